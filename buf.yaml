@@ -1,0 +1,19 @@
+version: v2
+modules:
+  - path: protos
+lint:
+  use:
+    - STANDARD
+    - COMMENTS
+  ignore:
+    # gRPC and TFX fix these names.
+    - protos/grpc
+    - protos/exparse/tfx
+  ignore_only:
+    # Parse and ParseStream are twins by design.
+    RPC_REQUEST_RESPONSE_UNIQUE:
+      - protos/exparse/v1/service.proto
+    RPC_REQUEST_STANDARD_NAME:
+      - protos/exparse/v1/service.proto
+    RPC_RESPONSE_STANDARD_NAME:
+      - protos/exparse/v1/service.proto
