@@ -1,0 +1,35 @@
+add_library(exparse_core STATIC
+  assemble/assembler.cc
+  assemble/part_writer.cc
+  buffer.cc
+  config/canonical.cc
+  config/config_file.cc
+  config/config_id.cc
+  config/tfx_schema.cc
+  decode/chunk.cc
+  decode/column_reader.cc
+  decode/general_list.cc
+  decode/kernels.cc
+  decode/key_table.cc
+  decode/scanner.cc
+  decode/shaper.cc
+  decode/value_statistics.cc
+  decode/wire.cc
+  diagnosis.cc
+  dtype.cc
+  error.cc
+  parser.cc
+  plain/message_converter.cc
+  plain/value_tree.cc
+  plan.cc
+  record_kind.cc
+  tensor.cc
+  text.cc
+  thread_pool.cc)
+target_compile_features(exparse_core PUBLIC cxx_std_20)
+target_include_directories(exparse_core PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+target_include_directories(exparse_core SYSTEM PRIVATE ${UTF8CPP_INCLUDE_DIR})
+target_link_libraries(exparse_core
+  PUBLIC exparse_protos absl::flat_hash_map absl::flat_hash_set absl::span absl::status
+         absl::statusor absl::str_format absl::strings absl::cord Threads::Threads
+  PRIVATE hwy::hwy OpenSSL::Crypto $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

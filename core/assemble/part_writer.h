@@ -1,0 +1,36 @@
+// Writes one chunk's part of one feature's tensors. Every staged feature is values
+// under levels of row splits; dense, sparse and ragged are three ways to write that.
+
+#ifndef EXPARSE_CORE_ASSEMBLE_PART_WRITER_H_
+#define EXPARSE_CORE_ASSEMBLE_PART_WRITER_H_
+
+#include <array>
+#include <cstddef>
+
+#include "absl/types/span.h"
+#include "core/decode/chunk.h"
+
+namespace exparse {
+
+// The size and place of one chunk's part of one feature.
+struct Part {
+  size_t elements = 0;  // With padding.
+  size_t string_bytes = 0;
+  size_t elements_before = 0;  // In earlier chunks.
+  size_t string_bytes_before = 0;
+  std::array<size_t, 2> longest{};  // The batch's longest row in the first two levels.
+};
+
+// The columns of a sparse feature's index matrix.
+size_t IndexRank(const Plan::Feature& feature, bool single);
+
+// The feature's tensors are allocated. Parts may be written in parallel.
+void WritePart(const BatchJob& job, const Plan::Feature& feature, absl::Span<const Chunk> chunks,
+               size_t chunk, const Part& part);
+
+// Writes the length of each of `splits`' rows from tensor[first_row] on.
+void WriteLengths(const Splits& splits, size_t first_row, const Tensor& tensor);
+
+}  // namespace exparse
+
+#endif  // EXPARSE_CORE_ASSEMBLE_PART_WRITER_H_

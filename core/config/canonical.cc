@@ -1,0 +1,331 @@
+#include "core/config/canonical.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "core/dtype.h"
+#include "core/error.h"
+#include "core/text.h"
+
+namespace exparse {
+namespace {
+
+namespace pb = google::protobuf;
+
+// No response can hold a row with more elements.
+constexpr int64_t kMaxElements = std::numeric_limits<int32_t>::max();
+
+template <typename... Parts>
+absl::Status Bad(const Parts&... parts) {
+  return Refusal(v1::REASON_INVALID_CONFIG, absl::StrCat(parts...));
+}
+
+// Ignoring a newer client's option would give it tensors it did not ask for.
+bool HasUnknownFields(const pb::Message& message) {
+  const pb::Reflection& reflection = *message.GetReflection();
+  if (!reflection.GetUnknownFields(message).empty()) return true;
+  std::vector<const pb::FieldDescriptor*> fields;
+  reflection.ListFields(message, &fields);
+  for (const pb::FieldDescriptor* field : fields) {
+    if (field->message_type() == nullptr) continue;
+    if (!field->is_repeated()) {
+      if (HasUnknownFields(reflection.GetMessage(message, field))) return true;
+      continue;
+    }
+    for (int i = 0; i < reflection.FieldSize(message, field); ++i) {
+      if (HasUnknownFields(reflection.GetRepeatedMessage(message, field, i))) return true;
+    }
+  }
+  return false;
+}
+
+absl::StatusOr<int64_t> CountElements(const pb::RepeatedField<int64_t>& shape) {
+  if (shape.size() > kMaxRank) return Bad("the shape has more than ", kMaxRank, " dimensions");
+  int64_t nonzero = 1;
+  for (const int64_t dim : shape) {
+    if (dim < 0) {
+      return Bad(
+          "the shape has an unknown or negative dimension; for a varying length use "
+          "padded, var_len or ragged");
+    }
+    if (dim > kMaxElements / nonzero) {
+      return Bad("the shape overflows: it has more than ", kMaxElements, " elements");
+    }
+    nonzero *= std::max<int64_t>(dim, 1);
+  }
+  return std::count(shape.begin(), shape.end(), 0) > 0 ? 0 : nonzero;
+}
+
+absl::Status NormalizeStrings(const char* what, v1::Values& values) {
+  if (values.ints_size() + values.floats_size() > 0) {
+    return Bad("the ", what, " has numbers, but the dtype is string");
+  }
+  values.mutable_bytes()->MergeFrom(values.strings());
+  values.clear_strings();
+  if (std::all_of(values.bytes().begin(), values.bytes().end(), IsUtf8)) {
+    values.mutable_strings()->Swap(values.mutable_bytes());
+  }
+  return absl::OkStatus();
+}
+
+template <typename T>
+absl::Status NormalizeNumbers(const char* what, DType dtype, v1::Values& values) {
+  if (values.strings_size() + values.bytes_size() > 0) {
+    return Bad("the ", what, " has strings, but the dtype is ", DTypeName(dtype));
+  }
+  if constexpr (std::is_integral_v<T>) {
+    if (values.floats_size() > 0) {
+      return Bad("the ", what, " has floats, but the dtype is ", DTypeName(dtype));
+    }
+    for (const int64_t value : values.ints()) {
+      if (!std::in_range<T>(value)) return Bad("the ", what, " does not fit ", DTypeName(dtype));
+    }
+  } else {
+    for (const int64_t value : values.ints()) values.add_floats(static_cast<double>(value));
+    values.clear_ints();
+    for (double& value : *values.mutable_floats()) {
+      value = static_cast<double>(static_cast<T>(value));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status NormalizeValues(const char* what, DType dtype, int64_t count, v1::Values& values) {
+  const std::array sizes = {values.ints_size(), values.floats_size(), values.strings_size(),
+                            values.bytes_size()};
+  if (std::count(sizes.begin(), sizes.end(), 0) < 3) {
+    return Bad("the ", what, " must use just one of ints, floats, strings and bytes");
+  }
+  if (const int given = *std::max_element(sizes.begin(), sizes.end()); given != count) {
+    return Bad("the ", what, " has ", given, " values, but needs ", count);
+  }
+  if (dtype == v1::DATA_TYPE_STRING) return NormalizeStrings(what, values);
+  return VisitNumeric(dtype,
+                      [&]<typename T>(T) { return NormalizeNumbers<T>(what, dtype, values); });
+}
+
+absl::StatusOr<DType> NormalizeDType(v1::FeatureSpec& spec) {
+  absl::AsciiStrToLower(spec.mutable_dtype());
+  absl::AsciiStrToLower(spec.mutable_decode());
+  const DType dtype = ParseDType(spec.dtype()).value_or(v1::DATA_TYPE_UNSPECIFIED);
+  if (spec.decode().empty()) {
+    if (dtype == v1::DATA_TYPE_INT64 || dtype == v1::DATA_TYPE_FLOAT32 ||
+        dtype == v1::DATA_TYPE_STRING) {
+      return dtype;
+    }
+    return Bad("unsupported dtype ", Quote(spec.dtype()), "; records hold int64, float32 or string",
+               dtype == v1::DATA_TYPE_UNSPECIFIED ? "" : ", and other numbers need decode");
+  }
+  if (spec.decode() == "int64") {
+    if (dtype == v1::DATA_TYPE_FLOAT32 || dtype == v1::DATA_TYPE_INT32) return dtype;
+    return Bad("decode \"int64\" needs dtype float32 or int32, not ", Quote(spec.dtype()));
+  }
+  if (spec.decode() == "raw") {
+    if (dtype != v1::DATA_TYPE_UNSPECIFIED && dtype != v1::DATA_TYPE_STRING) return dtype;
+    return Bad("decode \"raw\" needs an integer or floating dtype, not ", Quote(spec.dtype()));
+  }
+  return Bad("unknown decode ", Quote(spec.decode()), "; use \"int64\" or \"raw\"");
+}
+
+absl::Status NormalizeFixed(DType dtype, v1::Fixed& fixed) {
+  const absl::StatusOr<int64_t> count = CountElements(fixed.shape());
+  if (!count.ok() || !fixed.has_default_()) return count.status();
+  return NormalizeValues("default", dtype, *count, *fixed.mutable_default_());
+}
+
+absl::Status NormalizePadded(v1::Section section, DType dtype, v1::Padded& padded) {
+  const absl::StatusOr<int64_t> count = CountElements(padded.shape());
+  if (!count.ok()) return count.status();
+  if (*count == 0) return Bad("a step of this shape has no elements");
+  if (section != v1::SECTION_FEATURE_LISTS && !padded.allow_missing()) {
+    return Bad("a padded feature needs allow_missing, except in feature_lists");
+  }
+  if (!padded.has_pad()) return absl::OkStatus();
+  return NormalizeValues("pad value, a scalar,", dtype, 1, *padded.mutable_pad());
+}
+
+absl::Status CheckSparse(const v1::Sparse& sparse) {
+  if (sparse.index_keys().empty() || sparse.index_keys_size() > kMaxRank) {
+    return Bad("a sparse feature needs 1 to ", kMaxRank, " index keys");
+  }
+  if (sparse.size_size() != sparse.index_keys_size()) {
+    return Bad("there are ", sparse.index_keys_size(), " index keys but ", sparse.size_size(),
+               " sizes");
+  }
+  if (*std::min_element(sparse.size().begin(), sparse.size().end()) < -1) {
+    return Bad("a size is negative, and only -1 means unbounded");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status NormalizeRagged(v1::Ragged& ragged) {
+  std::string& splits = *ragged.mutable_row_splits_dtype();
+  absl::AsciiStrToLower(&splits);
+  if (splits.empty()) splits = "int32";
+  if (splits != "int32" && splits != "int64") {
+    return Bad("row_splits_dtype must be int32 or int64, not ", Quote(splits));
+  }
+  if (ragged.partitions_size() > kMaxRank) return Bad("there are over ", kMaxRank, " partitions");
+  pb::RepeatedField<int64_t> uniform;
+  for (const v1::Partition& partition : ragged.partitions()) {
+    if (partition.kind_case() == v1::Partition::KIND_NOT_SET) return Bad("a partition is empty");
+    if (!partition.has_uniform_row_length()) continue;
+    if (partition.uniform_row_length() < 1) return Bad("a uniform row length must be positive");
+    uniform.Add(partition.uniform_row_length());
+  }
+  return CountElements(uniform).status();
+}
+
+absl::Status NormalizeLayout(v1::Section section, DType dtype, v1::FeatureSpec& spec) {
+  const bool is_list = section == v1::SECTION_FEATURE_LISTS;
+  if (is_list && (spec.has_fixed() || spec.has_sparse())) {
+    return Bad("a feature list must be padded, var_len or ragged");
+  }
+  if (spec.has_var_len()) {
+    if (spec.var_len().names().ByteSizeLong() == 0) spec.mutable_var_len()->clear_names();
+    return absl::OkStatus();
+  }
+  if (spec.has_sparse()) {
+    if (spec.sparse().names().ByteSizeLong() == 0) spec.mutable_sparse()->clear_names();
+    return CheckSparse(spec.sparse());
+  }
+  if (spec.has_ragged()) return NormalizeRagged(*spec.mutable_ragged());
+  if (spec.has_padded() || is_list) return NormalizePadded(section, dtype, *spec.mutable_padded());
+  return NormalizeFixed(dtype, *spec.mutable_fixed());
+}
+
+absl::Status CheckRange(const v1::Config& config, DType dtype, const v1::Range& range) {
+  if (!config.value_statistics()) return Bad("a range needs value_statistics in the config");
+  if (dtype == v1::DATA_TYPE_STRING) return Bad("a range needs a numeric dtype");
+  if (std::isnan(range.min()) || std::isnan(range.max()) ||
+      (range.has_min() && range.has_max() && range.min() > range.max())) {
+    return Bad("the range is empty");
+  }
+  return absl::OkStatus();
+}
+
+// Checks what the features of one section must agree on.
+class SectionChecker {
+ public:
+  absl::Status Add(const v1::FeatureSpec& spec) {
+    EXPARSE_RETURN_IF_ERROR(AddName(spec.name()));
+    const v1::SparseNames& names =
+        spec.has_sparse() ? spec.sparse().names() : spec.var_len().names();
+    for (const std::string& name : {names.indices(), names.values(), names.dense_shape()}) {
+      if (!name.empty() && name != spec.name()) EXPARSE_RETURN_IF_ERROR(AddName(name));
+    }
+    std::string stored = spec.dtype();
+    if (!spec.decode().empty()) stored = spec.decode() == "raw" ? "string" : "int64";
+    EXPARSE_RETURN_IF_ERROR(AddKey(spec.has_key() ? spec.key() : spec.name(), stored));
+    for (const std::string& key : StructureKeys(spec))
+      EXPARSE_RETURN_IF_ERROR(AddKey(key, "int64"));
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status AddName(const std::string& name) {
+    if (!IsUtf8(name)) return Bad("the name is not UTF-8");
+    if (!names_.insert(name).second) return Bad("the name ", Quote(name), " is used twice");
+    return absl::OkStatus();
+  }
+
+  absl::Status AddKey(const std::string& key, const std::string& dtype) {
+    if (!IsUtf8(key)) return Bad("a key is not UTF-8");
+    const std::string& first = dtypes_.try_emplace(key, dtype).first->second;
+    if (first == dtype) return absl::OkStatus();
+    return Bad("the key ", Quote(key), " is read as both ", first, " and ", dtype);
+  }
+
+  absl::flat_hash_set<std::string> names_;
+  absl::flat_hash_map<std::string, std::string> dtypes_;
+};
+
+absl::Status NormalizeFeature(const v1::Config& config, v1::Section section,
+                              v1::FeatureSpec& spec) {
+  const absl::StatusOr<DType> dtype = NormalizeDType(spec);
+  if (!dtype.ok()) return dtype.status();
+  if (spec.key() == spec.name()) spec.clear_key();
+  if (spec.has_range()) EXPARSE_RETURN_IF_ERROR(CheckRange(config, *dtype, spec.range()));
+  return NormalizeLayout(section, *dtype, spec);
+}
+
+absl::Status NormalizeKind(v1::Config& config) {
+  const bool lists = !config.feature_lists().empty();
+  const bool items = !config.item_features().empty();
+  if (!lists && !items && config.features().empty()) return Bad("the config has no features");
+  if (lists && items) return Bad("no record has both feature_lists and item_features");
+  RecordKind implied = RecordKind::kExample;
+  if (lists) implied = RecordKind::kSequenceExample;
+  if (items) implied = RecordKind::kExampleList;
+  const char* implied_name = kRecordKindNames[static_cast<size_t>(implied)];
+
+  std::string& kind = *config.mutable_kind();
+  absl::AsciiStrToLower(&kind);
+  if (kind.empty()) kind = implied_name;
+  if (std::count(kRecordKindNames.begin(), kRecordKindNames.end(), kind) == 0) {
+    return Bad("unknown kind ", Quote(kind), "; use example, sequence_example or example_list");
+  }
+  if (implied != RecordKind::kExample && kind != implied_name) {
+    return Bad(lists ? "feature_lists" : "item_features", " need kind ", implied_name, ", not ",
+               kind);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+const pb::FieldDescriptor* SectionField(v1::Section section) {
+  const int position = section - v1::SECTION_FEATURES;
+  return v1::Config::descriptor()->FindFieldByNumber(v1::Config::kFeaturesFieldNumber + position);
+}
+
+const FeatureSpecs& SpecsOf(const v1::Config& config, v1::Section section) {
+  if (section == v1::SECTION_FEATURES) return config.features();
+  return section == v1::SECTION_FEATURE_LISTS ? config.feature_lists() : config.item_features();
+}
+
+FeatureSpecs& SpecsOf(v1::Config& config, v1::Section section) {
+  if (section == v1::SECTION_FEATURES) return *config.mutable_features();
+  return section == v1::SECTION_FEATURE_LISTS ? *config.mutable_feature_lists()
+                                              : *config.mutable_item_features();
+}
+
+std::vector<std::string> StructureKeys(const v1::FeatureSpec& spec) {
+  std::vector<std::string> keys(spec.sparse().index_keys().begin(),
+                                spec.sparse().index_keys().end());
+  for (const v1::Partition& partition : spec.ragged().partitions()) {
+    if (partition.has_uniform_row_length()) continue;
+    keys.push_back(v1::Partition::GetReflection()->GetString(
+        partition, v1::Partition::descriptor()->FindFieldByNumber(partition.kind_case())));
+  }
+  return keys;
+}
+
+absl::StatusOr<v1::Config> Canonicalize(v1::Config config, SpecLocation* where) {
+  if (HasUnknownFields(config)) return Bad("the config has fields that this release does not know");
+  EXPARSE_RETURN_IF_ERROR(NormalizeKind(config));
+  for (const v1::Section section : kSections) {
+    FeatureSpecs& specs = SpecsOf(config, section);
+    SectionChecker checker;
+    for (int i = 0; i < specs.size(); ++i) {
+      absl::Status status = NormalizeFeature(config, section, specs[i]);
+      if (status.ok()) status = checker.Add(specs[i]);
+      if (status.ok()) continue;
+      if (where != nullptr) *where = {section, i};
+      return FeatureError(specs[i].name(), std::string(status.message()));
+    }
+    std::sort(specs.pointer_begin(), specs.pointer_end(),
+              [](const auto* a, const auto* b) { return a->name() < b->name(); });
+  }
+  return config;
+}
+
+}  // namespace exparse

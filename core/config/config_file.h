@@ -1,0 +1,28 @@
+// Configs as people keep them: JSON, text format, or a TFX schema.
+
+#ifndef EXPARSE_CORE_CONFIG_CONFIG_FILE_H_
+#define EXPARSE_CORE_CONFIG_CONFIG_FILE_H_
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "core/plan.h"
+#include "exparse/v1/config.pb.h"
+
+namespace exparse {
+
+// Returns the canonical config in `text`, whose content tells its format. Errors
+// read "<file>:<line>: <cause>".
+absl::StatusOr<v1::Config> ParseConfigText(std::string text, const std::string& file);
+
+absl::StatusOr<v1::Config> ReadConfigFile(const std::string& path);
+
+absl::StatusOr<std::shared_ptr<const Plan>> CompileConfigFile(const std::string& path);
+
+// JSON with a line for each feature.
+std::string ConfigToJson(const v1::Config& config);
+
+}  // namespace exparse
+
+#endif  // EXPARSE_CORE_CONFIG_CONFIG_FILE_H_

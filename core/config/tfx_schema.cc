@@ -1,0 +1,220 @@
+#include "core/config/tfx_schema.h"
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "core/error.h"
+#include "core/text.h"
+
+namespace exparse {
+namespace {
+
+using tfx::v1::Feature;
+using tfx::v1::Schema;
+using tfx::v1::SparseFeature;
+using Representation = tfx::v1::TensorRepresentation;
+using Representations = std::map<std::string, Representation>;
+using Path = std::vector<std::string>;
+
+// The struct whose members are a SequenceExample's feature lists.
+constexpr char kSequenceStruct[] = "##SEQUENCE##";
+// A schema gives one default value for a whole shape, which a config spells out.
+constexpr int64_t kMaxDefaultValues = int64_t{1} << 22;
+
+template <typename Declared>
+bool InUse(const Declared& feature) {
+  const tfx::v1::LifecycleStage stage = feature.lifecycle_stage();
+  return !feature.deprecated() && (stage == tfx::v1::UNKNOWN_STAGE || stage == tfx::v1::BETA ||
+                                   stage == tfx::v1::PRODUCTION);
+}
+
+void SetPath(const Path& path, Representation& representation) {
+  representation.mutable_ragged_tensor()->mutable_feature_path()->mutable_step()->Add(path.begin(),
+                                                                                      path.end());
+}
+
+class Deriver {
+ public:
+  explicit Deriver(const Schema& schema) : schema_(schema) {
+    for (const Feature& feature : schema.feature()) {
+      features_[{feature.name()}] = &feature;
+      for (const Feature& member : feature.struct_domain().feature()) {
+        features_[{feature.name(), member.name()}] = &member;
+      }
+    }
+  }
+
+  absl::StatusOr<v1::Config> Derive() {
+    if (schema_.generate_legacy_feature_spec()) {
+      return Refusal(v1::REASON_INVALID_CONFIG, "generate_legacy_feature_spec is not supported");
+    }
+    const auto& groups = schema_.tensor_representation_group();
+    if (const auto group = groups.find(""); group != groups.end()) {
+      tensors_.insert(group->second.tensor_representation().begin(),
+                      group->second.tensor_representation().end());
+    } else {
+      for (const SparseFeature& sparse : schema_.sparse_feature()) {
+        if (InUse(sparse)) EXPARSE_RETURN_IF_ERROR(InferSparse(sparse));
+      }
+      for (const Feature& feature : schema_.feature()) {
+        if (InUse(feature) && !in_sparse_.contains(feature.name()))
+          EXPARSE_RETURN_IF_ERROR(Infer(feature));
+      }
+    }
+    v1::Config config;
+    if (features_.contains({kSequenceStruct})) config.set_kind("sequence_example");
+    for (const auto& [name, representation] : tensors_)
+      EXPARSE_RETURN_IF_ERROR(AddSpec(name, representation, config));
+    return config;
+  }
+
+ private:
+  absl::Status InferSparse(const SparseFeature& sparse) {
+    Representation::Sparse& tensor = *tensors_[sparse.name()].mutable_sparse_tensor();
+    for (const SparseFeature::Reference& index : sparse.index_feature()) {
+      const auto it = features_.find({index.name()});
+      if (it == features_.end()) {
+        return FeatureError(sparse.name(),
+                            "the index feature " + Quote(index.name()) + " is not in the schema");
+      }
+      int64_t size = -1;
+      if (const Feature::IntDomain& domain = it->second->int_domain();
+          it->second->has_int_domain()) {
+        if (!domain.has_min() || domain.min() != 0 || !domain.has_max() ||
+            domain.max() == INT64_MAX) {
+          return FeatureError(index.name(),
+                              "the int_domain of an index feature needs min: 0 and a max");
+        }
+        size = domain.max() + 1;
+      }
+      tensor.mutable_dense_shape()->add_dim()->set_size(size);
+      tensor.add_index_column_names(index.name());
+      in_sparse_.insert(index.name());
+    }
+    tensor.set_value_column_name(sparse.value_feature().name());
+    tensor.set_already_sorted(sparse.is_sorted());
+    in_sparse_.insert(sparse.value_feature().name());
+    return absl::OkStatus();
+  }
+
+  absl::Status Infer(const Feature& feature) {
+    const std::string& name = feature.name();
+    if (feature.type() == Feature::STRUCT) {
+      if (feature.struct_domain().sparse_feature_size() > 0) {
+        return FeatureError(name, "a sparse_feature in a struct_domain is not supported");
+      }
+      for (const Feature& member : feature.struct_domain().feature()) {
+        SetPath({name, member.name()}, tensors_[name + "." + member.name()]);
+      }
+    } else if (feature.has_shape()) {
+      if (feature.presence().min_fraction() != 1) {
+        return FeatureError(name, "a feature with a shape needs presence { min_fraction: 1 }");
+      }
+      Representation::Dense& dense = *tensors_[name].mutable_dense_tensor();
+      dense.set_column_name(name);
+      *dense.mutable_shape() = feature.shape();
+    } else if (schema_.represent_variable_length_as_ragged()) {
+      SetPath({name}, tensors_[name]);
+    } else {
+      tensors_[name].mutable_varlen_sparse_tensor()->set_column_name(name);
+    }
+    return absl::OkStatus();
+  }
+
+  static absl::Status SetFixed(const Representation::Dense& dense, v1::FeatureSpec& spec) {
+    v1::Fixed& fixed = *spec.mutable_fixed();
+    double count = 1;
+    for (const auto& dim : dense.shape().dim()) {
+      fixed.add_shape(dim.size());
+      count *= static_cast<double>(dim.size());
+    }
+    if (!dense.has_default_value()) return absl::OkStatus();
+    if (count > kMaxDefaultValues)
+      return FeatureError(spec.name(), "the shape is too large for a default_value");
+    const Representation::DefaultValue& value = dense.default_value();
+    if (!(spec.dtype() == "int64"
+              ? value.has_int_value()
+              : (spec.dtype() == "string" ? value.has_bytes_value() : value.has_float_value()))) {
+      return FeatureError(spec.name(), "the default_value is not of the feature's type");
+    }
+    v1::Values& values = *fixed.mutable_default_();
+    for (int i = 0; i < count; ++i) {
+      if (value.has_int_value()) values.add_ints(value.int_value());
+      if (value.has_float_value()) values.add_floats(value.float_value());
+      if (value.has_bytes_value()) values.add_bytes(value.bytes_value());
+    }
+    return absl::OkStatus();
+  }
+
+  static void SetSparse(const Representation::Sparse& tensor, v1::Sparse& sparse) {
+    *sparse.mutable_index_keys() = tensor.index_column_names();
+    for (const auto& dim : tensor.dense_shape().dim()) sparse.add_size(dim.size());
+    sparse.set_already_sorted(tensor.already_sorted());
+  }
+
+  static void SetRagged(const Representation::Ragged& tensor, v1::Ragged& ragged) {
+    ragged.set_row_splits_dtype(
+        tensor.row_partition_dtype() == Representation::Ragged::INT32 ? "int32" : "int64");
+    for (const Representation::Ragged::Partition& from : tensor.partition()) {
+      v1::Partition& to = *ragged.add_partitions();
+      if (from.has_row_length()) to.set_row_lengths(from.row_length());
+      if (from.has_uniform_row_length()) to.set_uniform_row_length(from.uniform_row_length());
+    }
+  }
+
+  static Path ValuePath(const Representation& tensor) {
+    if (tensor.has_dense_tensor()) return {tensor.dense_tensor().column_name()};
+    if (tensor.has_varlen_sparse_tensor()) return {tensor.varlen_sparse_tensor().column_name()};
+    if (tensor.has_sparse_tensor()) return {tensor.sparse_tensor().value_column_name()};
+    const auto& steps = tensor.ragged_tensor().feature_path().step();
+    return {steps.begin(), steps.end()};
+  }
+
+  absl::Status AddSpec(const std::string& name, const Representation& tensor,
+                       v1::Config& config) const {
+    const Path path = ValuePath(tensor);
+    if (path.empty())
+      return FeatureError(name, "this kind of tensor_representation is not supported");
+    if (path.size() > 2 || (path.size() == 2 && path[0] != kSequenceStruct)) {
+      return FeatureError(
+          path[0], absl::StrCat("the only STRUCT supported is one level of ", kSequenceStruct));
+    }
+    const auto it = features_.find(path);
+    if (it == features_.end())
+      return FeatureError(name, "its values, " + Quote(path.back()) + ", are not in the schema");
+    const std::map<Feature::Type, const char*> dtypes = {
+        {Feature::BYTES, "string"}, {Feature::INT, "int64"}, {Feature::FLOAT, "float32"}};
+    const Feature::Type type = it->second->type();
+    if (!dtypes.contains(type)) {
+      return FeatureError(
+          path.back(), absl::StrCat("type ", Feature::Type_Name(type), " is not supported here"));
+    }
+
+    v1::FeatureSpec& spec =
+        *(path.size() == 2 ? config.add_feature_lists() : config.add_features());
+    spec.set_name(name);
+    spec.set_key(path.back());
+    spec.set_dtype(dtypes.at(type));
+    if (tensor.has_dense_tensor()) return SetFixed(tensor.dense_tensor(), spec);
+    if (tensor.has_varlen_sparse_tensor()) spec.mutable_var_len();
+    if (tensor.has_sparse_tensor()) SetSparse(tensor.sparse_tensor(), *spec.mutable_sparse());
+    if (tensor.has_ragged_tensor()) SetRagged(tensor.ragged_tensor(), *spec.mutable_ragged());
+    return absl::OkStatus();
+  }
+
+  const Schema& schema_;
+  std::map<Path, const Feature*> features_;
+  std::set<std::string> in_sparse_;
+  Representations tensors_;
+};
+
+}  // namespace
+
+absl::StatusOr<v1::Config> ConfigFromSchema(const Schema& schema) {
+  return Deriver(schema).Derive();
+}
+
+}  // namespace exparse

@@ -1,0 +1,18 @@
+// Derives a config from a TFX schema, by tfx-bsl's non-legacy rules.
+
+#ifndef EXPARSE_CORE_CONFIG_TFX_SCHEMA_H_
+#define EXPARSE_CORE_CONFIG_TFX_SCHEMA_H_
+
+#include "absl/status/statusor.h"
+#include "exparse/tfx/v1/schema.pb.h"
+#include "exparse/v1/config.pb.h"
+
+namespace exparse {
+
+// The result is not yet checked or canonical. A failure's v1::Error names the
+// schema's feature, if one is at fault.
+absl::StatusOr<v1::Config> ConfigFromSchema(const tfx::v1::Schema& schema);
+
+}  // namespace exparse
+
+#endif  // EXPARSE_CORE_CONFIG_TFX_SCHEMA_H_

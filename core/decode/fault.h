@@ -1,0 +1,30 @@
+// Why a record is refused, as numbers. Text is made only if someone will read it.
+
+#ifndef EXPARSE_CORE_DECODE_FAULT_H_
+#define EXPARSE_CORE_DECODE_FAULT_H_
+
+#include <cstddef>
+#include <optional>
+
+#include "core/decode/cell.h"
+#include "core/decode/wire.h"
+#include "exparse/v1/error.pb.h"
+
+namespace exparse {
+
+struct Fault {
+  v1::Reason reason = v1::REASON_UNSPECIFIED;
+  size_t record = 0;                  // In the batch.
+  std::optional<size_t> column = {};  // Of the plan; none for damage outside a feature.
+  std::optional<size_t> step = {};    // The step or item within the record.
+  ListKind found_kind = ListKind::kNone;
+  size_t found = 0;  // A count. For REASON_MALFORMED, an offset in the record.
+  size_t expected = 0;
+  // For REASON_MALFORMED, the damage. Otherwise `what`, if set, is the broken
+  // rule, in words.
+  wire::Damage damage = {};
+};
+
+}  // namespace exparse
+
+#endif  // EXPARSE_CORE_DECODE_FAULT_H_

@@ -1,0 +1,304 @@
+#include "core/decode/kernels.h"
+
+#include <cstring>
+
+// Highway includes this file again for each SIMD target.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "core/decode/kernels.cc"
+#include <hwy/foreach_target.h>
+// After foreach_target.h.
+#include <hwy/highway.h>
+
+#include "core/decode/varint_run-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace exparse::HWY_NAMESPACE {
+namespace {
+
+using wire::Byte;
+using wire::Load;
+
+constexpr uint32_t TagOf(ListKind kind) {
+  return wire::Tag(static_cast<uint32_t>(kind), wire::kBytes);
+}
+
+// A short Feature with one run or one string is: the list's tag and length, the
+// value's tag and length, and the value. Its size predicts all four header bytes.
+constexpr size_t kScalarHeaderBytes = 4;
+
+HWY_INLINE bool HasScalarHeader(const Cell& cell, ListKind kind) {
+  constexpr uint32_t kBothLengths = 1 << 8 | 1 << 24;
+  const uint32_t at_size_zero = TagOf(kind) - (2 << 8) + (wire::kField1 << 16) - (4 << 24);
+  return Load<uint32_t>(cell.data) ==
+         at_size_zero + static_cast<uint32_t>(cell.size) * kBothLengths;
+}
+
+// Reads a length of up to 4 bytes, with no branch between one byte and two. A
+// longer one reads as too long for any record.
+HWY_INLINE size_t ReadLength(const char*& p) {
+  const uint64_t word = Load<uint32_t>(p);
+  if (HWY_LIKELY((word & 0x8080) != 0x8080)) {
+    const uint64_t more = word >> 7 & 1;
+    p += 1 + more;
+    return (word & 0x7F) | (word >> 1 & 0x3F80 & -more);
+  }
+  const uint64_t stops = ~word & 0x80808080;
+  if (stops == 0) return size_t{1} << 40;
+  p += LowestBit(stops) / 8 + 1;
+  return ShiftPacker::Pack(word & (stops ^ (stops - 1)));
+}
+
+// Moves `p` into the field that starts there. False unless that has this tag and
+// runs exactly to `end`.
+HWY_INLINE bool EnterOnlyField(const char*& p, const char* end, uint32_t tag) {
+  if (Byte(p++) != tag) return false;
+  const size_t size = ReadLength(p);
+  return static_cast<size_t>(end - p) == size;
+}
+
+// A codec decodes one kind of list.
+//   Scalar: sets `value` to anything, and says if that is the cell's one value.
+//   List: decodes a list's body into [out, limit); returns the end, or null.
+
+template <typename Packer>
+struct Int64Codec {
+  using Element = int64_t;
+  static constexpr ListKind kKind = ListKind::kInt64;
+  static constexpr size_t kMinEncodedBytes = 1;
+
+  static HWY_INLINE bool Scalar(const Cell& cell, int64_t& value) {
+    const char* p = cell.data + kScalarHeaderBytes;
+    const uint64_t stops = ~Load<uint64_t>(p) & kContinuationBits;
+    size_t size = 0;
+    if (HWY_LIKELY(stops != 0)) {
+      value = VarintAt<Packer, false>(p);
+      size = hwy::Num0BitsBelowLS1Bit_Nonzero64(stops) / 8 + 1;
+    } else {
+      if ((Byte(p + 8) & Byte(p + 9)) >= 0x80) return false;
+      value = VarintAt<Packer, true>(p);
+      size = 9 + (Byte(p + 8) >> 7);
+    }
+    return (cell.size == kScalarHeaderBytes + size) & HasScalarHeader(cell, kKind);
+  }
+
+  static HWY_INLINE int64_t* List(const char* p, const char* end, int64_t* out,
+                                  const int64_t* limit) {
+    if (p == end) return out;
+    return EnterOnlyField(p, end, wire::kField1) ? DecodeVarintRun<Packer>(p, end, out, limit)
+                                                 : nullptr;
+  }
+};
+
+// Floats move as bits, which keeps every NaN as it is.
+struct FloatCodec {
+  using Element = uint32_t;
+  static constexpr ListKind kKind = ListKind::kFloat;
+  static constexpr size_t kMinEncodedBytes = sizeof(float);
+  static constexpr size_t kShortRunBytes = 32;
+
+  static HWY_INLINE bool Scalar(const Cell& cell, uint32_t& value) {
+    value = Load<uint32_t>(cell.data + kScalarHeaderBytes);
+    return (cell.size == kScalarHeaderBytes + sizeof(float)) & HasScalarHeader(cell, kKind);
+  }
+
+  static HWY_INLINE uint32_t* List(const char* p, const char* end, uint32_t* out,
+                                   const uint32_t* limit) {
+    if (p == end) return out;
+    if (!EnterOnlyField(p, end, wire::kField1)) return nullptr;
+    const auto size = static_cast<size_t>(end - p);
+    const size_t room = static_cast<size_t>(limit - out) * sizeof(float);
+    if (size % sizeof(float) != 0 || size > room) return nullptr;
+    if (size <= kShortRunBytes && room >= kShortRunBytes) {
+      std::memcpy(out, p, kShortRunBytes);  // A constant size, so no call.
+    } else {
+      std::memcpy(out, p, size);
+    }
+    return out + size / sizeof(float);
+  }
+};
+
+struct BytesCodec {
+  using Element = StringRef;
+  static constexpr ListKind kKind = ListKind::kBytes;
+  static constexpr size_t kMinEncodedBytes = 2;
+
+  static HWY_INLINE bool Scalar(const Cell& cell, StringRef& value) {
+    value = {cell.data + kScalarHeaderBytes, cell.size - kScalarHeaderBytes};
+    return (value.size + 2 < 0x80) & (value.size < 0x80) & HasScalarHeader(cell, kKind);
+  }
+
+  static HWY_INLINE StringRef* List(const char* p, const char* end, StringRef* out,
+                                    const StringRef* limit) {
+    while (p != end) {
+      if (HWY_UNLIKELY(Byte(p++) != wire::kField1 || out == limit)) return nullptr;
+      // A branch, since the next string's address waits on this length.
+      const size_t size = HWY_LIKELY(Byte(p) < 0x80) ? Byte(p++) : ReadLength(p);
+      if (HWY_UNLIKELY(static_cast<ptrdiff_t>(size) > end - p)) return nullptr;
+      *out++ = {p, size};
+      p += size;
+    }
+    return out;
+  }
+};
+
+template <typename Codec, typename Element>
+HWY_INLINE Element* DecodeCell(const Cell& cell, Element* out, const Element* limit) {
+  if (HWY_UNLIKELY(cell.size >= Cell::kInParts)) return nullptr;
+  const char* p = cell.data;
+  const char* end = p + cell.size;
+  return EnterOnlyField(p, end, TagOf(Codec::kKind)) ? Codec::List(p, end, out, limit) : nullptr;
+}
+
+// Arithmetic, since whether a feature is present cannot be predicted.
+template <typename T>
+HWY_INLINE T Choose(bool first, T a, T b) {
+  return b ^ ((a ^ b) & -static_cast<T>(first));
+}
+
+HWY_INLINE StringRef Choose(bool first, StringRef a, StringRef b) {
+  return {first ? a.data : b.data, Choose(first, a.size, b.size)};
+}
+
+template <typename Codec, bool kHasDefault>
+HWY_INLINE size_t DecodeScalars(ExactTask& task, size_t unit) {
+  using Element = typename Codec::Element;
+  const CellRun cells = task.cells;
+  uint32_t* const tally = task.tally;
+  auto* const out = reinterpret_cast<Element*>(task.out);
+  Element fill{};
+  if constexpr (kHasDefault) fill = Load<Element>(task.scalar_default);
+  size_t missing = 0;
+  for (const Cell* next = &cells[unit]; unit < cells.count; ++unit, next += cells.stride) {
+    const Cell cell = *next;
+    Element value{};
+    const bool present = Codec::Scalar(cell, value);
+    if constexpr (kHasDefault) {
+      const bool absent = cell.size == 0;
+      if (HWY_UNLIKELY(present == absent)) break;
+      value = Choose(present, value, fill);
+      missing += absent;
+    } else if (HWY_UNLIKELY(!present)) {
+      break;
+    }
+    out[unit] = value;
+    tally[unit] += present;
+  }
+  task.missing += missing;
+  return unit;
+}
+
+template <typename Codec>
+HWY_NOINLINE size_t DecodeVectors(ExactTask& task, size_t unit, size_t end_unit) {
+  using Element = typename Codec::Element;
+  const CellRun cells = task.cells;
+  const size_t count = task.count;
+  auto* const out = reinterpret_cast<Element*>(task.out);
+  for (; unit < end_unit; ++unit) {
+    Element* row = out + unit * count;
+    if (DecodeCell<Codec>(cells[unit], row, out + cells.count * count) != row + count) break;
+    task.tally[unit] += static_cast<uint32_t>(count);
+  }
+  return unit;
+}
+
+template <typename Codec>
+size_t DecodeExact(ExactTask& task, size_t unit) {
+  const size_t units = task.cells.count;
+  if (task.count > 1) return DecodeVectors<Codec>(task, unit, units);
+  for (;; ++unit) {
+    unit = task.scalar_default != nullptr ? DecodeScalars<Codec, true>(task, unit)
+                                          : DecodeScalars<Codec, false>(task, unit);
+    // A long string is a plain scalar too.
+    if (unit == units || DecodeVectors<Codec>(task, unit, unit + 1) == unit) return unit;
+  }
+}
+
+template <typename Codec>
+size_t DecodeVariable(VariableTask& task, size_t unit) {
+  using Element = typename Codec::Element;
+  const CellRun cells = task.cells;
+  Buffer& values = *task.values;
+  for (size_t wanted = kWindow; values.Reserve(wanted * sizeof(Element), *task.allowance);) {
+    auto* const first = reinterpret_cast<Element*>(values.data());
+    const Element* const limit = first + values.capacity() / sizeof(Element);
+    auto* out = reinterpret_cast<Element*>(values.end());
+    size_t empty = 0;
+    for (; unit < cells.count; ++unit) {
+      if (cells[unit].size == 0) {
+        ++task.missing;
+      } else {
+        Element* end = DecodeCell<Codec>(cells[unit], out, limit);
+        if (HWY_UNLIKELY(end == nullptr)) break;
+        empty += end == out;
+        task.tally[unit] += static_cast<uint32_t>(end - out);
+        out = end;
+      }
+      task.ends[unit] = out - first;
+    }
+    task.empty += empty;
+    values.Resize(static_cast<size_t>(out - first) * sizeof(Element));
+    // Try the cell again with twice the room, unless room was not the trouble.
+    const auto room = static_cast<size_t>(limit - out);
+    if (unit == cells.count || cells[unit].size >= Cell::kInParts ||
+        room >= cells[unit].size / Codec::kMinEncodedBytes) {
+      break;
+    }
+    wanted = 2 * room;
+  }
+  return unit;
+}
+
+bool AllFinite(const float* values, size_t count) {
+  // Adding 1 to the exponent carries into the sign bit only if it was all ones.
+  constexpr uint32_t kExponent = 0x7F800000;
+  constexpr uint32_t kExponentOne = 0x00800000;
+  const hn::ScalableTag<float> df;
+  const hn::RebindToUnsigned<decltype(df)> d;
+  const size_t lanes = hn::Lanes(d);
+  size_t i = 0;
+  if (count >= lanes) {
+    auto carries = hn::Zero(d);
+#pragma GCC unroll 4
+    for (; i + lanes <= count; i += lanes) {
+      const auto exponents =
+          hn::And(hn::BitCast(d, hn::LoadU(df, values + i)), hn::Set(d, kExponent));
+      carries = hn::Or(carries, hn::Add(exponents, hn::Set(d, kExponentOne)));
+    }
+    if (!hn::AllTrue(d, hn::Eq(hn::ShiftRight<31>(carries), hn::Zero(d)))) return false;
+  }
+  for (; i < count; ++i) {
+    if ((Load<uint32_t>(reinterpret_cast<const char*>(values + i)) & kExponent) == kExponent)
+      return false;
+  }
+  return true;
+}
+
+template <typename Packer>
+constexpr Kernels kKernels = {
+    {nullptr, DecodeExact<BytesCodec>, DecodeExact<FloatCodec>, DecodeExact<Int64Codec<Packer>>},
+    {nullptr, DecodeVariable<BytesCodec>, DecodeVariable<FloatCodec>,
+     DecodeVariable<Int64Codec<Packer>>},
+    AllFinite};
+
+const Kernels* TargetKernels() {
+#if EXPARSE_TARGET_HAS_PEXT
+  // Before Zen 3, AMD runs PEXT as microcode, many times slower than shifts.
+  if (!__builtin_cpu_is("amdfam15h") && !__builtin_cpu_is("amdfam17h"))
+    return &kKernels<PextPacker>;
+#endif
+  return &kKernels<ShiftPacker>;
+}
+
+}  // namespace
+}  // namespace exparse::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace exparse {
+
+HWY_EXPORT(TargetKernels);
+
+const Kernels& ChooseKernels() { return *HWY_DYNAMIC_DISPATCH(TargetKernels)(); }
+
+}  // namespace exparse
+#endif

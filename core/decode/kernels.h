@@ -1,0 +1,53 @@
+// The fast path of the second pass: loops that decode one key down many records.
+// Within a column the dtype is fixed and the lengths are alike, so the loops need
+// no dispatch and their branches predict well, whatever the order of the keys.
+
+#ifndef EXPARSE_CORE_DECODE_KERNELS_H_
+#define EXPARSE_CORE_DECODE_KERNELS_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "core/buffer.h"
+#include "core/decode/cell.h"
+
+namespace exparse {
+
+// Decodes cells that must each hold `count` elements, which is at least 1.
+struct ExactTask {
+  CellRun cells;
+  uint32_t* tally;  // tally[unit] grows by the values read.
+  size_t count;
+  char* out;                   // Room for all the units. A kernel may scribble on later ones.
+  const char* scalar_default;  // For a missing scalar; null to decline it.
+  size_t missing = 0;
+};
+
+// Appends the elements of cells that may hold any number.
+struct VariableTask {
+  CellRun cells;
+  uint32_t* tally;
+  Buffer* values;
+  Allowance* allowance;
+  int64_t* ends;  // ends[unit] is set to the elements in `values` after that unit.
+  size_t missing = 0;
+  size_t empty = 0;  // Of those that are not missing.
+};
+
+// A kernel takes the cells from `unit` on, and returns the first one that it
+// declines, or cells.count. It accepts only the plain encoding of its kind, and
+// never judges: the general decoder says what a declined cell means.
+struct Kernels {
+  // Indexed by ListKind.
+  std::array<size_t (*)(ExactTask& task, size_t unit), 4> exact;
+  std::array<size_t (*)(VariableTask& task, size_t unit), 4> variable;
+  bool (*all_finite)(const float* values, size_t count);
+};
+
+// The kernels for the best SIMD target that this CPU runs and Highway allows.
+const Kernels& ChooseKernels();
+
+}  // namespace exparse
+
+#endif  // EXPARSE_CORE_DECODE_KERNELS_H_

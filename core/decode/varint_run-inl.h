@@ -1,0 +1,153 @@
+// Decodes packed varints. Highway compiles this file once for each SIMD target,
+// which is what the unusual include guard is for.
+
+#if defined(EXPARSE_CORE_DECODE_VARINT_RUN_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef EXPARSE_CORE_DECODE_VARINT_RUN_INL_H_
+#undef EXPARSE_CORE_DECODE_VARINT_RUN_INL_H_
+#else
+#define EXPARSE_CORE_DECODE_VARINT_RUN_INL_H_
+#endif
+
+#include <hwy/highway.h>
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/decode/wire.h"
+
+#undef EXPARSE_TARGET_HAS_PEXT
+#if HWY_ARCH_X86_64 && HWY_TARGET <= HWY_AVX2 && !defined(HWY_DISABLE_BMI2_FMA)
+#define EXPARSE_TARGET_HAS_PEXT 1
+#else
+#define EXPARSE_TARGET_HAS_PEXT 0
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace exparse::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+inline constexpr uint64_t kContinuationBits = 0x8080808080808080;
+inline constexpr size_t kWindow = 64;
+// Decoding this many values per turn, needed or not, saves mispredicted exits.
+inline constexpr size_t kUnroll = 4;
+
+// Both of these pack the low 7 bits of each byte of a word into 56 bits.
+struct ShiftPacker {
+  static HWY_INLINE uint64_t Pack(uint64_t x) {
+    x = (x & 0x007F007F007F007F) | (x & 0x7F007F007F007F00) >> 1;
+    x = (x & 0x00003FFF00003FFF) | (x & 0x3FFF00003FFF0000) >> 2;
+    return (x & 0x000000000FFFFFFF) | (x & 0x0FFFFFFF00000000) >> 4;
+  }
+};
+
+#if EXPARSE_TARGET_HAS_PEXT
+struct PextPacker {
+  static HWY_INLINE uint64_t Pack(uint64_t x) { return _pext_u64(x, ~kContinuationBits); }
+};
+#endif
+
+// The position of the lowest set bit, or 63 if there is none below that.
+HWY_INLINE size_t LowestBit(uint64_t bits) {
+  return hwy::Num0BitsBelowLS1Bit_Nonzero64(bits | uint64_t{1} << 63);
+}
+
+// The varint at `p`, which is known to take at most 8 bytes, or 10 if kLong.
+template <typename Packer, bool kLong>
+HWY_INLINE int64_t VarintAt(const char* p) {
+  const auto word = wire::Load<uint64_t>(p);
+  const uint64_t stops = ~word & kContinuationBits;
+  uint64_t value = Packer::Pack(word & (stops ^ (stops - 1)));
+  if constexpr (kLong) {
+    // The ninth byte's continuation bit lies just where the tenth's one bit goes.
+    const uint64_t top = wire::Byte(p + 8) & (wire::Byte(p + 9) << 7 | 0x7F);
+    value |= top << 56 & -static_cast<uint64_t>(stops == 0);
+  }
+  return static_cast<int64_t>(value);
+}
+
+// One bit for each of the kWindow bytes at `p`: set if its varint goes on.
+HWY_INLINE uint64_t ContinuationMask(const char* p) {
+  const hn::CappedTag<int8_t, kWindow> d;
+  uint64_t mask = 0;
+  for (size_t i = 0; i < kWindow; i += hn::Lanes(d)) {
+    uint64_t bits = 0;
+    const auto bytes = hn::LoadU(d, reinterpret_cast<const int8_t*>(p + i));
+    hn::StoreMaskBits(d, hn::Lt(bytes, hn::Zero(d)), reinterpret_cast<uint8_t*>(&bits));
+    mask |= bits << i;
+  }
+  return mask;
+}
+
+// Widens `count` bytes, rounded up to a multiple of kUnroll.
+HWY_INLINE void WidenBytes(const char* p, size_t count, int64_t* out) {
+  const hn::CappedTag<uint64_t, kUnroll> d64;
+  const hn::Rebind<uint32_t, decltype(d64)> d32;
+  const hn::Rebind<uint8_t, decltype(d64)> d8;
+  for (size_t i = 0; i < count; i += hn::Lanes(d64)) {
+    const auto bytes = hn::LoadU(d8, reinterpret_cast<const uint8_t*>(p + i));
+    hn::StoreU(hn::PromoteTo(d64, hn::PromoteTo(d32, bytes)), d64,
+               reinterpret_cast<uint64_t*>(out + i));
+  }
+}
+
+// Decodes the `count` varints whose first bytes are the set bits of `starts`,
+// and up to kStep - 1 values of rubbish after them.
+template <typename Packer, bool kLong, size_t kStep>
+HWY_INLINE void DecodeWindow(const char* p, uint64_t starts, size_t count, int64_t* out) {
+  for (size_t i = 0; i < count; i += kStep) {
+#pragma GCC unroll 4
+    for (size_t j = 0; j < kStep; ++j) {
+      out[i + j] = VarintAt<Packer, kLong>(p + LowestBit(starts));
+      starts &= starts - 1;
+    }
+  }
+}
+
+// Decodes the varints in [p, end), which has slack after it. May write anywhere
+// in [out, limit). Returns the end of the values, or null if they are damaged or
+// do not fit.
+template <typename Packer>
+HWY_INLINE int64_t* DecodeVarintRun(const char* p, const char* end, int64_t* out,
+                                    const int64_t* limit) {
+  while (p != end) {
+    const size_t size = HWY_MIN(static_cast<size_t>(end - p), kWindow);
+    const uint64_t inside = ~uint64_t{0} >> (kWindow - size);
+    const uint64_t goes_on = ContinuationMask(p) & inside;
+    const auto room = static_cast<size_t>(limit - out);
+    if (goes_on == 0 && room >= kWindow) {
+      if (size == kWindow) {
+        WidenBytes(p, kWindow, out);  // A constant count, so it unrolls.
+      } else {
+        WidenBytes(p, size, out);
+      }
+      p += size;
+      out += size;
+      continue;
+    }
+    const uint64_t stops = goes_on ^ inside;
+    const size_t count = hwy::PopCount(stops);
+    const uint64_t run_of_2 = goes_on & goes_on >> 1;
+    const uint64_t run_of_4 = run_of_2 & run_of_2 >> 2;
+    const uint64_t run_of_8 = run_of_4 & run_of_4 >> 4;
+    const uint64_t run_of_10 = run_of_8 & run_of_2 >> 8;
+    if (HWY_UNLIKELY(count == 0 || count > room || run_of_10 != 0)) return nullptr;
+
+    const uint64_t starts = stops << 1 | 1;
+    if (HWY_UNLIKELY(room < count + kUnroll)) {
+      DecodeWindow<Packer, true, 1>(p, starts, count, out);
+    } else if (run_of_8 != 0) {
+      DecodeWindow<Packer, true, kUnroll>(p, starts, count, out);
+    } else {
+      DecodeWindow<Packer, false, kUnroll>(p, starts, count, out);
+    }
+    p += kWindow - hwy::Num0BitsAboveMS1Bit_Nonzero64(stops);
+    out += count;
+  }
+  return out;
+}
+
+}  // namespace exparse::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif  // EXPARSE_CORE_DECODE_VARINT_RUN_INL_H_

@@ -1,0 +1,210 @@
+#include "core/diagnosis.h"
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "core/record_kind.h"
+#include "core/text.h"
+
+namespace exparse {
+namespace {
+
+using absl::StrCat;
+using wire::kField1;
+using wire::kField2;
+using wire::kMaxNesting;
+
+// Indexed by RecordKind.
+constexpr std::array<const char*, 3> kKindPhrases = {"an Example", "a SequenceExample",
+                                                     "a ranking list (ExampleListWithContext)"};
+// Indexed by ListKind.
+constexpr std::array<const char*, 4> kListPhrases = {"no list", "a string list", "a float32 list",
+                                                     "an int64 list"};
+
+std::string Count(size_t count, const char* noun) {
+  return StrCat(count, " ", noun, count == 1 ? "" : "s");
+}
+
+struct Mismatch {
+  std::string found;
+  std::string expected;
+};
+
+Mismatch DescribeShape(const Plan& plan, const Plan::Column& column, const Fault& fault) {
+  if (fault.found_kind == ListKind::kBytes) {
+    return {StrCat("a string of ", Count(fault.found, "byte")),
+            StrCat("a multiple of ", fault.expected, " bytes for ", DTypeName(column.dtype))};
+  }
+  const std::string shape = absl::StrJoin(plan.features()[column.feature].inner_shape, ", ");
+  return {Count(fault.found, "value"),
+          StrCat(column.exact ? "" : "a multiple of ", fault.expected, " for shape [", shape, "]")};
+}
+
+Mismatch Describe(const Plan& plan, const Fault& fault) {
+  if (fault.reason == v1::REASON_MALFORMED || !fault.column) {
+    return {StrCat(fault.damage.what, " at byte ", fault.found),
+            StrCat(kKindPhrases[static_cast<size_t>(plan.kind())], " in protobuf's binary format")};
+  }
+  const Plan::Column& column = plan.columns()[*fault.column];
+  switch (fault.reason) {
+    case v1::REASON_MISSING:
+      return {"nothing", plan.features()[column.feature].section == v1::SECTION_FEATURE_LISTS
+                             ? "a feature list, since allow_missing is false"
+                             : "a value, since there is no default"};
+    case v1::REASON_DTYPE:
+      return {kListPhrases[static_cast<size_t>(fault.found_kind)],
+              column.dtype == v1::DATA_TYPE_FLOAT32 && column.kind == ListKind::kInt64
+                  ? "an int64 or float32 list"
+                  : kListPhrases[static_cast<size_t>(column.kind)]};
+    case v1::REASON_SHAPE: return DescribeShape(plan, column, fault);
+    case v1::REASON_OVERFLOW:
+      return {"an int64 outside the range of int32", "values that fit int32"};
+    default:
+      if (!fault.damage)
+        return {Count(fault.found, "step"), StrCat(fault.expected, ", as the values have")};
+      return {StrCat(column.is_values ? "" : Count(fault.found, "number") + " for ", "a count of ",
+                     fault.expected),
+              fault.damage.what};
+  }
+}
+
+// Recognizes what is no record at all.
+const char* ForeignFormatHint(std::string_view record) {
+  if (record.starts_with("\x1f\x8b")) return "the record looks like gzip; decompress it first";
+  // A TFRecord frame is a length, a checksum, the record and another checksum.
+  constexpr size_t kFrameBytes = 16;
+  if (record.size() >= kFrameBytes) {
+    const auto length = wire::Load<uint64_t>(record.data());
+    if (length > 0 && length <= record.size() - kFrameBytes) {
+      return "the record looks like a framed TFRecord file; send the records inside it";
+    }
+  }
+  const std::string_view head = record.substr(0, 256);
+  const auto is_text = [](char c) { return absl::ascii_isprint(c) || absl::ascii_isspace(c); };
+  if (head.size() > 1 && head[0] != static_cast<char>(kField1) &&
+      std::all_of(head.begin(), head.end(), is_text)) {
+    return "the record looks like text, such as JSON or base64; send the serialized bytes";
+  }
+  return nullptr;
+}
+
+// Returns a key of one of the record's maps that equals `wanted` but for case.
+std::optional<std::string> FindKey(std::string_view record, RecordKind kind, v1::Section section,
+                                   const std::string& wanted) {
+  std::optional<std::string> found;
+  const auto search = [&](std::string_view map) {
+    return wire::ForEachEntry(map, kMaxNesting, [&](const wire::Entry& entry) {
+      if (found != wanted && absl::EqualsIgnoreCase({entry.key.data(), entry.key.size()}, wanted)) {
+        found = entry.key;
+      }
+    });
+  };
+  const bool outer = section == v1::SECTION_FEATURES;
+  if (kind != RecordKind::kExampleList) {
+    wire::ForEach(record, outer ? kField1 : kField2, kMaxNesting, search);
+  } else {
+    wire::ForEach(record, outer ? kField2 : kField1, kMaxNesting, [&](std::string_view example) {
+      return wire::ForEach(example, kField1, kMaxNesting, search);
+    });
+  }
+  return found;
+}
+
+std::string MissingKeyHint(const Plan& plan, const Plan::Column& column, std::string_view record) {
+  const v1::Section section = plan.features()[column.feature].section;
+  const std::optional<std::string> near = FindKey(record, plan.kind(), section, column.key);
+  if (near && *near != column.key)
+    return StrCat("the record has ", Quote(*near), ", which differs only in letter case");
+  if (near) return "";
+  const bool outer = section == v1::SECTION_FEATURES;
+  if (FindKey(record, plan.kind(), outer ? v1::SECTION_FEATURE_LISTS : v1::SECTION_FEATURES,
+              column.key) != column.key) {
+    return "";
+  }
+  const char* inner = plan.kind() == RecordKind::kExampleList ? "the items" : "the feature lists";
+  return StrCat(
+      plan.kind() == RecordKind::kExample ? "the record looks like a SequenceExample: " : "",
+      "the key is in ", outer ? inner : "the context", ", but was asked of ",
+      outer ? "the context" : inner);
+}
+
+std::string Hint(const Plan& plan, const Fault& fault, std::string_view record) {
+  const std::optional<RecordKind> kind = GuessRecordKind(record);
+  if (const char* hint = kind ? nullptr : ForeignFormatHint(record)) return hint;
+  if (fault.column) {
+    const Plan::Column& column = plan.columns()[*fault.column];
+    if (fault.reason == v1::REASON_SHAPE && fault.found == 0) {
+      return "an empty list is not a missing feature; set empty_as_missing to treat it as one";
+    }
+    if (fault.reason == v1::REASON_DTYPE && fault.found_kind == ListKind::kInt64 &&
+        column.kind == ListKind::kFloat) {
+      return "set decode to \"int64\" to accept both";
+    }
+    if (fault.reason == v1::REASON_MISSING) {
+      if (std::string hint = MissingKeyHint(plan, column, record); !hint.empty()) return hint;
+    }
+  }
+  if (kind && *kind != plan.kind() && fault.reason != v1::REASON_SHAPE) {
+    return StrCat("the record looks like ", kKindPhrases[static_cast<size_t>(*kind)]);
+  }
+  return "";
+}
+
+}  // namespace
+
+v1::Error Diagnose(const Plan& plan, std::string_view record,
+                   std::optional<std::string_view> record_name, absl::Span<const Fault> faults) {
+  const Fault& fault = faults[0];
+  const auto name_of = [&](size_t column) -> const std::string& {
+    return plan.features()[plan.columns()[column].feature].spec->name();
+  };
+  v1::Error error;
+  error.set_code(static_cast<int>(absl::StatusCode::kInvalidArgument));
+  error.set_reason(fault.reason);
+  error.set_record_index(static_cast<int64_t>(fault.record));
+
+  std::string& message = *error.mutable_message() = StrCat("record ", fault.record);
+  if (record_name) {
+    error.set_record_name(Abridge(*record_name));
+    message += StrCat(" (", Quote(*record_name), ")");
+  }
+  if (fault.column) {
+    // Whole where it can be, since callers look features up by it.
+    constexpr size_t kMaxNameBytes = 1000;
+    const std::string& name = name_of(*fault.column);
+    const std::string& key = plan.columns()[*fault.column].key;
+    error.set_feature(Abridge(name, kMaxNameBytes));
+    message += StrCat(", feature ", Quote(name), key == name ? "" : ", key " + Quote(key));
+  }
+  if (fault.step)
+    message += StrCat(plan.kind() == RecordKind::kExampleList ? ", item " : ", step ", *fault.step);
+
+  const Mismatch mismatch = Describe(plan, fault);
+  error.set_found(mismatch.found);
+  error.set_expected(mismatch.expected);
+  message += StrCat(": found ", mismatch.found, ", expected ", mismatch.expected);
+  error.set_hint(Hint(plan, fault, record));
+  if (!error.hint().empty()) message += StrCat(" (", error.hint(), ")");
+
+  // A few names keep the message short; the field has more.
+  constexpr int kMaxNamedInMessage = 3;
+  for (const Fault& other : faults.subspan(1)) {
+    const std::string& name = name_of(other.column.value_or(0));
+    if (error.other_features_size() < kMaxNamedInMessage) {
+      message += StrCat(error.other_features().empty() ? "; also failing: " : ", ",
+                        Quote(Abridge(name, 40)));
+    } else if (error.other_features_size() == kMaxNamedInMessage) {
+      message += " and more";
+    }
+    error.add_other_features(Abridge(name));
+  }
+  return error;
+}
+
+}  // namespace exparse

@@ -1,0 +1,59 @@
+// Element types.
+
+#ifndef EXPARSE_CORE_DTYPE_H_
+#define EXPARSE_CORE_DTYPE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "exparse/v1/tensor.pb.h"
+
+namespace exparse {
+
+using DType = v1::DataType;
+
+// IEEE binary16. Compilers offer it as an extension.
+using Half = _Float16;
+
+// "int64" for DATA_TYPE_INT64, and so on.
+std::string DTypeName(DType dtype);
+
+// The inverse of DTypeName, in any letter case.
+std::optional<DType> ParseDType(const std::string& name);
+
+constexpr bool IsFloating(DType dtype) {
+  return dtype == v1::DATA_TYPE_FLOAT16 || dtype == v1::DATA_TYPE_FLOAT32 ||
+         dtype == v1::DATA_TYPE_FLOAT64;
+}
+
+// Returns visit(T{}), where T is the C++ type of `dtype`, which is numeric.
+template <typename Visitor>
+constexpr auto VisitNumeric(DType dtype, Visitor visit) {
+  // NOLINTBEGIN(bugprone-branch-clone): the branches differ in type.
+  switch (dtype) {
+    case v1::DATA_TYPE_FLOAT16: return visit(Half{});
+    case v1::DATA_TYPE_FLOAT32: return visit(float{});
+    case v1::DATA_TYPE_FLOAT64: return visit(double{});
+    case v1::DATA_TYPE_INT8: return visit(int8_t{});
+    case v1::DATA_TYPE_INT16: return visit(int16_t{});
+    case v1::DATA_TYPE_INT32: return visit(int32_t{});
+    case v1::DATA_TYPE_INT64: return visit(int64_t{});
+    case v1::DATA_TYPE_UINT16: return visit(uint16_t{});
+    case v1::DATA_TYPE_UINT32: return visit(uint32_t{});
+    case v1::DATA_TYPE_UINT64: return visit(uint64_t{});
+    default: return visit(uint8_t{});
+  }
+  // NOLINTEND(bugprone-branch-clone)
+}
+
+// The bytes in one element of a numeric dtype.
+constexpr size_t SizeOf(DType dtype) {
+  return VisitNumeric(dtype, [](auto element) { return sizeof(element); });
+}
+
+}  // namespace exparse
+
+#endif  // EXPARSE_CORE_DTYPE_H_

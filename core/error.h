@@ -1,0 +1,46 @@
+// Structured errors. Every failing absl::Status in exparse carries a v1::Error.
+
+#ifndef EXPARSE_CORE_ERROR_H_
+#define EXPARSE_CORE_ERROR_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "exparse/v1/error.pb.h"
+
+// Returns from the calling function if `expression`, an absl::Status, failed.
+#define EXPARSE_RETURN_IF_ERROR(expression)                   \
+  do {                                                        \
+    if (absl::Status status_ = (expression); !status_.ok()) { \
+      return status_;                                         \
+    }                                                         \
+  } while (false)
+
+namespace exparse {
+
+// A status with the error's code and message, and the error attached.
+absl::Status ToStatus(const v1::Error& error);
+
+// The error attached to `status`, or one made from its code and message.
+v1::Error ErrorOf(const absl::Status& status);
+
+// A status with the code that belongs to `reason`.
+absl::Status Refusal(v1::Reason reason, const std::string& message);
+
+// REASON_INVALID_CONFIG, for a config's feature.
+absl::Status FeatureError(const std::string& feature, const std::string& cause);
+
+// "<what> is over the limit of <bound> (<limit>)", where `limit` is the flag.
+absl::Status LimitError(std::string_view limit, std::string_view what, uint64_t bound);
+
+// REASON_OVERLOADED, because of the flag `limit`.
+absl::Status OverloadError(std::string_view limit, std::string_view what);
+
+// "malformed" for REASON_MALFORMED, and so on.
+std::string ReasonName(v1::Reason reason);
+
+}  // namespace exparse
+
+#endif  // EXPARSE_CORE_ERROR_H_

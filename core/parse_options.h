@@ -1,0 +1,47 @@
+// What varies from one parse to the next.
+
+#ifndef EXPARSE_CORE_PARSE_OPTIONS_H_
+#define EXPARSE_CORE_PARSE_OPTIONS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <limits>
+
+#include "core/buffer.h"
+
+namespace exparse {
+
+// The most output that one parse may make. Every row and every string byte takes
+// at least a byte of it, so int32 row splits and string offsets cannot overflow.
+inline constexpr size_t kMaxOutputBytes = std::numeric_limits<int32_t>::max();
+
+// The messages of a ranking list nest this deep, so no lower limit can be set.
+inline constexpr int kMinNesting = 5;
+
+struct ParseOptions {
+  // Takes exactly one record and drops the batch dimension.
+  bool single = false;
+  // Fills a bad record's row as an empty record's (defaults, else zeros) and goes
+  // on. Result::valid and Result::refusals tell which and why.
+  bool skip_bad_records = false;
+  // When false, Result::statistics is left empty.
+  bool statistics = true;
+
+  // Checked before the output is allocated. Capped at kMaxOutputBytes.
+  size_t max_output_bytes = kMaxOutputBytes;
+  // Levels of messages and groups in a record, from kMinNesting to 100.
+  int max_nesting = 100;
+  // The most threads to use, if the parser has a pool.
+  size_t max_threads = std::numeric_limits<size_t>::max();
+
+  // These two are optional, and are called from any of those threads.
+  // Approves each allocation. A refusal fails the parse with REASON_OVERLOADED.
+  Allowance::Gate reserve_memory = {};
+  // Polled between blocks of records. True fails the parse with CANCELLED.
+  std::function<bool()> cancelled = {};
+};
+
+}  // namespace exparse
+
+#endif  // EXPARSE_CORE_PARSE_OPTIONS_H_

@@ -1,0 +1,262 @@
+#include "core/message_converter.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "core/assemble/arena.h"
+#include "core/decode/staging.h"
+#include "core/diagnosis.h"
+#include "core/error.h"
+#include "core/plain/value_tree.h"
+
+namespace exparse {
+namespace {
+
+using plain::Node;
+using plain::RecordParts;
+using Shape = std::vector<int64_t>;
+
+// The nodes at each depth of a tree, down to its leaves at `depth`.
+std::vector<std::vector<const Node*>> Layers(const Node& root, size_t depth) {
+  std::vector<std::vector<const Node*>> layers(depth + 1);
+  layers[0] = {&root};
+  for (size_t i = 0; i < depth; ++i) {
+    for (const Node* node : layers[i]) {
+      for (const Node& child : node->children) layers[i + 1].push_back(&child);
+    }
+  }
+  return layers;
+}
+
+Shape Lengths(const std::vector<const Node*>& nodes) {
+  Shape lengths;
+  for (const Node* node : nodes) lengths.push_back(std::ssize(node->children));
+  return lengths;
+}
+
+// Collects tensors element by element, then moves them into a Result.
+class Builder {
+ public:
+  Builder(const Plan& plan, size_t max_bytes) : plan_(plan), max_bytes_(max_bytes) {}
+
+  // `root` has one level for the batch, unless `single`, above the feature's own.
+  void AddFeature(const Plan::Feature& feature, const Node& root, bool single) {
+    const size_t depth = feature.levels + (single ? 0 : 1);
+    const auto layers = Layers(root, depth);
+    Shape longest;
+    for (size_t i = 0; i < depth; ++i) {
+      longest.push_back(0);
+      for (const int64_t length : Lengths(layers[i])) longest[i] = std::max(longest[i], length);
+    }
+    const Plan::Column& column = plan_.columns()[feature.first_column];
+    size_t tensor = feature.first_tensor;
+
+    Shape shape = feature.dense ? longest : Shape{std::ssize(layers[depth])};
+    shape.insert(shape.end(), feature.inner_shape.begin(), feature.inner_shape.end());
+    Start(tensor++, shape);
+    if (feature.dense) {
+      if (feature.inner_size > 0) AddPadded(feature, column, root, longest);
+      if (feature.section == v1::SECTION_FEATURE_LISTS)
+        AddLengths(tensor, Lengths(layers[depth - 1]), single);
+      return;
+    }
+    for (const Node* leaf : layers[depth]) AddLeaf(feature, column, *leaf);
+
+    if (feature.spec->has_ragged()) {
+      if (single) ++tensor;
+      for (size_t i = 1; i < depth; ++i) {
+        Shape splits = {0};
+        for (const int64_t length : Lengths(layers[i])) splits.push_back(splits.back() + length);
+        AddIntegers(tensor++, {std::ssize(splits)}, splits);
+      }
+      return;
+    }
+    if (feature.spec->has_sparse()) longest.pop_back();
+    longest.insert(longest.end(), feature.spec->sparse().size().begin(),
+                   feature.spec->sparse().size().end());
+    Shape indices;
+    CollectIndices(root, depth, {}, indices);
+    AddIntegers(tensor++, {std::ssize(layers[depth]), std::ssize(longest)}, indices);
+    AddIntegers(tensor, {std::ssize(longest)}, longest);
+  }
+
+  void AddLengths(size_t tensor, const Shape& lengths, bool single) {
+    AddIntegers(tensor, single ? Shape{} : Shape{std::ssize(lengths)}, lengths);
+  }
+
+  absl::Status Finish(Result& result) const {
+    Allowance unlimited(SIZE_MAX, nullptr);
+    Arena arena(result.storage[1]);
+    if (bytes_ > max_bytes_ || !arena.Reserve(bytes_, 2 * tensors_.size(), unlimited)) {
+      return LimitError("max-response-bytes", "the size of this batch's tensors", max_bytes_);
+    }
+    const auto store = [&](const void* data, size_t size) {
+      char* place = arena.Take(size);
+      std::copy_n(static_cast<const char*>(data), size, place);
+      return place;
+    };
+    result.dims.reserve(plan_.dim_count());
+    for (const Pending& pending : tensors_) {
+      Tensor& tensor = result.tensors.emplace_back();
+      tensor.info = pending.info;
+      tensor.shape = {result.dims.data() + result.dims.size(), pending.shape.size()};
+      result.dims.insert(result.dims.end(), pending.shape.begin(), pending.shape.end());
+      tensor.content = {store(pending.content.data(), pending.content.size()),
+                        pending.content.size()};
+      if (pending.offsets.empty()) continue;
+      tensor.string_offsets = reinterpret_cast<const int32_t*>(
+          store(pending.offsets.data(), pending.offsets.size() * sizeof(int32_t)));
+    }
+    arena.Finish();
+    return absl::OkStatus();
+  }
+
+ private:
+  struct Pending {
+    const TensorInfo* info;
+    Shape shape;
+    std::string content;
+    std::vector<int32_t> offsets;
+  };
+
+  bool full() const { return bytes_ > max_bytes_; }
+
+  void Start(size_t tensor, const Shape& shape) {
+    Pending& pending = tensors_.emplace_back(Pending{&plan_.tensors()[tensor], shape, {}, {}});
+    if (pending.info->dtype == v1::DATA_TYPE_STRING) AddOffset();
+  }
+
+  void AddOffset() {
+    tensors_.back().offsets.push_back(static_cast<int32_t>(tensors_.back().content.size()));
+    bytes_ += sizeof(int32_t);
+  }
+
+  void AddElement(std::string_view element) {
+    if (full()) return;
+    tensors_.back().content += element;
+    bytes_ += element.size();
+    if (!tensors_.back().offsets.empty()) AddOffset();
+  }
+
+  void AddIntegers(size_t tensor, const Shape& shape, const Shape& values) {
+    Start(tensor, shape);
+    const size_t width = SizeOf(tensors_.back().info->dtype);  // The low bytes come first.
+    for (const int64_t& value : values) AddElement({reinterpret_cast<const char*>(&value), width});
+  }
+
+  void AddLeaf(const Plan::Feature& feature, const Plan::Column& column, const Node& leaf) {
+    for (const std::string& element : leaf.elements) AddElement(element);
+    for (size_t i = 0; leaf.elements.empty() && i < feature.inner_size && !full(); ++i) {
+      std::string_view element(column.fill.data() + i * column.width % column.fill.size(),
+                               column.width);
+      if (column.dtype == v1::DATA_TYPE_STRING)
+        element = {AsStrings(element)[0].data, AsStrings(element)[0].size};
+      AddElement(element);
+    }
+  }
+
+  void AddPadded(const Plan::Feature& feature, const Plan::Column& column, const Node& node,
+                 absl::Span<const int64_t> longest) {
+    if (longest.empty()) return AddLeaf(feature, column, node);
+    const Node padding;
+    for (size_t i = 0; std::cmp_less(i, longest[0]) && !full(); ++i) {
+      AddPadded(feature, column, i < node.children.size() ? node.children[i] : padding,
+                longest.subspan(1));
+    }
+  }
+
+  static void CollectIndices(const Node& node, size_t depth, Shape path, Shape& out) {
+    if (depth == 0) {
+      if (!node.indices.empty()) path.pop_back();
+      out.insert(out.end(), path.begin(), path.end());
+      out.insert(out.end(), node.indices.begin(), node.indices.end());
+    }
+    path.push_back(0);
+    for (const Node& child : node.children) {
+      CollectIndices(child, depth - 1, path, out);
+      ++path.back();
+    }
+  }
+
+  const Plan& plan_;
+  const size_t max_bytes_;
+  size_t bytes_ = 0;
+  std::vector<Pending> tensors_;
+};
+
+// Adds a row to each feature's root, or returns the record's faults.
+std::vector<Fault> AddRecord(const Plan& plan, const RecordParts& record, size_t max_bytes,
+                             std::vector<Node>& roots, Statistics& statistics) {
+  std::vector<Fault> faults;
+  uint32_t values = 0;
+  for (size_t i = 0; i < roots.size(); ++i) {
+    Node& tree = roots[i].children.emplace_back();
+    const auto fault =
+        BuildTree(plan, plan.features()[i], record, max_bytes / sizeof(int64_t), tree, values);
+    if (fault) faults.push_back(*fault);
+  }
+  size_t keys = record.outer->feature().size() + record.lists->feature_list().size();
+  for (const v1::Features* item : record.items) keys += item->feature().size();
+  statistics.features_per_record.push_back(faults.empty() ? static_cast<uint32_t>(keys) : 0);
+  statistics.values_per_record.push_back(faults.empty() ? values : 0);
+  if (!faults.empty()) {
+    for (Node& root : roots) root.children.back() = {};
+  }
+  return faults;
+}
+
+template <typename Message>
+absl::Status Convert(const Plan& plan, RecordKind kind, absl::Span<const Message> records,
+                     const ParseOptions& options, Result& result) {
+  result = {};
+  if (plan.kind() != kind) {
+    return Refusal(v1::REASON_INVALID_REQUEST,
+                   absl::StrCat("the config is of kind ", plan.config().kind()));
+  }
+  if (options.single && records.size() != 1)
+    return Refusal(v1::REASON_INVALID_REQUEST, "single needs 1 record");
+
+  const size_t max_bytes = std::min(options.max_output_bytes, kMaxOutputBytes);
+  std::vector<Node> roots(plan.features().size());
+  Shape list_sizes;
+  for (size_t index = 0; index < records.size(); ++index) {
+    const RecordParts parts = plain::PartsOf(records[index]);
+    std::vector<Fault> faults = AddRecord(plan, parts, max_bytes, roots, result.statistics);
+    list_sizes.push_back(faults.empty() ? std::ssize(parts.items) : 0);
+    if (options.skip_bad_records) result.valid.push_back(faults.empty() ? 1 : 0);
+    if (faults.empty() || result.refusals.errors.size() == Refusals::kMaxErrors) continue;
+    faults[0].record = index;
+    result.refusals.errors.push_back(
+        Diagnose(plan, records[index].SerializeAsString(), std::nullopt, faults));
+    if (!options.skip_bad_records) return ToStatus(result.refusals.errors[0]);
+  }
+
+  Builder builder(plan, max_bytes);
+  for (size_t i = 0; i < roots.size(); ++i) {
+    builder.AddFeature(plan.features()[i], options.single ? roots[i].children[0] : roots[i],
+                       options.single);
+  }
+  if (kind == RecordKind::kExampleList)
+    builder.AddLengths(plan.tensors().size() - 1, list_sizes, options.single);
+  return builder.Finish(result);
+}
+
+}  // namespace
+
+absl::Status ConvertMessages(const Plan& plan, absl::Span<const v1::Example> records,
+                             const ParseOptions& options, Result& result) {
+  return Convert(plan, RecordKind::kExample, records, options, result);
+}
+
+absl::Status ConvertMessages(const Plan& plan, absl::Span<const v1::SequenceExample> records,
+                             const ParseOptions& options, Result& result) {
+  return Convert(plan, RecordKind::kSequenceExample, records, options, result);
+}
+
+absl::Status ConvertMessages(const Plan& plan, absl::Span<const v1::ExampleListWithContext> records,
+                             const ParseOptions& options, Result& result) {
+  return Convert(plan, RecordKind::kExampleList, records, options, result);
+}
+
+}  // namespace exparse

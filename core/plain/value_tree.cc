@@ -1,0 +1,255 @@
+#include "core/plain/value_tree.h"
+
+#include <algorithm>
+#include <iterator>
+#include <numeric>
+#include <utility>
+
+namespace exparse::plain {
+namespace {
+
+using Elements = std::vector<std::string>;
+using Numbers = std::vector<int64_t>;
+
+template <typename T>
+std::string BytesOf(T number) {
+  return {reinterpret_cast<const char*>(&number), sizeof(number)};
+}
+
+Numbers NumbersOf(const Elements& elements) {
+  Numbers numbers;
+  for (const std::string& element : elements)
+    numbers.push_back(wire::Load<int64_t>(element.data()));
+  return numbers;
+}
+
+const v1::Feature& Lookup(const v1::Features& features, const std::string& key) {
+  const auto it = features.feature().find(key);
+  return it == features.feature().end() ? v1::Feature::default_instance() : it->second;
+}
+
+std::optional<Fault> ConvertList(const Plan::Column& column, const v1::Feature& list,
+                                 Elements& out) {
+  const auto kind = static_cast<ListKind>(list.kind_case());
+  const bool also_float =
+      column.decode == Plan::Decode::kFromInt64 && column.dtype == v1::DATA_TYPE_FLOAT32;
+  if (kind != column.kind && !(also_float && kind == ListKind::kFloat)) {
+    return Fault{.reason = v1::REASON_DTYPE, .found_kind = kind};
+  }
+  for (const float& value : list.float_list().value()) out.push_back(BytesOf(value));
+  for (const int64_t value : list.int64_list().value()) {
+    if (column.dtype == v1::DATA_TYPE_INT64) {
+      out.push_back(BytesOf(value));
+    } else if (column.dtype == v1::DATA_TYPE_FLOAT32) {
+      out.push_back(BytesOf(static_cast<float>(value)));
+    } else if (std::in_range<int32_t>(value)) {
+      out.push_back(BytesOf(static_cast<int32_t>(value)));
+    } else {
+      return Fault{.reason = v1::REASON_OVERFLOW};
+    }
+  }
+  for (const std::string& value : list.bytes_list().value()) {
+    if (column.decode != Plan::Decode::kRaw) {
+      out.push_back(value);
+      continue;
+    }
+    if (value.size() % column.width != 0) {
+      return Fault{.reason = v1::REASON_SHAPE,
+                   .found_kind = kind,
+                   .found = value.size(),
+                   .expected = column.width};
+    }
+    for (size_t at = 0; at < value.size(); at += column.width)
+      out.push_back(value.substr(at, column.width));
+  }
+  return std::nullopt;
+}
+
+// Reads one record's, step's or item's list. A missing one has no elements.
+std::optional<Fault> ReadUnit(const Plan::Column& column, const v1::Feature& list, bool is_step,
+                              Elements& out) {
+  const bool no_values = list.bytes_list().value().empty() && list.float_list().value().empty() &&
+                         list.int64_list().value().empty();
+  bool missing =
+      list.kind_case() == v1::Feature::KIND_NOT_SET || (column.empty_as_missing && no_values);
+  if (!missing) {
+    if (auto fault = ConvertList(column, list, out)) return fault;
+    missing = column.empty_as_missing && out.empty();
+  }
+  if (missing && column.required) {
+    return Fault{.reason = is_step ? v1::REASON_SHAPE : v1::REASON_MISSING,
+                 .expected = column.count};
+  }
+  if (!missing && column.exact && out.size() != column.count) {
+    return Fault{.reason = v1::REASON_SHAPE, .found = out.size(), .expected = column.count};
+  }
+  return std::nullopt;
+}
+
+std::optional<Fault> ReadUnits(const Plan::Feature& feature, const Plan::Column& column,
+                               const RecordParts& record, std::vector<Elements>& units) {
+  std::vector<const v1::Feature*> lists;
+  if (feature.section == v1::SECTION_FEATURES) {
+    lists.push_back(&Lookup(*record.outer, column.key));
+  } else if (feature.section == v1::SECTION_ITEM_FEATURES) {
+    for (const v1::Features* item : record.items) lists.push_back(&Lookup(*item, column.key));
+  } else {
+    const auto it = record.lists->feature_list().find(column.key);
+    const bool absent = it == record.lists->feature_list().end();
+    if (!absent) {
+      for (const v1::Feature& step : it->second.feature()) lists.push_back(&step);
+    }
+    const bool missing = absent || (column.empty_as_missing && lists.empty());
+    if (missing && column.exact && !feature.spec->padded().allow_missing())
+      return Fault{.reason = v1::REASON_MISSING};
+  }
+  for (const v1::Feature* list : lists) {
+    auto fault =
+        ReadUnit(column, *list, feature.section == v1::SECTION_FEATURE_LISTS, units.emplace_back());
+    if (!fault) continue;
+    if (feature.section != v1::SECTION_FEATURES) fault->step = units.size() - 1;
+    return fault;
+  }
+  return std::nullopt;
+}
+
+// The row splits that a partition's numbers stand for, not yet checked. Empty if
+// they stand for none.
+Numbers SplitsOf(const v1::Partition& partition, Numbers numbers, int64_t count, size_t max_rows) {
+  Numbers splits = {0};
+  switch (partition.kind_case()) {
+    case v1::Partition::kRowSplits: return numbers.empty() ? splits : numbers;
+    case v1::Partition::kRowLimits:
+      splits.insert(splits.end(), numbers.begin(), numbers.end());
+      return splits;
+    case v1::Partition::kRowStarts: numbers.push_back(count); return numbers;
+    case v1::Partition::kRowLengths:
+      for (const int64_t length : numbers)
+        splits.push_back(splits.back() + std::clamp<int64_t>(length, -1, count + 1));
+      return splits;
+    case v1::Partition::kValueRowids:
+      if (numbers.empty()) return splits;
+      if (!std::is_sorted(numbers.begin(), numbers.end()) || numbers[0] < 0 ||
+          static_cast<size_t>(numbers.back()) >= max_rows) {
+        return {};
+      }
+      for (int64_t row = 0; row <= numbers.back(); ++row) {
+        splits.push_back(std::upper_bound(numbers.begin(), numbers.end(), row) - numbers.begin());
+      }
+      return splits;
+    default:
+      while (splits.back() < count)
+        splits.push_back(splits.back() + partition.uniform_row_length());
+      return splits;
+  }
+}
+
+std::optional<Fault> ApplyPartitions(const Plan::Feature& feature, std::vector<Numbers> keys,
+                                     size_t max_rows, std::vector<Node>& rows) {
+  for (size_t level = feature.partition_levels; level > 0; --level) {
+    const v1::Partition& partition = feature.spec->ragged().partitions(static_cast<int>(level - 1));
+    Fault fault{.reason = v1::REASON_PARTITION,
+                .expected = rows.size(),
+                .damage = {"a partition of that count"}};
+    Numbers numbers;
+    if (!partition.has_uniform_row_length()) {
+      fault.column = feature.first_column + keys.size();
+      numbers = std::move(keys.back());
+      keys.pop_back();
+    }
+    fault.found = numbers.size();
+    const Numbers splits = SplitsOf(partition, std::move(numbers), std::ssize(rows), max_rows);
+    if (splits.empty() || splits[0] != 0 || splits.back() != std::ssize(rows) ||
+        !std::is_sorted(splits.begin(), splits.end())) {
+      return fault;
+    }
+    std::vector<Node> parents(splits.size() - 1);
+    for (size_t i = 0; i < parents.size(); ++i) {
+      std::move(rows.begin() + splits[i], rows.begin() + splits[i + 1],
+                std::back_inserter(parents[i].children));
+    }
+    rows = std::move(parents);
+  }
+  return std::nullopt;
+}
+
+std::optional<Fault> ApplyIndices(const Plan::Feature& feature, const std::vector<Numbers>& keys,
+                                  std::vector<Node>& leaves) {
+  const v1::Sparse& sparse = feature.spec->sparse();
+  for (size_t dim = 0; dim < keys.size(); ++dim) {
+    const Fault fault{.reason = v1::REASON_INDEX,
+                      .column = feature.first_column + 1 + dim,
+                      .found = keys[dim].size(),
+                      .expected = leaves.size(),
+                      .damage = {"one index for each, within the feature's size"}};
+    if (keys[dim].size() != leaves.size()) return fault;
+    const int64_t size = sparse.size(static_cast<int>(dim));
+    for (size_t i = 0; i < leaves.size(); ++i) {
+      if (keys[dim][i] < 0 || (size != -1 && keys[dim][i] >= size)) return fault;
+      leaves[i].indices.push_back(keys[dim][i]);
+    }
+  }
+  if (!sparse.already_sorted()) {
+    std::stable_sort(leaves.begin(), leaves.end(),
+                     [](const Node& a, const Node& b) { return a.indices < b.indices; });
+  }
+  return std::nullopt;
+}
+
+std::optional<Fault> BuildUnit(const Plan::Feature& feature, bool exact, Elements values,
+                               std::vector<Numbers> keys, size_t max_rows, Node& node) {
+  if (exact) {
+    node.elements = std::move(values);
+    return std::nullopt;
+  }
+  if (values.size() % feature.inner_size != 0) {
+    return Fault{
+        .reason = v1::REASON_SHAPE, .found = values.size(), .expected = feature.inner_size};
+  }
+  node.children.resize(values.size() / feature.inner_size);
+  for (size_t i = 0; i < values.size(); ++i)
+    node.children[i / feature.inner_size].elements.push_back(std::move(values[i]));
+  return feature.spec->has_sparse()
+             ? ApplyIndices(feature, keys, node.children)
+             : ApplyPartitions(feature, std::move(keys), max_rows, node.children);
+}
+
+}  // namespace
+
+std::optional<Fault> BuildTree(const Plan& plan, const Plan::Feature& feature,
+                               const RecordParts& record, size_t max_rows, Node& tree,
+                               uint32_t& values_read) {
+  const auto columns = plan.columns().subspan(feature.first_column, feature.column_count);
+  std::vector<std::vector<Elements>> units(columns.size());
+  for (size_t i = 0; i < columns.size(); ++i) {
+    if (auto fault = ReadUnits(feature, columns[i], record, units[i])) {
+      fault->column = feature.first_column + i;
+      return fault;
+    }
+    for (const Elements& unit : units[i])
+      values_read += columns[i].tallied ? static_cast<uint32_t>(unit.size()) : 0;
+  }
+  for (size_t i = 1; i < columns.size(); ++i) {
+    if (units[i].size() == units[0].size()) continue;
+    return Fault{.reason = v1::REASON_PARTITION,
+                 .column = feature.first_column + i,
+                 .found = units[i].size(),
+                 .expected = units[0].size()};
+  }
+
+  const bool nested = feature.section != v1::SECTION_FEATURES;
+  for (size_t unit = 0; unit < units[0].size(); ++unit) {
+    std::vector<Numbers> keys;
+    for (size_t i = 1; i < columns.size(); ++i) keys.push_back(NumbersOf(units[i][unit]));
+    Node& node = nested ? tree.children.emplace_back() : tree;
+    if (auto fault = BuildUnit(feature, columns[0].exact, std::move(units[0][unit]),
+                               std::move(keys), max_rows, node)) {
+      if (!fault->column) fault->column = feature.first_column;
+      if (nested) fault->step = unit;
+      return fault;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace exparse::plain

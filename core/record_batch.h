@@ -1,0 +1,65 @@
+// The input of a parse.
+
+#ifndef EXPARSE_CORE_RECORD_BATCH_H_
+#define EXPARSE_CORE_RECORD_BATCH_H_
+
+#include <cstddef>
+#include <string_view>
+#include <vector>
+
+namespace exparse {
+
+// The parser loads whole vectors, so it reads up to this far past a record.
+inline constexpr size_t kSlack = 96;
+
+// Views of serialized records. The bytes must stay in place during a parse.
+class RecordBatch {
+ public:
+  struct Record {
+    std::string_view bytes;
+    bool has_slack;
+  };
+
+  RecordBatch() = default;
+
+  // From any range of strings or string views.
+  template <typename Strings>
+  explicit RecordBatch(const Strings& records) {
+    for (const auto& record : records) Add(record);
+  }
+
+  // Adds a record. The parser will work on a copy of it.
+  void Add(std::string_view record) { Add(record, record); }
+
+  // Adds a record that lies inside `buffer`. The parser reads it in place,
+  // unless it is within kSlack of the buffer's end.
+  void Add(std::string_view record, std::string_view buffer) {
+    const char* record_end = record.data() + record.size();
+    const auto after = static_cast<size_t>(buffer.data() + buffer.size() - record_end);
+    records_.push_back({record, after >= kSlack});
+    bytes_ += record.size();
+  }
+
+  // Names the next record, for errors. Name all records or none.
+  void AddName(std::string_view name) { names_.push_back(name); }
+
+  void Clear() {
+    records_.clear();
+    names_.clear();
+    bytes_ = 0;
+  }
+
+  size_t size() const { return records_.size(); }
+  size_t bytes() const { return bytes_; }
+  const Record& operator[](size_t index) const { return records_[index]; }
+  const std::vector<std::string_view>& names() const { return names_; }
+
+ private:
+  std::vector<Record> records_;
+  std::vector<std::string_view> names_;
+  size_t bytes_ = 0;
+};
+
+}  // namespace exparse
+
+#endif  // EXPARSE_CORE_RECORD_BATCH_H_

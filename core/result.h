@@ -1,0 +1,119 @@
+// The output of a parse.
+
+#ifndef EXPARSE_CORE_RESULT_H_
+#define EXPARSE_CORE_RESULT_H_
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "core/buffer.h"
+#include "core/tensor.h"
+#include "exparse/v1/error.pb.h"
+
+namespace exparse {
+
+// What one feature held in the accepted records of a batch. For an item feature,
+// each item counts as a record.
+struct FeatureCounts {
+  uint64_t missing = 0;  // Absent, or with no kind.
+  uint64_t empty = 0;    // Present with no values, or no steps.
+  uint64_t values = 0;   // Read from records; defaults and padding don't count.
+  uint64_t nan = 0;
+  uint64_t infinite = 0;
+
+  FeatureCounts& operator+=(const FeatureCounts& other) {
+    missing += other.missing;
+    empty += other.empty;
+    values += other.values;
+    nan += other.nan;
+    infinite += other.infinite;
+    return *this;
+  }
+  bool operator==(const FeatureCounts&) const = default;
+};
+
+// Of one feature's finite values.
+struct FeatureMoments {
+  uint64_t count = 0;
+  uint64_t out_of_range = 0;  // Includes infinities.
+  double sum = 0;
+  double sum_of_squares = 0;
+
+  FeatureMoments& operator+=(const FeatureMoments& other) {
+    count += other.count;
+    out_of_range += other.out_of_range;
+    sum += other.sum;
+    sum_of_squares += other.sum_of_squares;
+    return *this;
+  }
+};
+
+// A count for each reason to refuse a record, indexed by v1::Reason.
+using ReasonCounts = std::array<uint64_t, v1::REASON_OVERFLOW + 1>;
+
+// Adds counts element by element.
+template <typename Counts>
+void AddEach(const Counts& from, Counts& to) {
+  for (size_t i = 0; i < from.size(); ++i) to[i] += from[i];
+}
+
+struct Statistics {
+  // Per record, zero for a skipped one: its keys, requested or not, and the
+  // values read from it.
+  std::vector<uint32_t> features_per_record;
+  std::vector<uint32_t> values_per_record;
+  // Parallel to Plan::features(). `moments` is empty unless the config opts in.
+  std::vector<FeatureCounts> features;
+  std::vector<FeatureMoments> moments;
+
+  uint64_t items = 0;            // In all ranking lists.
+  uint64_t entries = 0;          // Map entries, plus the steps of requested lists.
+  uint64_t general_entries = 0;  // How often the fast path declined one.
+
+  // Keeps the vectors' memory.
+  void Clear() {
+    features_per_record.clear();
+    values_per_record.clear();
+    features.clear();
+    moments.clear();
+    items = entries = general_entries = 0;
+  }
+};
+
+// The records that a parse refused: the skipped ones, or the one that failed it.
+struct Refusals {
+  static constexpr size_t kMaxErrors = 100;
+
+  // The first kMaxErrors, in batch order.
+  std::vector<v1::Error> errors;
+  ReasonCounts by_reason{};
+  // Every feature at fault counts, not just a record's first. Parallel to
+  // Plan::features(), or empty if no record was refused.
+  std::vector<ReasonCounts> by_feature;
+};
+
+// Reuse one across parses, and the steady state allocates nothing.
+struct Result {
+  // In the order of Plan::tensors(). They view the members below.
+  std::vector<Tensor> tensors;
+  // When skipping bad records: 1 for each parsed record and 0 for each bad one.
+  std::vector<uint8_t> valid;
+  Refusals refusals;
+  Statistics statistics;
+
+  // The tensors' bytes and the zeros between them, and nothing else: first the
+  // tensors whose size the plan fixes, then the rest. Each size is a multiple of
+  // Buffer::kAlignment. Move them out to send them without a copy.
+  std::array<Buffer, 2> storage;
+  std::vector<int64_t> dims;
+
+  const Tensor* Find(std::string_view name, v1::Section section = v1::SECTION_FEATURES) const {
+    return FindTensor(tensors, name, section);
+  }
+};
+
+}  // namespace exparse
+
+#endif  // EXPARSE_CORE_RESULT_H_

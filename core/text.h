@@ -1,0 +1,27 @@
+// Makes users' bytes safe to put in messages.
+
+#ifndef EXPARSE_CORE_TEXT_H_
+#define EXPARSE_CORE_TEXT_H_
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace exparse {
+
+bool IsUtf8(std::string_view text);
+
+// Returns valid UTF-8: about the first `limit` bytes of `text`, with damaged
+// sequences replaced, and "..." if any were cut.
+std::string Abridge(std::string_view text, size_t limit = 100);
+
+// The digest, as 32 bytes and in lower-case hexadecimal.
+std::string Sha256(std::string_view bytes);
+std::string Sha256Hex(std::string_view bytes);
+
+// Returns Abridge(text) in double quotes, with control characters escaped.
+std::string Quote(std::string_view text);
+
+}  // namespace exparse
+
+#endif  // EXPARSE_CORE_TEXT_H_
