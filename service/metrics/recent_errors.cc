@@ -1,0 +1,44 @@
+#include "service/metrics/recent_errors.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "core/error.h"
+#include "service/log.h"
+
+namespace exparse {
+
+void RecentErrors::Add(const std::string& config, const v1::Error& error) {
+  constexpr size_t kMaxEntries = 20;
+  Entry entry{absl::Now(), 1, config, ReasonName(error.reason()), error.feature(), error.message()};
+  if (error.has_record_index()) {
+    entry.cause = absl::StrCat("found ", error.found(), ", expected ", error.expected());
+    if (!error.hint().empty()) absl::StrAppend(&entry.cause, " (", error.hint(), ")");
+  }
+  Log(Severity::kWarning, "refused",
+      {{"config", config},
+       {"reason", entry.reason},
+       {"feature", entry.feature},
+       {"cause", entry.cause}});
+
+  // One noisy fault must not push all others off the list.
+  const auto identity = [](const Entry& e) { return std::tie(e.config, e.reason, e.feature); };
+  const std::lock_guard lock(mutex_);
+  const auto same = std::find_if(entries_.begin(), entries_.end(),
+                                 [&](const Entry& e) { return identity(e) == identity(entry); });
+  if (same != entries_.end()) {
+    entry.times += same->times;
+    entries_.erase(same);
+  }
+  entries_.push_front(std::move(entry));
+  if (entries_.size() > kMaxEntries) entries_.pop_back();
+}
+
+std::deque<RecentErrors::Entry> RecentErrors::List() const {
+  const std::lock_guard lock(mutex_);
+  return entries_;
+}
+
+}  // namespace exparse

@@ -1,0 +1,144 @@
+#include "service/metrics/service_metrics.h"
+
+#include <grpcpp/grpcpp.h>
+
+#include <ctime>
+
+#include "core/error.h"
+#include "service/metrics/config_metrics.h"
+#include "service/resources.h"
+
+namespace exparse {
+namespace {
+
+using prometheus::MetricType;
+using prometheus::Registry;
+
+// Indexed by Method.
+constexpr std::array<const char*, 5> kMethodNames = {"Parse", "ParseStream", "RegisterConfig",
+                                                     "GetConfig", "ListConfigs"};
+
+auto& Counters(Registry& registry, const char* name, const char* help) {
+  return prometheus::BuildCounter().Name(name).Help(help).Register(registry);
+}
+
+prometheus::Counter& Counter(Registry& registry, const char* name, const char* help,
+                             const prometheus::Labels& labels = {}) {
+  return Counters(registry, name, help).Add(labels);
+}
+
+prometheus::Gauge& Gauge(Registry& registry, const char* name, const char* help,
+                         const prometheus::Labels& labels = {}) {
+  return prometheus::BuildGauge().Name(name).Help(help).Register(registry).Add(labels);
+}
+
+prometheus::Histogram& Histogram(Registry& registry, const char* name, const char* help,
+                                 absl::Span<const double> bounds) {
+  return prometheus::BuildHistogram().Name(name).Help(help).Register(registry).Add(
+      {}, prometheus::Histogram::BucketBoundaries(bounds.begin(), bounds.end()));
+}
+
+template <typename T>
+prometheus::MetricFamily Reading(const char* name, const char* help, MetricType type, T value) {
+  prometheus::ClientMetric metric;
+  metric.counter.value = metric.gauge.value = static_cast<double>(value);
+  return {name, help, type, {metric}};
+}
+
+constexpr char kReloads[] = "exparse_config_reloads_total";
+constexpr char kReloadsHelp[] = "Changed config files read after start-up.";
+
+}  // namespace
+
+ServiceMetrics::ServiceMetrics(const ServerOptions& options, const MemoryBudget& budget)
+    : batch_seconds(Histogram(registry_, "exparse_batch_duration_seconds",
+                              "Time from a batch's arrival until its response is ready.",
+                              kSecondsBounds)),
+      queue_seconds(Histogram(registry_, "exparse_queue_wait_seconds",
+                              "Time that a batch waited for a thread or for memory.",
+                              kSecondsBounds)),
+      batch_records(Histogram(registry_, "exparse_batch_records", "Records in a batch.",
+                              {1, 4, 16, 64, 256, 1024, 4096, 16384, 65536})),
+      received_bytes(
+          Counter(registry_, "exparse_received_bytes_total", "Bytes of parse requests.")),
+      sent_bytes(Counter(registry_, "exparse_sent_bytes_total", "Bytes of parse responses.")),
+      entries(Counter(registry_, "exparse_entries_total", "Map entries and list steps read.")),
+      general_entries(Counter(registry_, "exparse_general_path_entries_total",
+                              "Entries and steps that the fast path left to the general decoder.")),
+      open_calls(Gauge(registry_, "exparse_open_calls", "Parse calls and streams that are open.")),
+      stalled_calls(
+          Counter(registry_, "exparse_stalled_calls_total",
+                  "Calls cancelled to free memory, because their client was not reading.")),
+      cache_hits(
+          Counter(registry_, "exparse_config_cache_hits_total", "Config lookups that found one.")),
+      cache_misses(Counter(registry_, "exparse_config_cache_misses_total",
+                           "Config lookups that found none.")),
+      cache_evictions(Counter(registry_, "exparse_config_cache_evictions_total",
+                              "Configs dropped from the cache.")),
+      cache_bytes(
+          Gauge(registry_, "exparse_config_cache_bytes", "Memory held by clients' configs.")),
+      reloads(Counter(registry_, kReloads, kReloadsHelp, {{"result", "ok"}})),
+      failed_reloads(Counter(registry_, kReloads, kReloadsHelp, {{"result", "failed"}})),
+      broken_config_files(Gauge(registry_, "exparse_broken_config_files",
+                                "Config files that cannot be loaded now.")),
+      budget_(budget),
+      calls_(Counters(registry_, "exparse_calls_total", "Calls and streams that ended.")),
+      batches_(Counters(registry_, "exparse_batches_total", "Batches answered.")),
+      refusals_(Counters(registry_, "exparse_refusals_total", "Requests refused by a limit.")),
+      ok_batches_(&batches_.Add({{"code", "OK"}})) {
+  for (size_t i = 0; i < kMethodNames.size(); ++i)
+    ok_calls_[i] = &calls_.Add({{"method", kMethodNames[i]}, {"code", "OK"}});
+  // A series that starts at zero lets a query see its first increase.
+  for (const char* code : {"INVALID_ARGUMENT", "NOT_FOUND", "RESOURCE_EXHAUSTED", "CANCELLED"})
+    batches_.Add({{"code", code}});
+  for (const char* limit :
+       {"max-request-bytes", "max-response-bytes", "max-records", "max-config-bytes",
+        "max-features", "cache-bytes", "max-streams", "memory-budget"}) {
+    refusals_.Add({{"limit", limit}});
+  }
+  Gauge(registry_, "exparse_build_info", "Always 1.",
+        {{"version", EXPARSE_VERSION}, {"grpc", grpc::Version()}})
+      .Set(1);
+  Gauge(registry_, "exparse_threads", "Threads that may parse at once.")
+      .Set(static_cast<double>(options.threads));
+  Gauge(registry_, "exparse_memory_budget_bytes", "The memory budget.")
+      .Set(static_cast<double>(budget.limit()));
+  Gauge(registry_, "process_start_time_seconds", "When the process started, in Unix time.")
+      .Set(static_cast<double>(std::time(nullptr)));
+}
+
+void ServiceMetrics::CountCall(Method method, absl::StatusCode code) {
+  const auto index = static_cast<size_t>(method);
+  if (code == absl::StatusCode::kOk) return ok_calls_[index]->Increment();
+  calls_.Add({{"method", kMethodNames[index]}, {"code", absl::StatusCodeToString(code)}})
+      .Increment();
+}
+
+void ServiceMetrics::CountBatch(absl::StatusCode code) {
+  if (code == absl::StatusCode::kOk) return ok_batches_->Increment();
+  batches_.Add({{"code", absl::StatusCodeToString(code)}}).Increment();
+}
+
+void ServiceMetrics::CountRefusal(const absl::Status& status) {
+  if (!absl::IsResourceExhausted(status)) return;
+  if (const std::string limit = ErrorOf(status).limit(); !limit.empty())
+    refusals_.Add({{"limit", limit}}).Increment();
+}
+
+std::vector<prometheus::MetricFamily> ServiceMetrics::Collect() {
+  const ProcessUsage usage = ReadProcessUsage();
+  std::vector<prometheus::MetricFamily> families = registry_.Collect();
+  families.insert(
+      families.end(),
+      {Reading("exparse_memory_in_use_bytes", "The part of the memory budget in use.",
+               MetricType::Gauge, budget_.used()),
+       Reading("process_cpu_seconds_total", "User and system CPU time.", MetricType::Counter,
+               usage.cpu_seconds),
+       Reading("process_resident_memory_bytes", "Resident memory.", MetricType::Gauge,
+               usage.resident_bytes),
+       Reading("process_open_fds", "Open file descriptors.", MetricType::Gauge, usage.open_files),
+       Reading("process_threads", "Threads.", MetricType::Gauge, usage.threads)});
+  return families;
+}
+
+}  // namespace exparse

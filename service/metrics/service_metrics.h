@@ -1,0 +1,66 @@
+// Metrics of the server as a whole. Thread-safe.
+
+#ifndef EXPARSE_SERVICE_METRICS_SERVICE_METRICS_H_
+#define EXPARSE_SERVICE_METRICS_SERVICE_METRICS_H_
+
+#include <prometheus/counter.h>
+#include <prometheus/family.h>
+#include <prometheus/gauge.h>
+#include <prometheus/histogram.h>
+#include <prometheus/registry.h>
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "service/memory_budget.h"
+#include "service/options.h"
+
+namespace exparse {
+
+enum class Method : uint8_t { kParse, kParseStream, kRegisterConfig, kGetConfig, kListConfigs };
+
+class ServiceMetrics {
+  prometheus::Registry registry_;  // First, since the members below live in it.
+
+ public:
+  ServiceMetrics(const ServerOptions& options, const MemoryBudget& budget);
+
+  void CountCall(Method method, absl::StatusCode code);
+  void CountBatch(absl::StatusCode code);
+  // Counts `status` if it names a limit.
+  void CountRefusal(const absl::Status& status);
+
+  std::vector<prometheus::MetricFamily> Collect();
+
+  prometheus::Histogram& batch_seconds;
+  prometheus::Histogram& queue_seconds;
+  prometheus::Histogram& batch_records;
+  prometheus::Counter& received_bytes;
+  prometheus::Counter& sent_bytes;
+  prometheus::Counter& entries;
+  prometheus::Counter& general_entries;
+  prometheus::Gauge& open_calls;
+  prometheus::Counter& stalled_calls;
+  prometheus::Counter& cache_hits;
+  prometheus::Counter& cache_misses;
+  prometheus::Counter& cache_evictions;
+  prometheus::Gauge& cache_bytes;
+  prometheus::Counter& reloads;
+  prometheus::Counter& failed_reloads;
+  prometheus::Gauge& broken_config_files;
+
+ private:
+  const MemoryBudget& budget_;
+  prometheus::Family<prometheus::Counter>& calls_;
+  prometheus::Family<prometheus::Counter>& batches_;
+  prometheus::Family<prometheus::Counter>& refusals_;
+  // Looking a series up by its labels is too slow for the usual outcome.
+  std::array<prometheus::Counter*, 5> ok_calls_{};
+  prometheus::Counter* ok_batches_;
+};
+
+}  // namespace exparse
+
+#endif  // EXPARSE_SERVICE_METRICS_SERVICE_METRICS_H_
