@@ -1,0 +1,112 @@
+#include "clients/cpp/connection.h"
+
+#include <grpcpp/create_channel.h>
+
+#include <algorithm>
+#include <random>
+#include <thread>
+
+#include "core/error.h"
+#include "transport/channel.h"
+#include "transport/grpc_status.h"
+
+namespace exparse {
+namespace {
+
+using std::chrono::microseconds;
+
+constexpr microseconds kFirstBackoff(5'000);
+constexpr microseconds kMaxBackoff(500'000);
+
+// From half of `backoff` to all of it, so that clients do not retry in step.
+microseconds Jittered(microseconds backoff) {
+  thread_local std::minstd_rand random(std::random_device{}());
+  return microseconds(
+      std::uniform_int_distribution<int64_t>(backoff.count() / 2, backoff.count())(random));
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(const std::string& target,
+                                                             const ClientOptions& options) {
+  const auto credentials = MakeChannelCredentials(options.tls);
+  if (!credentials.ok()) return credentials.status();
+  grpc::ChannelArguments arguments;
+  if (!options.tls_server_name.empty()) {
+    if (options.tls.ca.empty())
+      return absl::InvalidArgumentError("a TLS server name needs the CA of the server");
+    arguments.SetSslTargetNameOverride(options.tls_server_name);
+  } else if (target.starts_with("unix:")) {
+    arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
+  }
+  for (const ChannelArgument& argument : kHttp2Arguments)
+    arguments.SetInt(argument.name, argument.value);
+  arguments.SetMaxReceiveMessageSize(-1);
+  arguments.SetLoadBalancingPolicyName("round_robin");
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES,
+                   0);  // Ours do the job, with no second copy of each request.
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  // A sidecar is back within moments, and gRPC would wait up to two minutes.
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
+  arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 2000);
+  return std::make_shared<Connection>(grpc::CreateCustomChannel(target, *credentials, arguments),
+                                      options.timeout);
+}
+
+bool IsTransient(const absl::Status& status) {
+  switch (status.code()) {
+    case absl::StatusCode::kUnavailable:
+    case absl::StatusCode::kCancelled:
+    case absl::StatusCode::kInternal:
+    case absl::StatusCode::kUnknown: return true;
+    case absl::StatusCode::kResourceExhausted: return ErrorOf(status).reason() != v1::REASON_LIMIT;
+    default: return false;
+  }
+}
+
+absl::StatusOr<grpc::ByteBuffer> Connection::CallOnce(const std::string& method,
+                                                      const grpc::ByteBuffer& request,
+                                                      Deadline deadline) {
+  grpc::CompletionQueue queue;
+  grpc::ClientContext context;
+  context.set_deadline(deadline);
+  grpc::ByteBuffer response;
+  grpc::Status status;
+  const auto call = stub_.PrepareUnaryCall(&context, method, request, &queue);
+  call->StartCall();
+  call->Finish(&response, &status, nullptr);
+  void* tag = nullptr;
+  bool ok = false;
+  queue.Next(&tag, &ok);
+  if (!status.ok()) return FromGrpc(status);
+  return response;
+}
+
+// This loop does the waiting, and not gRPC's wait-for-ready, so that the last error
+// is the real cause (no such socket, a bad certificate) rather than a timeout.
+absl::StatusOr<grpc::ByteBuffer> Connection::Call(const std::string& method,
+                                                  const grpc::ByteBuffer& request,
+                                                  Deadline deadline) {
+  for (microseconds backoff = kFirstBackoff;; backoff = std::min(2 * backoff, kMaxBackoff)) {
+    absl::StatusOr<grpc::ByteBuffer> response = CallOnce(method, request, deadline);
+    if (response.ok() || !IsTransient(response.status()) ||
+        std::chrono::system_clock::now() + 2 * backoff >= deadline) {
+      return response;
+    }
+    std::this_thread::sleep_for(Jittered(backoff));
+  }
+}
+
+absl::StatusOr<Response> Connection::Parse(const Request& request, Deadline deadline) {
+  absl::StatusOr<grpc::ByteBuffer> bytes =
+      Call(kParseMethod, request.Bytes(/*with_config=*/false), deadline);
+  if (absl::IsNotFound(bytes.status()) && request.can_send_config()) {
+    bytes = Call(kParseMethod, request.Bytes(/*with_config=*/true), deadline);
+  }
+  if (!bytes.ok()) return bytes.status();
+  request.NoteSuccess();
+  return Response::Decode(*bytes);
+}
+
+}  // namespace exparse

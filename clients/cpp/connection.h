@@ -1,0 +1,53 @@
+// The channel and the retry policy that a Client and its Streams share.
+
+#ifndef EXPARSE_CLIENTS_CPP_CONNECTION_H_
+#define EXPARSE_CLIENTS_CPP_CONNECTION_H_
+
+#include <grpcpp/channel.h>
+#include <grpcpp/generic/generic_stub.h>
+
+#include <chrono>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "clients/cpp/client.h"
+
+namespace exparse {
+
+// Thread-safe.
+class Connection {
+ public:
+  using Deadline = std::chrono::system_clock::time_point;
+
+  static absl::StatusOr<std::shared_ptr<Connection>> Open(const std::string& target,
+                                                          const ClientOptions& options);
+
+  Connection(std::shared_ptr<grpc::Channel> channel, std::chrono::milliseconds timeout)
+      : stub_(std::move(channel)), timeout_(timeout) {}
+
+  grpc::GenericStub& stub() { return stub_; }
+  Deadline NewDeadline() const { return std::chrono::system_clock::now() + timeout_; }
+
+  absl::StatusOr<grpc::ByteBuffer> CallOnce(const std::string& method,
+                                            const grpc::ByteBuffer& request, Deadline deadline);
+
+  // Repeats the call, with backoff, while it fails for a passing reason.
+  absl::StatusOr<grpc::ByteBuffer> Call(const std::string& method, const grpc::ByteBuffer& request,
+                                        Deadline deadline);
+
+  // As Call, and sends the config if the server lacks it.
+  absl::StatusOr<Response> Parse(const Request& request, Deadline deadline);
+
+ private:
+  grpc::GenericStub stub_;
+  std::chrono::milliseconds timeout_;
+};
+
+// True if the same request may well succeed later: the server is overloaded, or the
+// connection, or a proxy on it, broke.
+bool IsTransient(const absl::Status& status);
+
+}  // namespace exparse
+
+#endif  // EXPARSE_CLIENTS_CPP_CONNECTION_H_

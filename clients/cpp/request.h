@@ -1,0 +1,71 @@
+// What a client sends.
+
+#ifndef EXPARSE_CLIENTS_CPP_REQUEST_H_
+#define EXPARSE_CLIENTS_CPP_REQUEST_H_
+
+#include <grpcpp/support/byte_buffer.h>
+
+#include <atomic>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "core/record_batch.h"
+#include "exparse/v1/config.pb.h"
+
+namespace exparse {
+
+// As the fields of v1::ParseRequest.
+struct CallOptions {
+  bool single = false;
+  bool skip_bad_records = false;
+  bool statistics = false;
+};
+
+// Which config to parse with. Make one and reuse it. Thread-safe, and cheap to copy.
+class ConfigRef {
+ public:
+  // The first request carries the config, and later ones its ID. If a server does
+  // not know the ID, the client sends the config again by itself.
+  explicit ConfigRef(const v1::Config& config);
+  // An operator's config, or one that was registered.
+  explicit ConfigRef(const std::string& name_or_id);
+
+ private:
+  friend class Request;
+
+  // The ways to name the config, each as a field of a ParseRequest.
+  struct Fields {
+    grpc::Slice config;  // Empty if there is only a name or ID.
+    grpc::Slice id;
+    std::atomic<bool> server_has_it = false;
+  };
+
+  std::shared_ptr<Fields> fields_ = std::make_shared<Fields>();
+};
+
+// An encoded batch, which can be sent any number of times. Used by Client and Stream.
+class Request {
+ public:
+  // Copies the records.
+  static absl::StatusOr<Request> Encode(ConfigRef config, const RecordBatch& records,
+                                        const CallOptions& options);
+
+  bool can_send_config() const { return config_.fields_->config.size() > 0; }
+  // Carries the config if `with_config`, or if no request has yet succeeded with it.
+  grpc::ByteBuffer Bytes(bool with_config) const;
+  void NoteSuccess() const {
+    config_.fields_->server_has_it.store(true, std::memory_order_relaxed);
+  }
+
+ private:
+  Request(ConfigRef config, grpc::Slice body)
+      : config_(std::move(config)), body_(std::move(body)) {}
+
+  ConfigRef config_;
+  grpc::Slice body_;
+};
+
+}  // namespace exparse
+
+#endif  // EXPARSE_CLIENTS_CPP_REQUEST_H_

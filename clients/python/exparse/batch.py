@@ -1,0 +1,141 @@
+"""One batch of records on its way to a server."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, Literal, TypedDict
+
+from exparse import results
+from exparse.config import Config, Specs, cached_config
+from exparse.errors import InvalidSpecError
+from exparse.messages import message_class
+
+#: A dict of specs, a Config, or the name or ID of a config on the server.
+Source = Specs | Config | str
+#: Serialized records: any iterable of bytes, a NumPy array, or a TensorFlow tensor.
+Records = Iterable[bytes] | bytes
+
+_ParseRequest = message_class("ParseRequest")
+_RECORDS_TAG = b"\x1a"
+_MAX_CACHED_LENGTH = 1 << 16
+
+
+class Options(TypedDict, total=False):
+    """The keyword arguments of every parse method."""
+
+    #: "raise" (the default) fails the batch. "skip" fills a bad record's row as an empty one.
+    on_error: Literal["raise", "skip"]
+    #: Fills ``result.statistics``.
+    statistics: bool
+    #: Seconds, instead of the client's.
+    timeout: float
+
+
+class _Prefixes(dict[int, bytes]):
+    """The tag and length that go before a record, by length."""
+
+    def __missing__(self, length: int) -> bytes:
+        prefix, rest = bytearray(_RECORDS_TAG), length
+        while rest > 0x7F:
+            prefix.append(rest & 0x7F | 0x80)
+            rest >>= 7
+        prefix.append(rest)
+        if length < _MAX_CACHED_LENGTH:
+            self[length] = bytes(prefix)
+        return bytes(prefix)
+
+
+_prefixes = _Prefixes()
+
+
+def resolve(kind: str, outer: Source | None, inner: Specs | None = None) -> Config | str:
+    """The config that a parse method's arguments stand for."""
+    if not isinstance(outer, Config | str):
+        return cached_config(kind, outer, inner)
+    if inner is not None:
+        raise InvalidSpecError("a config holds all the features, so pass no others beside it")
+    return outer
+
+
+def _as_list(values: Any) -> tuple[list[Any], bool]:
+    """Also tells if `values` was a scalar, which ``tf.io`` parses as a single record."""
+    if hasattr(values, "numpy"):
+        values = values.numpy()
+    if hasattr(values, "tolist") and not isinstance(values, memoryview):
+        values = values.tolist()
+    if isinstance(values, bytes | bytearray | memoryview | str):
+        return [values], True
+    return list(values), False
+
+
+class Batch:
+    """Encodes a request, as often as it must be sent, and decodes its response.
+
+    `kind` is the kind of record that the caller expects, if any.
+    """
+
+    def __init__(
+        self,
+        config: Config | str,
+        records: Records,
+        options: Options,
+        kind: str | None = None,
+        names: Any = None,
+        single: bool = False,
+    ) -> None:
+        if unknown := options.keys() - Options.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
+        if options.get("on_error", "raise") not in ("raise", "skip"):
+            raise ValueError(f'on_error must be "raise" or "skip", not {options["on_error"]!r}')
+        listed, scalar = _as_list(records)
+        if single and not scalar:
+            raise TypeError("this method takes one record, as bytes")
+        self.timeout = options.get("timeout")
+        self._config, self._kind, self._count, self._single = config, kind, len(listed), single
+        self._header = _ParseRequest(
+            single=scalar,
+            skip_bad_records=options.get("on_error") == "skip",
+            statistics=options.get("statistics"),
+            encoding="ENCODING_SHARED_BUFFER",
+        )
+        if names is not None:
+            listed_names = _as_list(names)[0]
+            self._header.record_names.extend(
+                n.encode() if isinstance(n, str) else n for n in listed_names
+            )
+        # Joining these copies each record once. Through a message it would be twice.
+        self._parts: list[Any] = [b""] * (2 * len(listed) + 1)
+        self._parts[1::2] = map(_prefixes.__getitem__, map(len, listed))
+        self._parts[2::2] = listed
+
+    @property
+    def can_send_config(self) -> bool:
+        return isinstance(self._config, Config)
+
+    def encode(self, with_config: bool = False) -> bytes:
+        """The request. It carries the config if asked to, or if its ID is not yet known."""
+        config = self._config
+        if isinstance(config, Config) and (with_config or config.id is None):
+            self._header.ClearField("config_id")
+            self._parts[0] = config.request_field + self._header.SerializeToString()
+        else:
+            self._header.config_id = config.id if isinstance(config, Config) else config
+            self._parts[0] = self._header.SerializeToString()
+        try:
+            return b"".join(self._parts)
+        except TypeError:
+            odd = next(r for r in self._parts[2::2] if not isinstance(r, bytes))
+            raise TypeError(
+                f"a record must be serialized bytes, not {type(odd).__name__}"
+            ) from None
+
+    def decode(self, data: bytes) -> Any:
+        # Of the single-record methods, only the one for sequences has a part to drop.
+        result = results.decode(data, self._count, with_lengths=not self._single)
+        if self._kind not in (None, result.kind):
+            raise InvalidSpecError(
+                f"the config is of kind {result.kind}, and this method parses {self._kind}"
+            )
+        if isinstance(self._config, Config):
+            self._config.id = result.config_id
+        return result

@@ -1,0 +1,140 @@
+"""The blocking client."""
+
+from __future__ import annotations
+
+import contextlib
+import queue
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import grpc
+
+from exparse import errors
+from exparse.batch import Options, Records, Source
+from exparse.channel import Channel, Tls
+from exparse.config import Config
+from exparse.methods import Methods
+from exparse.operations import Call, ConfigInfo, Operation, advance
+from exparse.pipeline import Pipeline
+from exparse.results import Features, Parts
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+
+class Client(Methods[Features, Parts, str, Config, list[ConfigInfo]]):
+    """A connection to exparse. Thread-safe.
+
+    Parameters
+    ----------
+    target
+        "unix:PATH", "HOST:PORT" or any other gRPC target. Calls go in turn to each of its
+        addresses.
+    timeout
+        Seconds for each call, retries included. Until they pass, the client waits for a server
+        that is starting, restarting or overloaded.
+    tls
+        None for plaintext.
+    """
+
+    def __init__(self, target: str, *, timeout: float = 30.0, tls: Tls | None = None) -> None:
+        self._channel, self._timeout = Channel(grpc, target, tls), timeout
+
+    def stream(
+        self,
+        batches: Iterable[Records],
+        features: Source,
+        *,
+        in_flight: int = 4,
+        return_errors: bool = False,
+        **options: Unpack[Options],
+    ) -> Iterator[Any]:
+        """Parses batches on one stream, and yields one result for each, in order.
+
+        It takes up to `in_flight` batches before it yields the first result. For other records than
+        Examples, pass a Config or a name as `features`. A batch that fails raises its Error or,
+        with `return_errors`, yields it, and the stream goes on.
+
+        >>> for result in client.stream(batches, features):
+        ...     train_on(result)
+        """
+        pipeline = Pipeline(
+            lambda: _Link(self._channel), features, in_flight, options, self._timeout
+        )
+
+        source: Iterator[Records] | None = iter(batches)
+        with contextlib.closing(pipeline):
+            while source is not None or pipeline:
+                try:
+                    while source is not None and not pipeline.full:
+                        pipeline.add(next(source))
+                except Exception as end:
+                    source, pipeline.end = None, end
+                    continue
+                start = time.monotonic()
+                answer = pipeline.link().receive(pipeline.timeout)
+                yield self._run(pipeline.settle(answer, start, return_errors))
+        pipeline.raise_if_source_failed()
+
+    def close(self) -> None:
+        if channel := self._channel.detach():
+            channel.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _run(self, operation: Operation[Any]) -> Any:
+        try:
+            step = next(operation)
+            while True:
+                step = advance(operation, self._perform(step))
+        except StopIteration as done:
+            return done.value
+
+    def _perform(self, step: Call | float) -> Any:
+        if not isinstance(step, Call):
+            time.sleep(step)
+            return None
+        try:
+            return self._channel.method(step.method)(step.request, timeout=step.timeout)
+        except grpc.RpcError as failure:
+            return errors.from_call(failure)
+
+
+class _Link:
+    """A ParseStream call. A thread reads its responses, since gRPC's own read has no timeout."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._responses: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._unanswered = 0
+        self._call = channel.method("ParseStream")(iter(self._requests.get, None))
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def _read(self) -> None:
+        with contextlib.suppress(grpc.RpcError):
+            for response in self._call:
+                self._responses.put(response)
+        self._responses.put(None)
+
+    def send(self, request: bytes) -> None:
+        self._unanswered += 1
+        self._requests.put(request)
+
+    def receive(self, timeout: float) -> bytes | None:
+        try:
+            response = self._responses.get(timeout=timeout)
+        except queue.Empty:
+            return None
+        self._unanswered -= response is not None
+        return response
+
+    def close(self) -> None:
+        self._requests.put(None)
+        if self._unanswered:
+            self._call.cancel()

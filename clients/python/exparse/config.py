@@ -1,0 +1,111 @@
+"""Dicts of feature specs as the config that a server compiles."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from google.protobuf import json_format, text_format
+
+from exparse import specs
+from exparse.errors import InvalidSpecError
+from exparse.messages import message_class
+
+Specs = Mapping[str, Any]
+_Section = tuple[tuple[str, bytes], ...]
+
+_Config = message_class("Config")
+_ParseRequest = message_class("ParseRequest")
+
+
+class Config:
+    """Features, converted once. It goes wherever a dict of features does.
+
+    Parameters
+    ----------
+    features
+        An Example's features, or the context of the other kinds of record.
+    feature_lists
+        A SequenceExample's feature lists.
+    item_features
+        The features of a ranking list's items.
+    kind
+        "example", "sequence_example" or "example_list". By default it follows from the above.
+    value_statistics
+        Has the server export the mean and deviation of numeric features, which reveal values.
+
+    >>> Config({"age": FixedLenFeature([], "int64")}).save("configs/ranker.json")
+    """
+
+    def __init__(
+        self,
+        features: Specs | None = None,
+        feature_lists: Specs | None = None,
+        item_features: Specs | None = None,
+        *,
+        kind: str | None = None,
+        value_statistics: bool = False,
+    ) -> None:
+        #: The ``exparse.v1.Config``. Do not change it after the first use.
+        self.message = _Config(kind=kind, value_statistics=value_statistics)
+        #: The config's ID, once a server has told it.
+        self.id: str | None = None
+        for given, section in (
+            (features, self.message.features),
+            (feature_lists, self.message.feature_lists),
+            (item_features, self.message.item_features),
+        ):
+            for name, serialized in _serialize(given):
+                spec = section.add()
+                spec.MergeFromString(serialized)
+                try:
+                    spec.name = name
+                except (TypeError, ValueError) as cause:
+                    raise _invalid(name, "a name must be text") from cause
+                self.message.value_statistics |= spec.HasField("range")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a config file: JSON if the name ends in ".json", and else text format."""
+        if Path(path).suffix.lower() == ".json":
+            text = json_format.MessageToJson(self.message, preserving_proto_field_name=True) + "\n"
+        else:
+            text = text_format.MessageToString(self.message, as_utf8=True)
+        Path(path).write_text(text, encoding="utf-8")
+
+    @functools.cached_property
+    def request_field(self) -> bytes:
+        """The config as a field of a ParseRequest."""
+        return bytes(_ParseRequest(config=self.message).SerializeToString())
+
+
+def cached_config(kind: str, outer: Specs | None, inner: Specs | None) -> Config:
+    """The same Config for the same features, so that its ID is remembered between calls."""
+    return _cached_config(kind, _serialize(outer), _serialize(inner))
+
+
+@functools.lru_cache(maxsize=256)
+def _cached_config(kind: str, outer: _Section, inner: _Section) -> Config:
+    if kind == "example_list":
+        return Config(dict(outer), item_features=dict(inner), kind=kind)
+    return Config(dict(outer), dict(inner), kind=kind)
+
+
+def _serialize(features: Specs | None) -> _Section:
+    if features is not None and not isinstance(features, Mapping):
+        raise InvalidSpecError(f"the features must be a dict, not a {type(features).__name__}")
+    section = []
+    for name, spec in (features or {}).items():
+        try:
+            section.append((name, spec if type(spec) is bytes else specs.serialize(spec)))
+        except (TypeError, ValueError, OverflowError) as cause:
+            raise _invalid(name, cause) from cause
+    return tuple(section)
+
+
+def _invalid(name: str, cause: object) -> InvalidSpecError:
+    error = InvalidSpecError(f"feature {name!r}: {cause}")
+    error.reason, error.feature = "invalid_config", name
+    return error

@@ -1,0 +1,112 @@
+"""What can go wrong."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import grpc
+from google.protobuf.message import DecodeError
+
+from exparse.messages import enum_words, message_class
+
+
+class Error(Exception):
+    """Any failure of exparse. An attribute is None where it does not apply."""
+
+    #: The name of the gRPC status code, such as "INVALID_ARGUMENT".
+    code: str | None = None
+    #: The cause, such as "dtype" or "missing".
+    reason: str | None = None
+    #: The name of the feature at fault.
+    feature: str | None = None
+    #: The server flag that refused the request, such as "max-request-bytes".
+    limit: str | None = None
+
+
+class InvalidSpecError(Error, ValueError):
+    """The features or the config are not valid."""
+
+
+class InvalidRecordError(Error, ValueError):
+    """A record is damaged, or does not match the features."""
+
+    #: The record's position in its batch.
+    index: int
+    record_name: str | None
+    found: str
+    expected: str
+    hint: str | None
+    #: The first few other features that fail in the same record.
+    other_features: list[str]
+
+
+class UnknownConfigError(Error):
+    """The server has no config with that name or ID."""
+
+
+class LimitError(Error):
+    """The request is past one of the server's size limits. It is never retried."""
+
+
+class UnavailableError(Error):
+    """The server stayed unreachable or overloaded until the timeout."""
+
+
+class DeadlineExceededError(Error, TimeoutError):
+    """The server did not answer in time."""
+
+
+class TFRecordError(Error):
+    """A TFRecord file is cut short or damaged."""
+
+
+_ErrorMessage = message_class("Error")
+_StatusDetails = message_class("StatusDetails")
+_REASONS = enum_words("Reason", "REASON_")
+_CODES = {code.value[0]: code.name for code in grpc.StatusCode}
+_TYPES: dict[str | None, type[Error]] = {
+    "invalid_config": InvalidSpecError,
+    "unknown_config": UnknownConfigError,
+    "limit": LimitError,
+    "DEADLINE_EXCEEDED": DeadlineExceededError,
+    # Overload, and the ways in which a connection or a proxy on it breaks.
+    **dict.fromkeys(
+        ["RESOURCE_EXHAUSTED", "UNAVAILABLE", "CANCELLED", "INTERNAL", "UNKNOWN"], UnavailableError
+    ),
+}
+
+
+def from_message(message: Any) -> Error:
+    """The exception for an ``exparse.v1.Error``."""
+    code, reason = _CODES.get(message.code), _REASONS.get(message.reason or -1)
+    error = _TYPES.get(reason, _TYPES.get(code, Error))(message.message)
+    if message.HasField("record_index"):
+        error = InvalidRecordError(message.message)
+        error.index = message.record_index
+        error.record_name = message.record_name or None
+        error.found, error.expected = message.found, message.expected
+        error.hint = message.hint or None
+        error.other_features = list(message.other_features)
+    error.code, error.reason = code, reason
+    error.feature = message.feature if message.HasField("feature") else None
+    error.limit = message.limit or None
+    return error
+
+
+def from_call(call: Any) -> Error:
+    """The exception for a ``grpc.RpcError``."""
+    message = _ErrorMessage(code=call.code().value[0], message=call.details() or call.code().name)
+    if call.code() is grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than max" in message.message:
+        message.reason, message.limit = "REASON_LIMIT", "max-request-bytes"
+        message.message = (
+            f"the request is over the server's limit ({message.limit}): {message.message}"
+        )
+    for key, value in call.trailing_metadata() or ():
+        if key == "grpc-status-details-bin":
+            try:
+                for detail in _StatusDetails.FromString(value).details:
+                    if detail.type_url.endswith("/exparse.v1.Error"):
+                        message = _ErrorMessage.FromString(detail.value)
+            except DecodeError:
+                break  # A proxy's details, in a form of its own.
+    return from_message(message)

@@ -1,0 +1,29 @@
+"""The API's protobuf messages.
+
+They are built from descriptors, in a pool of their own. Unlike generated modules, that works with
+every protobuf release and cannot clash with a user's own stubs. ``make descriptors`` writes them.
+"""
+
+from __future__ import annotations
+
+from importlib import resources
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+_pool = descriptor_pool.DescriptorPool()
+for _file in descriptor_pb2.FileDescriptorSet.FromString(
+    resources.files("exparse").joinpath("descriptors.binpb").read_bytes()
+).file:
+    _pool.Add(_file)
+
+
+def message_class(name: str) -> Any:
+    """The class of a message in the package ``exparse.v1``."""
+    return message_factory.GetMessageClass(_pool.FindMessageTypeByName(f"exparse.v1.{name}"))
+
+
+def enum_words(name: str, prefix: str) -> dict[int, str]:
+    """An enum's values by number, in lower case and without their prefix."""
+    values = _pool.FindEnumTypeByName(f"exparse.v1.{name}").values
+    return {value.number: value.name.removeprefix(prefix).lower() for value in values}

@@ -1,0 +1,100 @@
+"""What the clients do, apart from how they wait.
+
+An operation is a generator. It yields a `Call` and is sent the response, or is thrown the error;
+or it yields seconds to sleep. `Client` and `AsyncClient` only drive these.
+"""
+
+from __future__ import annotations
+
+import random
+import time
+from collections.abc import Generator
+from typing import Any, NamedTuple, TypeVar
+
+from exparse.batch import Batch
+from exparse.config import Config, Specs
+from exparse.errors import Error, UnavailableError, UnknownConfigError
+from exparse.messages import message_class
+
+_FIRST_BACKOFF = 0.005
+_MAX_BACKOFF = 0.5
+
+
+class Call(NamedTuple):
+    method: str
+    request: bytes
+    timeout: float
+
+
+class ConfigInfo(NamedTuple):
+    """A config that a server holds. `name` is None unless the operator gave it one."""
+
+    id: str
+    name: str | None
+    kind: str
+    feature_count: int
+
+
+T = TypeVar("T")
+Operation = Generator[Call | float, Any, T]
+
+
+def advance(operation: Operation[Any], outcome: object) -> Call | float:
+    """Gives an operation the outcome of its last step, and returns its next."""
+    return operation.throw(outcome) if isinstance(outcome, Error) else operation.send(outcome)
+
+
+def _call(method: str, request: bytes, deadline: float) -> Operation[bytes]:
+    # This loop does the waiting, and not gRPC's wait-for-ready, so that the last error is the real
+    # cause (no such socket, a bad certificate) rather than a timeout.
+    backoff = _FIRST_BACKOFF
+    while True:
+        try:
+            response: bytes = yield Call(method, request, deadline - time.monotonic())
+            return response
+        except UnavailableError:
+            if time.monotonic() + 2 * backoff >= deadline:
+                raise
+        yield random.uniform(backoff / 2, backoff)
+        backoff = min(2 * backoff, _MAX_BACKOFF)
+
+
+def _ask(method: str, timeout: float, **fields: Any) -> Operation[Any]:
+    request = message_class(f"{method}Request")(**fields).SerializeToString()
+    response = yield from _call(method, request, time.monotonic() + timeout)
+    return message_class(f"{method}Response").FromString(response)
+
+
+def parse(batch: Batch, timeout: float) -> Operation[Any]:
+    deadline = time.monotonic() + timeout
+    try:
+        response = yield from _call("Parse", batch.encode(), deadline)
+    except UnknownConfigError:
+        if not batch.can_send_config:
+            raise
+        response = yield from _call("Parse", batch.encode(with_config=True), deadline)
+    return batch.decode(response)
+
+
+def register_config(config: Config | Specs, timeout: float) -> Operation[str]:
+    config = config if isinstance(config, Config) else Config(config)
+    config.id = str((yield from _ask("RegisterConfig", timeout, config=config.message)).config_id)
+    return config.id
+
+
+def get_config(name_or_id: str, timeout: float) -> Operation[Config]:
+    response = yield from _ask("GetConfig", timeout, config_id=name_or_id)
+    config = Config()
+    config.message, config.id = response.config, response.config_id
+    return config
+
+
+def list_configs(timeout: float) -> Operation[list[ConfigInfo]]:
+    configs, token = [], ""
+    while True:
+        page = yield from _ask("ListConfigs", timeout, page_token=token)
+        configs += [
+            ConfigInfo(c.config_id, c.name or None, c.kind, c.feature_count) for c in page.configs
+        ]
+        if not (token := page.next_page_token):
+            return configs
