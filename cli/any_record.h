@@ -1,0 +1,46 @@
+// A record deserialized with no config, for the commands that explore files.
+
+#ifndef EXPARSE_CLI_ANY_RECORD_H_
+#define EXPARSE_CLI_ANY_RECORD_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "cli/record_files.h"
+#include "core/config/canonical.h"
+#include "core/plain/record_parts.h"
+
+namespace exparse {
+
+class AnyRecord {
+ public:
+  // The parts are valid until the next call.
+  absl::StatusOr<plain::RecordParts> Parse(const std::string& bytes, RecordKind kind,
+                                           const RecordPlace& place) {
+    if (kind == RecordKind::kExample && example_.ParseFromString(bytes))
+      return plain::PartsOf(example_);
+    if (kind == RecordKind::kSequenceExample && sequence_.ParseFromString(bytes))
+      return plain::PartsOf(sequence_);
+    if (kind == RecordKind::kExampleList && list_.ParseFromString(bytes))
+      return plain::PartsOf(list_);
+    return absl::DataLossError(place.ToString() + ": the record is damaged, or is not of kind " +
+                               kRecordKindNames[static_cast<size_t>(kind)]);
+  }
+
+ private:
+  v1::Example example_;
+  v1::SequenceExample sequence_;
+  v1::ExampleListWithContext list_;
+};
+
+inline int CountValues(const v1::Feature& feature) {
+  return feature.bytes_list().value_size() + feature.float_list().value_size() +
+         feature.int64_list().value_size();
+}
+
+// Indexed by Feature::KindCase.
+inline constexpr std::array<const char*, 4> kKindDTypes = {"no kind", "string", "float32", "int64"};
+
+}  // namespace exparse
+
+#endif  // EXPARSE_CLI_ANY_RECORD_H_

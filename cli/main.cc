@@ -1,0 +1,243 @@
+// The command line: flags, help, and exit codes.
+
+#include <algorithm>
+#include <functional>
+#include <iostream>
+#include <map>
+#include <regex>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
+#include "cli/client_flags.h"
+#include "cli/commands.h"
+#include "core/parse_options.h"
+#include "service/log.h"
+#include "service/server.h"
+
+namespace exparse {
+namespace {
+
+constexpr int kExitFailure = 1;
+constexpr int kExitUsage = 2;
+
+// Each subcommand, and what runs it.
+using Commands = std::map<const CLI::App*, std::function<absl::Status()>>;
+
+CLI::App& AddCommand(CLI::App& app, const char* name, const char* description,
+                     const std::string& example) {
+  return *app.add_subcommand(name, description)->footer("Example:\n  exparse " + example);
+}
+
+void AddFiles(CLI::App& command, RecordFiles& files, bool required) {
+  command
+      .add_option("FILE", files.paths, "TFRecord files: plain, gzip or zlib. - is standard input")
+      ->required(required);
+  command.add_option("-n,--limit", files.limit, "Read at most this many records")
+      ->check(CLI::NonNegativeNumber.description(""));
+}
+
+void AddKind(CLI::App& command, std::optional<RecordKind>& kind) {
+  const std::vector<std::string> names(kRecordKindNames.begin(), kRecordKindNames.end());
+  const auto set = [&kind, names](const std::string& name) {
+    kind = static_cast<RecordKind>(std::find(names.begin(), names.end(), name) - names.begin());
+  };
+  command.add_option_function<std::string>("--kind", set, "The kind of record, instead of a guess")
+      ->transform(CLI::IsMember(names, CLI::ignore_case));
+}
+
+void AddLimitFlags(CLI::App& serve, ServerOptions& options) {
+  const auto add = [&](const char* flag, auto& value, const char* help) {
+    return serve.add_option(flag, value, help)->group("Limits");
+  };
+  const auto count = [&](const char* flag, auto& value, int64_t least, int64_t most,
+                         const char* help) {
+    add(flag, value, help)->capture_default_str()->check(CLI::Range(least, most).description(""));
+  };
+  const auto size = [&](const char* flag, size_t& value, size_t least, size_t most,
+                        const char* help) {
+    add(flag, value, help)
+        ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+        ->check(CLI::Range(least, most).description(""))
+        ->type_name("SIZE")
+        ->default_str(value == 0 ? "" : std::to_string(value / kMiB) + "MiB");
+  };
+  constexpr size_t kTiB = kMiB * kMiB;
+  count("--threads", options.threads, 0, 1024,
+        "Threads that parse; 0 follows the CPU quota and affinity");
+  size("--memory-budget", options.memory_budget, 16 * kMiB, 64 * kTiB,
+       "Memory in flight; by default half the container's limit");
+  size("--cache-bytes", options.cache_bytes, 1, kTiB,
+       "Memory for clients' configs; by default an eighth of the budget, up to 256MiB");
+  size("--max-request-bytes", options.max_request_bytes, 1, kMaxOutputBytes, "Size of a request");
+  size("--max-response-bytes", options.max_response_bytes, 1, kMaxOutputBytes,
+       "Size of a response's tensors");
+  size("--max-config-bytes", options.max_config_bytes, 1, kMaxOutputBytes,
+       "Size of a client's config");
+  count("--max-records", options.max_records, 1, INT32_MAX, "Records in a batch");
+  count("--max-features", options.max_features, 1, INT32_MAX, "Features in a client's config");
+  count("--max-streams", options.max_streams, 1, INT32_MAX, "Open streams and calls");
+  count("--max-nesting", options.max_nesting, kMinNesting, 100,
+        "Levels of protobuf nesting in a record");
+  count("--max-metric-configs", options.max_metric_configs, 0, INT32_MAX,
+        "Clients' configs with a metric label of their own");
+  count("--max-feature-series", options.max_feature_series, 0, INT32_MAX,
+        "Per-feature series of all clients' configs");
+}
+
+void AddServe(CLI::App& app, Commands& commands) {
+  struct Flags {
+    ServerOptions server;
+    std::string socket_mode = "660";
+    std::string log_format = "text";
+  };
+  const auto flags = std::make_shared<Flags>();
+  ServerOptions& options = flags->server;
+  CLI::App& serve =
+      AddCommand(app, "serve", "Run the gRPC server",
+                 "serve --listen unix:/run/exparse/exparse.sock --config-dir /etc/exparse");
+  serve
+      .add_option("--listen", options.listen,
+                  "HOST:PORT or unix:PATH; may be repeated. Port 0 picks a free one")
+      ->delimiter(',')
+      ->type_name("ADDR")
+      ->default_str(options.listen[0]);
+  serve
+      .add_option("--metrics-listen", options.metrics_listen,
+                  "The HTTP port: metrics, probes and the status page")
+      ->type_name("HOST:PORT")
+      ->capture_default_str();
+  serve.add_option("--socket-mode", flags->socket_mode, "Permissions of Unix sockets")
+      ->type_name("OCTAL")
+      ->capture_default_str()
+      ->check([](const std::string& mode) {
+        return std::regex_match(mode, std::regex("0?[0-7]{3}")) ? "" : "must be like 660";
+      });
+  serve
+      .add_option("--config-dir", options.config_dir, "Folder of named configs, reloaded on change")
+      ->type_name("DIR");
+  serve.add_option("--client-configs", options.client_configs, "Whether clients may send configs")
+      ->default_str("true");
+  serve.add_option("--tls-cert", options.tls.cert, "Serve TLS with this certificate chain")
+      ->type_name("FILE");
+  serve.add_option("--tls-key", options.tls.key, "Its private key")->type_name("FILE");
+  serve.add_option("--tls-client-ca", options.tls.ca, "Require client certificates from this CA")
+      ->type_name("FILE");
+  serve.add_option("--log-format", flags->log_format, "The form of log lines")
+      ->capture_default_str()
+      ->transform(CLI::IsMember({"text", "json"}, CLI::ignore_case));
+  const auto seconds = [&](const char* flag, double& value, const char* help) {
+    serve.add_option(flag, value, help)
+        ->type_name("SECONDS")
+        ->capture_default_str()
+        ->check(CLI::Range(0.0, 1e6).description(""));
+  };
+  seconds("--max-connection-age", options.max_connection_age,
+          "End connections and streams at this age; 0 for never");
+  seconds("--shutdown-delay", options.shutdown_delay,
+          "After SIGTERM, go on serving this long while not ready");
+  seconds("--shutdown-grace", options.shutdown_grace,
+          "Then allow this long to finish accepted batches");
+  AddLimitFlags(serve, options);
+  for (CLI::Option* option : serve.get_options()) {
+    if (option == serve.get_help_ptr()) continue;
+    option->envname("EXPARSE_" + absl::AsciiStrToUpper(
+                                     absl::StrReplaceAll(option->get_lnames()[0], {{"-", "_"}})));
+  }
+
+  commands[&serve] = [flags] {
+    flags->server.socket_mode = static_cast<unsigned>(std::stoul(flags->socket_mode, nullptr, 8));
+    StartLogging(flags->log_format == "json");
+    const absl::Status status = RunServer(flags->server);
+    if (status.ok() || flags->log_format != "json") return status;
+    Log(Severity::kError, "start_failed", {{"cause", std::string(status.message())}});
+    return absl::Status(status.code(), "");  // Leaves every line of the log JSON.
+  };
+}
+
+void AddHealth(CLI::App& app, Commands& commands) {
+  struct Flags {
+    std::string target;
+    ClientOptions client{.timeout = std::chrono::seconds(5)};
+  };
+  const auto flags = std::make_shared<Flags>();
+  CLI::App& health = AddCommand(app, "health", "Exit with 0 if a server is serving",
+                                "health unix:/run/exparse/exparse.sock");
+  health.add_option("TARGET", flags->target, "HOST:PORT or unix:PATH")->required();
+  AddClientFlags(health, flags->client);
+  commands[&health] = [flags] {
+    const absl::StatusOr<Client> client = Client::Connect(flags->target, flags->client);
+    absl::Status status = client.ok() ? client->CheckHealth() : client.status();
+    if (status.ok()) std::cout << "serving\n";
+    return status;
+  };
+}
+
+void AddFileCommands(CLI::App& app, Commands& commands) {
+  const auto options_of = [&]<typename Options>(const CLI::App& command,
+                                                absl::Status (*run)(const Options&)) -> Options& {
+    const auto options = std::make_shared<Options>();
+    commands[&command] = [options, run] { return run(*options); };
+    return *options;
+  };
+  constexpr char kConfigHelp[] = "A config as JSON or text format, or a TFX schema";
+
+  CLI::App& infer = AddCommand(app, "infer", "Propose a config for TFRecord files",
+                               "infer train-*.gz > config.json");
+  InferOptions& infer_options = options_of(infer, RunInfer);
+  AddFiles(infer, infer_options.files, /*required=*/true);
+  AddKind(infer, infer_options.kind);
+
+  CLI::App& parse = AddCommand(app, "parse", "Print each record's features as a line of JSON",
+                               "parse --config config.json train-*.gz");
+  ParseCommandOptions& parse_options = options_of(parse, RunParse);
+  parse.add_option("--config", parse_options.config, kConfigHelp)->type_name("FILE")->required();
+  AddFiles(parse, parse_options.files, /*required=*/true);
+  parse.add_flag("--skip-bad-records", parse_options.skip_bad_records,
+                 "Print null for a bad record, and go on");
+  parse.add_option("--target", parse_options.target, "Parse on this server instead of here")
+      ->type_name("ADDR");
+  AddClientFlags(parse, parse_options.client);
+
+  CLI::App& show =
+      AddCommand(app, "show", "Print records readably, with no config", "show -n 3 train.tfrecord");
+  ShowOptions& show_options = options_of(show, RunShow);
+  AddFiles(show, show_options.files, /*required=*/true);
+  AddKind(show, show_options.kind);
+  show.add_flag("--full", show_options.full, "Do not shorten long lists and strings");
+
+  CLI::App& check = AddCommand(app, "check", "Check a config, and that it parses the given files",
+                               "check schema.pbtxt eval-*.gz");
+  CheckOptions& check_options = options_of(check, RunCheck);
+  check.add_option("CONFIG", check_options.config, kConfigHelp)->required();
+  AddFiles(check, check_options.files, /*required=*/false);
+  check.add_option("--max-errors", check_options.max_errors, "Describe at most this many records")
+      ->capture_default_str();
+}
+
+int Main(int argc, char** argv) {
+  CLI::App app("Turns tf.Example records into tensors.", "exparse");
+  app.set_version_flag("--version", "exparse " EXPARSE_VERSION);
+  app.require_subcommand(1);
+  app.footer("Example:\n  exparse infer data.tfrecord > config.json");
+  Commands commands;
+  AddServe(app, commands);
+  AddHealth(app, commands);
+  AddFileCommands(app, commands);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kExitUsage;
+  }
+
+  std::ios::sync_with_stdio(false);
+  absl::Status status = commands.at(app.get_subcommands()[0])();
+  if (!std::cout.flush()) status.Update(absl::DataLossError("cannot write to standard output"));
+  if (!status.message().empty()) std::cerr << "exparse: " << status.message() << "\n";
+  return status.ok() ? 0 : kExitFailure;
+}
+
+}  // namespace
+}  // namespace exparse
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only a mistake in the flags' definitions throws.
+int main(int argc, char** argv) { return exparse::Main(argc, argv); }

@@ -1,0 +1,39 @@
+// The frame around each record of a TFRecord file: an 8-byte length, its checksum,
+// the record, and the record's checksum.
+
+#ifndef EXPARSE_CLI_TFRECORD_FRAME_H_
+#define EXPARSE_CLI_TFRECORD_FRAME_H_
+
+#include <isa-l/crc.h>
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <ostream>
+#include <string_view>
+
+namespace exparse::tfrecord {
+
+inline constexpr size_t kLengthBytes = 8;
+inline constexpr size_t kChecksumBytes = 4;
+inline constexpr size_t kHeaderBytes = kLengthBytes + kChecksumBytes;
+
+// CRC32C, rotated and offset as the format stores it. `bytes` is under 2 GiB.
+inline uint32_t Checksum(std::string_view bytes) {
+  constexpr uint32_t kOffset = 0xa282ead8;
+  auto* data = reinterpret_cast<unsigned char*>(const_cast<char*>(bytes.data()));
+  return std::rotr(~crc32_iscsi(data, static_cast<int>(bytes.size()), ~0U), 15) + kOffset;
+}
+
+inline void Write(std::string_view record, std::ostream& file) {
+  const uint64_t length = record.size();
+  for (const std::string_view part :
+       {{reinterpret_cast<const char*>(&length), kLengthBytes}, record}) {
+    const uint32_t checksum = Checksum(part);
+    file << part << std::string_view(reinterpret_cast<const char*>(&checksum), kChecksumBytes);
+  }
+}
+
+}  // namespace exparse::tfrecord
+
+#endif  // EXPARSE_CLI_TFRECORD_FRAME_H_
