@@ -1,0 +1,127 @@
+// Benchmarks of core, named VARIANT/WORKLOAD/BATCH. Each cycles through inputs several
+// times the size of an L2 cache, and reports records per second.
+
+#include <benchmark/benchmark.h>
+#include <google/protobuf/arena.h>
+
+#include <atomic>
+#include <cstring>
+#include <map>
+#include <tuple>
+
+#include "absl/strings/str_cat.h"
+#include "core/parser.h"
+#include "exparse/v1/record.pb.h"
+#include "loadtest/workloads.h"
+
+namespace exparse {
+namespace {
+
+constexpr size_t kMinInputBytes = size_t{4} << 20;
+
+struct Case {
+  std::string workload;
+  size_t batch_size;
+  int scale = 1;
+  size_t threads = 1;
+  bool statistics = true;
+};
+
+const Workload& WorkloadOf(const Case& c) {
+  static std::map<std::tuple<std::string, size_t, int>, Workload> made;
+  const size_t records = std::max<size_t>(c.batch_size, 256);
+  const auto [it, is_new] = made.try_emplace({c.workload, records, c.scale});
+  if (is_new) it->second = MakeWorkload(c.workload, records, kMinInputBytes, c.scale);
+  return it->second;
+}
+
+template <typename Work>
+void Cycle(benchmark::State& state, const Case& c, Work work) {
+  const std::vector<RecordBatch> batches = WorkloadOf(c).Batches(c.batch_size);
+  work(batches[0]);  // Allocates.
+  size_t next = 0;
+  while (state.KeepRunning()) {
+    work(batches[next]);
+    if (++next == batches.size()) next = 0;
+  }
+  state.SetItemsProcessed(state.iterations() * static_cast<int64_t>(c.batch_size));
+}
+
+void Parse(benchmark::State& state, const Case& c) {
+  const std::shared_ptr<const Plan> plan = Plan::Compile(WorkloadOf(c).config).value();
+  ThreadPool pool(c.threads);
+  Parser parser({.pool = &pool});
+  Result result;
+  const ParseOptions options{.statistics = c.statistics};
+  Cycle(state, c, [&](const RecordBatch& batch) {
+    if (!parser.Parse(*plan, batch, options, result).ok()) state.SkipWithError("the parse failed");
+  });
+
+  // What a first parse allocates.
+  std::atomic<size_t> bytes = 0;
+  Result fresh;
+  const auto count = [&](size_t more) { return (bytes += more) > 0; };
+  Parser()
+      .Parse(*plan, WorkloadOf(c).Batches(c.batch_size)[0], {.reserve_memory = count}, fresh)
+      .IgnoreError();
+  state.counters["memory"] = static_cast<double>(bytes + plan->MemoryBytes());
+}
+
+// The floor: copies the batch's bytes.
+void Memcpy(benchmark::State& state, const Case& c) {
+  std::string copy;
+  Cycle(state, c, [&](const RecordBatch& batch) {
+    if (copy.size() < batch.bytes()) copy.resize(batch.bytes());
+    std::memcpy(copy.data(), batch[0].bytes.data(), batch.bytes());
+    benchmark::ClobberMemory();
+  });
+}
+
+// Only deserializes, on an arena: less than any parser built on libprotobuf must do.
+void Libprotobuf(benchmark::State& state, const Case& c) {
+  const google::protobuf::Message* prototype = &v1::Example::default_instance();
+  if (!WorkloadOf(c).config.feature_lists().empty())
+    prototype = &v1::SequenceExample::default_instance();
+  std::string block(size_t{1} << 20, '\0');
+  Cycle(state, c, [&](const RecordBatch& batch) {
+    for (size_t i = 0; i < batch.size(); ++i) {
+      google::protobuf::Arena arena(block.data(), block.size());
+      const std::string_view bytes = batch[i].bytes;
+      if (!prototype->New(&arena)->ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
+        state.SkipWithError("the parse failed");
+      }
+    }
+  });
+}
+
+void Register(const char* variant, void (*run)(benchmark::State&, const Case&), const Case& c) {
+  benchmark::RegisterBenchmark(absl::StrCat(variant, "/", c.workload, "/", c.batch_size).c_str(),
+                               run, c)
+      ->UseRealTime();
+}
+
+void RegisterAll() {
+  for (const std::string& name : WorkloadNames()) {
+    for (const size_t batch : {1, 32, 256, 4096}) {
+      Register("parse", Parse, {name, batch});
+      Register("memcpy", Memcpy, {name, batch});
+    }
+    Register("libprotobuf", Libprotobuf, {name, 256});
+    Register("no_statistics", Parse, {.workload = name, .batch_size = 256, .statistics = false});
+    for (const size_t batch : {32, 4096})
+      Register("two_threads", Parse, {.workload = name, .batch_size = batch, .threads = 2});
+  }
+  Register("parse", Parse, {"clicks", 2560});
+  for (const char* name : {"clicks", "multi_hot", "sessions"})
+    Register("tenfold", Parse, {name, 256, 10});
+}
+
+}  // namespace
+}  // namespace exparse
+
+int main(int argc, char** argv) {
+  benchmark::Initialize(&argc, argv);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
+  exparse::RegisterAll();
+  benchmark::RunSpecifiedBenchmarks();
+}
