@@ -25,6 +25,8 @@ include(cmake/protos.cmake)
 
 add_subdirectory(protos)
 add_compile_options(-Wall -Wextra $<$<BOOL:${EXPARSE_WERROR}>:-Werror>)
+# GCC 12 gives this warning, wrongly, for "literal" + std::string.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 add_subdirectory(core)
 add_subdirectory(transport)
 add_subdirectory(clients/cpp)

@@ -10,7 +10,7 @@
 namespace exparse {
 
 // The parser loads whole vectors, so it reads up to this far past a record.
-inline constexpr size_t kSlack = 96;
+inline constexpr size_t kSlack = 160;
 
 // Views of serialized records. The bytes must stay in place during a parse.
 class RecordBatch {

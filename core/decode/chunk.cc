@@ -22,6 +22,17 @@ size_t RowsPerTable(const MapScanner& scanner) {
   return std::clamp<size_t>(kBlockCells / scanner.row_size(), 1, kMaxUnits);
 }
 
+// The scan skips over values, in strides that hardware prefetchers do not follow.
+constexpr size_t kPrefetchRecords = 2;
+
+void Prefetch(std::string_view record) {
+  constexpr size_t kLine = 64;
+  constexpr size_t kMaxBytes = 4096;
+  for (size_t at = 0; at < std::min(record.size(), kMaxBytes); at += 4 * kLine) {
+    for (size_t line = 0; line < 4; ++line) __builtin_prefetch(record.data() + at + line * kLine, 0, 2);
+  }
+}
+
 Cell* ClearedCells(std::vector<Cell>& cells, size_t count) {
   if (cells.size() < count) cells.resize(count);
   std::fill_n(cells.data(), count, Cell{});
@@ -52,7 +63,7 @@ void Chunk::Decode(const BatchJob& job, size_t first_record, size_t end_record) 
 
 Chunk::Outcome Chunk::DecodeBlocks() {
   if (!Reset()) return Outcome::kNoMemory;
-  const size_t max_rows = RowsPerTable(MapScanner(job_->plan.outer().keys, false));
+  const size_t max_rows = RowsPerTable(MapScanner(job_->plan.outer().keys, nullptr));
   for (size_t first = first_record_; first < end_record_;) {
     size_t count = 0;
     for (size_t bytes = 0; count < max_rows && first + count < end_record_ && bytes < kBlockBytes;
@@ -128,10 +139,11 @@ bool Chunk::DecodeBlock(size_t first, size_t count) {
   const bool is_list = plan.kind() == RecordKind::kExampleList;
   ViewRecords(first, count);
 
-  const MapScanner scanner(plan.outer().keys, job_->kernels != nullptr);
+  const MapScanner scanner(plan.outer().keys, job_->kernels);
   const size_t stride = scanner.row_size();
   Cell* cells = ClearedCells(outer_cells_, count * stride);
   for (size_t row = 0; row < count; ++row) {
+    if (first + row + kPrefetchRecords < end_record_) Prefetch(job_->records[first + row + kPrefetchRecords].bytes);
     ScanMaps(scanner, views_[row], {is_list ? kField2 : 0, kField1}, depth_, first + row,
              cells + row * stride);
   }
@@ -209,7 +221,7 @@ bool Chunk::ReadNested(size_t index, const Units& units, FeatureCounts& counts) 
 
 bool Chunk::ReadFeatureLists(size_t record, std::string_view bytes) {
   const Plan::Scope& scope = job_->plan.inner();
-  const MapScanner scanner(scope.keys, job_->kernels != nullptr);
+  const MapScanner scanner(scope.keys, job_->kernels);
   Cell* lists = ClearedCells(inner_cells_, scanner.row_size());
   ScanMaps(scanner, bytes, {0, kField2}, depth_, record, lists);
   for (size_t index = scope.first_column; index < scope.end_column; ++index) {
@@ -235,7 +247,7 @@ bool Chunk::ReadFeatureList(size_t index, size_t record, const Cell& list) {
     const char* const end = part.data() + part.size();
     for (const char* p = part.data(); p != end;) {
       if (job_->kernels != nullptr)
-        p = SplitPlainSteps(p, end, steps_.data(), steps_.size(), pending);
+        p = job_->kernels->split_steps(p, end, steps_.data(), steps_.size(), pending);
       if (pending == steps_.size()) {
         flush();
       } else if (p != end) {
@@ -269,7 +281,7 @@ bool Chunk::ReadFeatureList(size_t index, size_t record, const Cell& list) {
 
 bool Chunk::ReadItems(size_t record, std::string_view bytes) {
   const Plan::Scope& scope = job_->plan.inner();
-  const MapScanner scanner(scope.keys, job_->kernels != nullptr);
+  const MapScanner scanner(scope.keys, job_->kernels);
   const size_t stride = scanner.row_size();
   const size_t max_items = RowsPerTable(scanner);
   if (inner_cells_.size() < max_items * stride) inner_cells_.resize(max_items * stride);

@@ -1,6 +1,7 @@
-// The fast path of the second pass: loops that decode one key down many records.
-// Within a column the dtype is fixed and the lengths are alike, so the loops need
-// no dispatch and their branches predict well, whatever the order of the keys.
+// The fast path: loops that take only the plain encoding, and leave the rest to the
+// general decoder. Those of the second pass decode one key down many records. Within
+// a column the dtype is fixed and the lengths are alike, so they need no dispatch and
+// their branches predict well, whatever the order of the keys.
 
 #ifndef EXPARSE_CORE_DECODE_KERNELS_H_
 #define EXPARSE_CORE_DECODE_KERNELS_H_
@@ -11,6 +12,7 @@
 
 #include "core/buffer.h"
 #include "core/decode/cell.h"
+#include "core/decode/key_table.h"
 
 namespace exparse {
 
@@ -35,13 +37,23 @@ struct VariableTask {
   size_t empty = 0;  // Of those that are not missing.
 };
 
-// A kernel takes the cells from `unit` on, and returns the first one that it
-// declines, or cells.count. It accepts only the plain encoding of its kind, and
-// never judges: the general decoder says what a declined cell means.
+// A kernel never judges: the general decoder says what anything it declines means.
+// All bytes that it is given have slack after them.
 struct Kernels {
-  // Indexed by ListKind.
+  // Points row[slot] at the value of each map entry from `p` on, and counts them.
+  // Returns the first that it declines, or `end`.
+  using Scan = const char* (*)(const KeyTable& keys, const char* p, const char* end, Cell* row, uint64_t& entries);
+  std::array<Scan, 2> scan;  // Indexed by KeyTable::needs_two_windows().
+
+  // Adds a FeatureList's steps from `p` on to the `count` in `steps`, up to
+  // `capacity`. Returns where it stopped.
+  const char* (*split_steps)(const char* p, const char* end, Cell* steps, size_t capacity, size_t& count);
+
+  // These take the cells from `unit` on, and return the first that they decline, or
+  // cells.count. Indexed by ListKind.
   std::array<size_t (*)(ExactTask& task, size_t unit), 4> exact;
   std::array<size_t (*)(VariableTask& task, size_t unit), 4> variable;
+
   bool (*all_finite)(const float* values, size_t count);
 };
 

@@ -2,92 +2,115 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
+#include <random>
 #include <utility>
 
 namespace exparse {
 namespace {
 
-// Bounds the build on keys that were chosen to collide.
-constexpr uint32_t kMaxDisplacementTries = 256;
-constexpr int kMaxDoublings = 4;
+constexpr size_t kWindow = sizeof(uint64_t);
+// A sparse table rejects most unrequested keys at once, but must stay in cache.
+constexpr size_t kBucketsPerKey = 16;
+constexpr size_t kMinBuckets = 64;
+// These bound the search, which keeps the build linear.
+constexpr size_t kMaxSampledKeys = 512;
+constexpr size_t kMaxHashesPerGroup = 8192;
+
+template <typename T>
+size_t CountDistinct(std::vector<T> values) {
+  std::sort(values.begin(), values.end());
+  return static_cast<size_t>(std::unique(values.begin(), values.end()) - values.begin());
+}
 
 }  // namespace
 
-KeyTable::KeyTable(std::vector<std::string> keys) : keys_(std::move(keys)) {
-  bool has_long_keys = false;
+KeyTable::KeyTable(std::vector<std::string> keys) : keys_(std::move(keys)), rules_(kMaxProbeSize + 1), entries_(1) {
+  buckets_.resize(std::bit_ceil(std::max(kMinBuckets, kBucketsPerKey * keys_.size())));
+  shift_ = static_cast<size_t>(std::countl_zero(buckets_.size()) + 1);
+  std::vector<Group> groups(rules_.size());
   slots_.reserve(keys_.size());
-  for (size_t slot = 0; slot < keys_.size(); ++slot) {
-    slots_.emplace(keys_[slot], static_cast<uint32_t>(slot));
-    const size_t words = (keys_[slot].size() + 7) / 8;
-    if (words > kMaxWords) {
-      has_long_keys = true;
-    } else {
-      words_ = std::max(words_, words);
-    }
+  for (uint32_t slot = 0; slot < keys_.size(); ++slot) {
+    const std::string& key = keys_[slot];
+    slots_.emplace(key, slot);
+    if (key.size() > kMaxProbeSize) continue;
+    std::string& padded = groups[key.size()].emplace_back(key, slot).first;
+    padded.resize(std::max<size_t>((key.size() + kKeyBlock - 1) / kKeyBlock, 1) * kKeyBlock);
   }
-  if (has_long_keys) probe_limit_ = 8 * kMaxWords + 1;
-
-  const size_t capacity = std::bit_ceil(keys_.size() + keys_.size() / 2 + 1);
-  for (int doublings = 0; doublings <= kMaxDoublings; ++doublings) {
-    if (Place(capacity << doublings)) return;
+  for (size_t size = 0; size < groups.size(); ++size) {
+    if (groups[size].empty()) continue;
+    ChooseWindows(size, groups[size], rules_[size]);
+    ChooseMultipliers(size, groups[size], rules_[size]);
+    Insert(size, groups[size]);
   }
-  probe_limit_ = 0;  // Every lookup goes to Find.
-  entries_ = std::vector<uint64_t>();
-  displacements_ = std::vector<uint32_t>();
 }
 
-bool KeyTable::Place(size_t capacity) {
-  struct Key {
-    size_t group;
-    size_t home;
-    size_t slot;
-  };
-  const size_t mask = capacity - 1;
-  const auto words_of = [&](size_t slot) {
-    std::array<uint64_t, kMaxWords> words{};
-    keys_[slot].copy(reinterpret_cast<char*>(words.data()), sizeof(words));
-    return words;
-  };
-  std::vector<Key> keys;
-  std::vector<uint32_t> group_sizes(capacity);
-  for (size_t slot = 0; slot < keys_.size(); ++slot) {
-    if (keys_[slot].size() > 8 * kMaxWords) continue;
-    const uint64_t hash =
-        Hash(keys_[slot].size(), words_of(slot).data(), std::min(words_, kMaxWords));
-    keys.push_back({(hash >> 32) & mask, hash & mask, slot});
-    ++group_sizes[keys.back().group];
-  }
-  // Large groups go first, while there is most room.
-  std::sort(keys.begin(), keys.end(), [&](const Key& a, const Key& b) {
-    return std::tuple(group_sizes[b.group], a.group, a.home) <
-           std::tuple(group_sizes[a.group], b.group, b.home);
-  });
-  const auto inseparable = [](const Key& a, const Key& b) {
-    return a.group == b.group && a.home == b.home;
-  };
-  if (std::adjacent_find(keys.begin(), keys.end(), inseparable) != keys.end()) return false;
+size_t KeyTable::Find(std::string_view key) const {
+  const auto it = slots_.find(key);
+  return it == slots_.end() ? size() : it->second;
+}
 
-  const size_t stride = words_ + 1;
-  entries_.assign(capacity * stride, 0);
-  displacements_.assign(capacity, 0);
-  for (auto first = keys.begin(); first != keys.end();) {
-    const auto last = first + group_sizes[first->group];
-    uint32_t& displacement = displacements_[first->group];
-    const auto entry_of = [&](const Key& key) {
-      return &entries_[((key.home ^ displacement) & mask) * stride];
-    };
-    for (uint32_t tries = 0;
-         std::any_of(first, last, [&](const Key& k) { return *entry_of(k) != 0; });) {
-      if (++tries > kMaxDisplacementTries) return false;
-      displacement += 0x9E3779B1;  // Odd, so it visits every entry, and far apart.
-    }
-    for (; first != last; ++first) {
-      uint64_t* entry = entry_of(*first);
-      entry[0] = uint64_t{miss() - first->slot} << 32 | keys_[first->slot].size();
-      std::copy_n(words_of(first->slot).begin(), words_, entry + 1);
+// Greedily. Of equals the last wins, since related keys tend to differ at the end.
+void KeyTable::ChooseWindows(size_t size, const Group& group, Rule& rule) {
+  std::vector<const char*> sample;
+  for (size_t i = 0; i < std::min(group.size(), kMaxSampledKeys); ++i) {
+    // A large odd stride avoids any pattern in the keys' order.
+    sample.push_back(group[group.size() <= kMaxSampledKeys ? i : i * 2654435761 % group.size()].first.data());
+  }
+  size_t most = 0;
+  for (size_t window = 0; window < rule.offsets.size(); ++window) {
+    const size_t before = most;
+    for (size_t offset = 0; offset == 0 || offset + kWindow <= size; ++offset) {
+      std::vector<std::pair<uint64_t, uint64_t>> seen;
+      for (const char* key : sample) {
+        seen.emplace_back(wire::Load<uint64_t>(key + offset), window == 0 ? 0 : wire::Load<uint64_t>(key + rule.offsets[0]));
+      }
+      if (const size_t distinct = CountDistinct(std::move(seen)); distinct >= most && distinct > before) {
+        most = distinct;
+        rule.offsets[window] = static_cast<uint8_t>(offset);
+        rule.multipliers[window] = 1;  // In use.
+      }
     }
   }
-  return true;
+  needs_two_windows_ |= rule.multipliers[1] != 0;
+}
+
+void KeyTable::ChooseMultipliers(size_t size, const Group& group, Rule& rule) {
+  if (size == 0) {
+    rule = {};  // The empty key has nothing to hash, and takes bucket 0.
+    return;
+  }
+  std::mt19937_64 random(size);
+  Rule trial = rule;
+  size_t most = 0;
+  for (size_t hashes = 0; hashes < kMaxHashesPerGroup && most < group.size(); hashes += group.size()) {
+    for (uint64_t& multiplier : trial.multipliers) {
+      if (multiplier != 0) multiplier = (random() | 1) << 8 * (kWindow - std::min(size, kWindow));
+    }
+    std::vector<uint64_t> free_buckets;
+    for (const auto& [key, slot] : group) {
+      const uint64_t bucket = trial.Hash<true>(key.data()) >> shift_;
+      if (bucket != 0 && buckets_[bucket] == 0) free_buckets.push_back(bucket);
+    }
+    if (const size_t placed = CountDistinct(std::move(free_buckets)); placed > most || hashes == 0) {
+      most = placed;
+      rule = trial;
+    }
+  }
+}
+
+void KeyTable::Insert(size_t size, const Group& group) {
+  for (const auto& [key, slot] : group) {
+    uint32_t& at = buckets_[rules_[size].Hash<true>(key.data()) >> shift_];
+    if (at != 0) {
+      entries_[at].crowded = true;
+      continue;
+    }
+    at = static_cast<uint32_t>(entries_.size());
+    entries_.push_back({slot, static_cast<uint16_t>(size), /*crowded=*/false});
+    entries_.resize(entries_.size() + key.size() / sizeof(Entry));
+    std::memcpy(&entries_[at + 1], key.data(), key.size());
+  }
 }
 
 }  // namespace exparse

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "core/decode/cell.h"
+#include "core/decode/kernels.h"
 #include "core/decode/key_table.h"
 #include "core/decode/wire.h"
 
@@ -21,28 +22,21 @@ struct EntryCounts {
 // Reads the entries of Features and FeatureLists messages alike.
 class MapScanner {
  public:
-  MapScanner(const KeyTable& keys, bool fast_path);
+  // `kernels` is null to use the general decoder alone.
+  MapScanner(const KeyTable& keys, const Kernels* kernels)
+      : keys_(keys), fast_(kernels == nullptr ? nullptr : kernels->scan[keys.needs_two_windows() ? 1 : 0]) {}
 
   // The cells in a row: one per key, and one that takes all other keys.
-  size_t row_size() const { return keys_.miss() + 1; }
+  size_t row_size() const { return keys_.size() + 1; }
 
   // Points row[slot] at the value of each entry of `map`, which has slack after
   // it. `depth` is how many levels may nest inside the map.
   wire::Damage Scan(std::string_view map, int depth, Cell* row, EntryCounts& counts) const;
 
-  // Takes entries from `p` on, and returns the first that it declines, or `end`.
-  using FastScan = const char* (*)(const KeyTable& keys, const char* p, const char* end, Cell* row,
-                                   uint64_t& entries);
-
  private:
   const KeyTable& keys_;
-  FastScan fast_;
+  Kernels::Scan fast_;
 };
-
-// Puts the steps of a FeatureList from `p` on into `steps`, until that has
-// `capacity` or a step is not plainly encoded. Returns where it stopped.
-const char* SplitPlainSteps(const char* p, const char* end, Cell* steps, size_t capacity,
-                            size_t& count);
 
 }  // namespace exparse
 

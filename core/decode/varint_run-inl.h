@@ -15,11 +15,11 @@
 
 #include "core/decode/wire.h"
 
-#undef EXPARSE_TARGET_HAS_PEXT
+#undef EXPARSE_TARGET_IS_AVX2
 #if HWY_ARCH_X86_64 && HWY_TARGET <= HWY_AVX2 && !defined(HWY_DISABLE_BMI2_FMA)
-#define EXPARSE_TARGET_HAS_PEXT 1
+#define EXPARSE_TARGET_IS_AVX2 1
 #else
-#define EXPARSE_TARGET_HAS_PEXT 0
+#define EXPARSE_TARGET_IS_AVX2 0
 #endif
 
 HWY_BEFORE_NAMESPACE();
@@ -41,15 +41,19 @@ struct ShiftPacker {
   }
 };
 
-#if EXPARSE_TARGET_HAS_PEXT
+#if EXPARSE_TARGET_IS_AVX2
 struct PextPacker {
   static HWY_INLINE uint64_t Pack(uint64_t x) { return _pext_u64(x, ~kContinuationBits); }
 };
 #endif
 
-// The position of the lowest set bit, or 63 if there is none below that.
+// The position of the lowest set bit, or at most 64 if there is none.
 HWY_INLINE size_t LowestBit(uint64_t bits) {
+#if EXPARSE_TARGET_IS_AVX2
+  return _tzcnt_u64(bits);
+#else
   return hwy::Num0BitsBelowLS1Bit_Nonzero64(bits | uint64_t{1} << 63);
+#endif
 }
 
 // The varint at `p`, which is known to take at most 8 bytes, or 10 if kLong.
@@ -104,6 +108,37 @@ HWY_INLINE void DecodeWindow(const char* p, uint64_t starts, size_t count, int64
   }
 }
 
+// DecodeWindow<Packer, true, kUnroll>, for lists of 64-bit hashes. With AVX2 it does
+// VarintAt's steps on four values at once, in under half the instructions.
+template <typename Packer>
+HWY_INLINE void DecodeLongWindow(const char* p, uint64_t starts, size_t count, int64_t* out) {
+#if EXPARSE_TARGET_IS_AVX2
+  static_assert(kUnroll == 4);
+  const __m256i continuation = _mm256_set1_epi8(-0x80);
+  for (size_t i = 0; i < count; i += kUnroll) {
+    const __m128i* at[kUnroll];
+    for (const __m128i*& start : at) {
+      start = reinterpret_cast<const __m128i*>(p + LowestBit(starts));
+      starts &= starts - 1;
+    }
+    const __m256i even = _mm256_loadu2_m128i(at[2], at[0]);
+    const __m256i odd = _mm256_loadu2_m128i(at[3], at[1]);
+    const __m256i words = _mm256_unpacklo_epi64(even, odd);
+    const __m256i tails = _mm256_unpackhi_epi64(even, odd);
+    const __m256i stops = ~words & continuation;
+    const __m256i septets = words & (stops ^ (stops - 1)) & ~continuation;
+    // Multiply-adds join neighbours: 7 bits to 14, and 14 to 28.
+    const __m256i halves = _mm256_madd_epi16(_mm256_maddubs_epi16(_mm256_set1_epi16(1 - 0x8000), septets),
+                                             _mm256_set1_epi32(1 | 1 << 30));
+    const __m256i low = (halves & 0xFFFFFFFF) | _mm256_srli_epi64(halves, 32) << 28;
+    const __m256i top = tails << 56 & (tails << 55 | INT64_MAX) & (stops == 0);
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + i), low | top);
+  }
+#else
+  DecodeWindow<Packer, true, kUnroll>(p, starts, count, out);
+#endif
+}
+
 // Decodes the varints in [p, end), which has slack after it. May write anywhere
 // in [out, limit). Returns the end of the values, or null if they are damaged or
 // do not fit.
@@ -137,7 +172,7 @@ HWY_INLINE int64_t* DecodeVarintRun(const char* p, const char* end, int64_t* out
     if (HWY_UNLIKELY(room < count + kUnroll)) {
       DecodeWindow<Packer, true, 1>(p, starts, count, out);
     } else if (run_of_8 != 0) {
-      DecodeWindow<Packer, true, kUnroll>(p, starts, count, out);
+      DecodeLongWindow<Packer>(p, starts, count, out);
     } else {
       DecodeWindow<Packer, false, kUnroll>(p, starts, count, out);
     }
