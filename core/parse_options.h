@@ -25,6 +25,8 @@ struct ParseOptions {
   // Fills a bad record's row as an empty record's (defaults, else zeros) and goes
   // on. Result::valid and Result::refusals tell which and why.
   bool skip_bad_records = false;
+  // Gives row splits instead of the indices of var_len features. See v1::ParseRequest.
+  bool compact_indices = false;
   // When false, Result::statistics is left empty.
   bool statistics = true;
 

@@ -136,7 +136,6 @@ class Parser::Workspace {
     return absl::OkStatus();
   }
 
-  const Kernels& kernels = ChooseKernels();
   size_t retained_bytes = 0;  // An upper bound.
 
  private:
@@ -176,7 +175,8 @@ class Parser::Workspace {
   Assembler assembler_;
 };
 
-Parser::Parser(const ParserOptions& options) : options_(options) {}
+Parser::Parser(const ParserOptions& options)
+    : options_(options), kernels_(options.fast_path ? &ChooseKernels() : nullptr) {}
 Parser::Parser(Parser&&) noexcept = default;
 Parser& Parser::operator=(Parser&&) noexcept = default;
 Parser::~Parser() = default;
@@ -195,11 +195,10 @@ absl::Status Parser::Parse(const Plan& plan, const RecordBatch& records,
           kWorkingBytesPerColumn * (plan.columns().size() + 1) * threads * kChunksPerThread,
       &options.reserve_memory);
   const size_t storage_before = result.storage[0].capacity() + result.storage[1].capacity();
-  const Kernels* kernels = options_.fast_path ? &workspace_->kernels : nullptr;
   absl::Status status = CheckBatch(records, options);
   if (status.ok()) {
     status = workspace_->Parse(
-        {plan, records, options, kernels, max_output_bytes, allowance, result}, options_);
+        {plan, records, options, kernels_, max_output_bytes, allowance, result}, options_);
   }
   if (!status.ok()) result.tensors.clear();
   if (!status.ok() || !options.statistics) result.statistics.Clear();

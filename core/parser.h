@@ -21,6 +21,8 @@
 
 namespace exparse {
 
+struct Kernels;
+
 struct ParserOptions {
   // Splits large batches among these threads. Must outlive the parser.
   ThreadPool* pool = nullptr;
@@ -52,6 +54,7 @@ class Parser {
   class Workspace;
 
   ParserOptions options_;
+  const Kernels* kernels_;
   std::unique_ptr<Workspace> workspace_;
 };
 

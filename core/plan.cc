@@ -106,6 +106,7 @@ Plan::Scope Plan::AddScope(v1::Section section) {
     const auto [it, is_new] = slots.try_emplace(column.key, keys.size());
     if (is_new) keys.push_back(column.key);
     column.feature = features_.size();
+    column.tensor = tensors_.size();
     column.slot = it->second;
     column.tallied = is_new;
     columns_.push_back(std::move(column));
@@ -135,8 +136,10 @@ Plan::Scope Plan::AddScope(v1::Section section) {
 
     const Column& values = columns_[feature.first_column];
     const bool is_string = values.dtype == v1::DATA_TYPE_STRING;
+    // A shape with no elements counts a byte, so that the limit on output bounds time too.
     if (feature.levels == 0)
-      min_row_bytes_ += values.count * (is_string ? sizeof(int32_t) : values.width);
+      min_row_bytes_ +=
+          std::max<size_t>(values.count * (is_string ? sizeof(int32_t) : values.width), 1);
     if (values.in_place) {
       in_place_row_bytes_ += values.count * values.width;
     } else {

@@ -27,6 +27,7 @@ class Plan {
   // One key, decoded for one feature. Each record, item or step is a "unit".
   struct Column {
     size_t feature = 0;
+    size_t tensor = 0;  // The feature's first.
     size_t slot = 0;
     size_t width = 0;  // Bytes per decoded element. A string is a StringRef.
     // If `exact`, every unit has `count` elements.

@@ -5,7 +5,7 @@ target_link_libraries(exparse_workloads PUBLIC exparse_core)
 
 add_executable(exparse-load echo.cc load_generator.cc main.cc)
 target_link_libraries(exparse-load PRIVATE
-  exparse_client exparse_files exparse_workloads CLI11::CLI11 nlohmann_json::nlohmann_json)
+  exparse_client exparse_files exparse_workloads absl::synchronization CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O1)
 
 add_executable(exparse-benchmark core_benchmark.cc)

@@ -15,6 +15,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/synchronization/mutex.h"
 #include "cli/client_flags.h"
 #include "cli/record_files.h"
 #include "cli/tfrecord_frame.h"
@@ -250,9 +251,11 @@ void AddRunFlags(CLI::App& run, Flags& flags) {
 }
 
 int Main(int argc, char** argv) {
-  // As in the server: glibc would hand gRPC's buffers back to the kernel after each batch.
+  // As in the server. glibc would hand gRPC's buffers back to the kernel after each batch,
+  // and Debian's Abseil would check every lock for deadlock.
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 256 << 20);
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   Flags flags;
   size_t response_bytes = 0;
   CLI::App app("Generates load for exparse.", "exparse-load");

@@ -15,6 +15,7 @@ add_library(exparse_service STATIC
   metrics/status_page.cc
   parse_call.cc
   parse_service.cc
+  pollers.cc
   request_reader.cc
   resources.cc
   response_writer.cc
@@ -23,5 +24,5 @@ add_library(exparse_service STATIC
 target_compile_definitions(exparse_service PUBLIC EXPARSE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(exparse_service
   PUBLIC exparse_transport exparse_service_protos PkgConfig::prometheus absl::time
-  PRIVATE gRPC::grpc++_reflection httplib::httplib nlohmann_json::nlohmann_json absl::cleanup
+  PRIVATE gRPC::grpc++_reflection httplib::httplib nlohmann_json::nlohmann_json absl::cleanup absl::synchronization
           $<TARGET_NAME_IF_EXISTS:absl::log_initialize> $<TARGET_NAME_IF_EXISTS:absl::log_sink_registry>)

@@ -75,6 +75,7 @@ absl::Status BatchHandler::ReadAndParse(const Batch& batch, const Allowance::Gat
   const ParseOptions options{
       .single = header.single(),
       .skip_bad_records = header.skip_bad_records(),
+      .compact_indices = header.compact_indices(),
       .max_output_bytes = limits.max_response_bytes,
       .max_nesting = limits.max_nesting,
       .max_threads = batch.max_threads,

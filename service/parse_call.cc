@@ -36,6 +36,7 @@ ParseService::Call::~Call() {
     server_.metrics.CountCall(*method_, outcome_);
     server_.metrics.open_calls.Decrement();
     --service_.open_calls_;
+    service_.pollers_.RemoveDemand();
   }
 }
 
@@ -88,6 +89,7 @@ void ParseService::Call::OnAccepted(bool ok) {
   if (!method_) return Finish(absl::UnimplementedError("there is no such method"));
   opened_ = Clock::now();
   server_.metrics.open_calls.Increment();
+  service_.pollers_.AddDemand();
   if (++service_.open_calls_ > server_.options.max_streams) {
     return Finish(OverloadError("max-streams", "too many calls and streams are open"));
   }

@@ -15,19 +15,22 @@ ParseService::ParseService(ServerState& state, grpc::ServerBuilder& builder)
 void ParseService::Start() {
   // One more thread than may parse, so that one is always left to do the network
   // I/O, on which health checks and cancellation depend too.
-  for (size_t i = 0; i <= state_.options.threads; ++i) {
-    Call::Accept(*this);
-    threads_.emplace_back([this] { Serve(); });
-  }
+  const size_t threads = state_.options.threads + 1;
+  for (size_t i = 0; i < threads; ++i) Call::Accept(*this);
+  pollers_.Start(threads, [this] { return Step(); });
 }
 
-void ParseService::Serve() {
+bool ParseService::Step() {
   void* tag = nullptr;
   bool ok = false;
-  while (queue_->Next(&tag, &ok)) Call::Dispatch(tag, ok);
+  if (!queue_->Next(&tag, &ok)) return false;
+  Call::Dispatch(tag, ok);
+  return true;
 }
 
 void ParseService::Sweep() {
+  // Every thread that is awake may be deep in a parse.
+  if (scheduler_.busy()) pollers_.WakeSpare();
   const bool memory_is_short = admission_.TakeShortage();
   {
     const std::lock_guard lock(mutex_);
@@ -49,8 +52,9 @@ void ParseService::Stop() {
     call_ended_.wait(lock, [&] { return calls_.empty(); });
   }
   queue_->Shutdown();
-  for (std::thread& thread : threads_) thread.join();
-  if (threads_.empty()) Serve();
+  pollers_.Join();
+  while (Step()) {  // In case no thread was started.
+  }
 }
 
 }  // namespace exparse

@@ -10,11 +10,10 @@
 #include <condition_variable>
 #include <memory>
 #include <mutex>
-#include <thread>
-#include <vector>
 
 #include "absl/container/flat_hash_set.h"
 #include "service/admission.h"
+#include "service/pollers.h"
 #include "service/scheduler.h"
 #include "service/server_state.h"
 
@@ -36,20 +35,23 @@ class ParseService {
   // Ends each stream after the batch that it is working on, and refuses new calls.
   void Drain();
 
+  size_t open_calls() const { return open_calls_; }
+
   // Call after the server's Shutdown, or if it never started.
   void Stop();
 
  private:
   class Call;
 
-  void Serve();
+  // Handles one event. False once the queue is shut down and empty.
+  bool Step();
 
   ServerState& state_;
   grpc::AsyncGenericService generic_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   Admission admission_;
   Scheduler scheduler_;
-  std::vector<std::thread> threads_;
+  Pollers pollers_;
   std::atomic<bool> draining_ = false;
   std::atomic<size_t> open_calls_ = 0;
 

@@ -70,6 +70,7 @@ absl::Status RequestReader::ReadField(const ServerOptions& limits, Allowance& al
     case Request::kSingleFieldNumber: header_.set_single(value != 0); break;
     case Request::kSkipBadRecordsFieldNumber: header_.set_skip_bad_records(value != 0); break;
     case Request::kStatisticsFieldNumber: header_.set_statistics(value != 0); break;
+    case Request::kCompactIndicesFieldNumber: header_.set_compact_indices(value != 0); break;
     case Request::kEncodingFieldNumber:
       if (value > v1::Encoding_MAX)
         return Refusal(v1::REASON_INVALID_REQUEST, "the encoding is unknown");

@@ -9,6 +9,11 @@ Scheduler::Scheduler(ServerState& state) : pool_(state.options.threads) {
     idle_.push_back(std::make_unique<BatchHandler>(state, pool_));
 }
 
+bool Scheduler::busy() {
+  const std::lock_guard lock(mutex_);
+  return idle_.size() < pool_.threads();
+}
+
 void Scheduler::Submit(Job job) {
   std::unique_lock lock(mutex_);
   queue_.push_back(std::move(job));

@@ -27,6 +27,9 @@ class Scheduler {
   // Runs `job` and then any that queue up meanwhile, or queues it and returns.
   void Submit(Job job);
 
+  // True while any job is running.
+  bool busy();
+
  private:
   ThreadPool pool_;
   std::mutex mutex_;  // Guards the rest.

@@ -1,5 +1,6 @@
 #include "service/server.h"
 
+#include <grpc/grpc.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/resource_quota.h>
@@ -15,6 +16,7 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
+#include "absl/synchronization/mutex.h"
 #include "core/error.h"
 #include "service/config_dir.h"
 #include "service/config_service.h"
@@ -33,6 +35,7 @@ using Seconds = std::chrono::duration<double>;
 constexpr std::chrono::milliseconds kSweepEvery(100);
 constexpr int kSweepsPerReload = 5;
 constexpr int kSweepsPerTrim = 50;
+constexpr int kSweepsBeforeClosing = 5;
 constexpr std::chrono::hours kConfigIdleTime(1);
 // Room for health checks, reflection and config calls beside the parse calls.
 constexpr int kSpareCalls = 64;
@@ -143,8 +146,14 @@ class Server {
     health_.EndWatches();
     const std::future<void> stopped =
         std::async(std::launch::async, [&] { grpc_->Shutdown(deadline); });
+    // gRPC keeps each connection until its client confirms the goodbye, which an idle client
+    // may not do. So once every call has ended, and its last bytes have had time to leave,
+    // the connections are closed.
+    int quiet_sweeps = 0;
     do {
       parse_service_.Drain();
+      quiet_sweeps = parse_service_.open_calls() == 0 ? quiet_sweeps + 1 : 0;
+      if (quiet_sweeps == kSweepsBeforeClosing) grpc_server_cancel_all_calls(grpc_->c_server());
     } while (stopped.wait_for(kSweepEvery) != std::future_status::ready);
   }
 
@@ -173,6 +182,8 @@ absl::Status RunServer(const ServerOptions& given) {
 
   const ServerOptions options = WithResourceDefaults(given, ReadCgroupLimits());
   TuneAllocator(options);
+  // Debian builds Abseil with this costly debugging aid on.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   {
     Server server(options);

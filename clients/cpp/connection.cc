@@ -94,7 +94,10 @@ absl::StatusOr<grpc::ByteBuffer> Connection::Call(const std::string& method,
         std::chrono::system_clock::now() + 2 * backoff >= deadline) {
       return response;
     }
-    std::this_thread::sleep_for(Jittered(backoff));
+    // Older gRPC reconnects only while a thread waits inside it.
+    const Deadline resume = std::chrono::system_clock::now() + Jittered(backoff);
+    channel_->WaitForConnected(resume);
+    std::this_thread::sleep_until(resume);
   }
 }
 

@@ -24,7 +24,7 @@ class Connection {
                                                           const ClientOptions& options);
 
   Connection(std::shared_ptr<grpc::Channel> channel, std::chrono::milliseconds timeout)
-      : stub_(std::move(channel)), timeout_(timeout) {}
+      : channel_(std::move(channel)), stub_(channel_), timeout_(timeout) {}
 
   grpc::GenericStub& stub() { return stub_; }
   Deadline NewDeadline() const { return std::chrono::system_clock::now() + timeout_; }
@@ -40,6 +40,7 @@ class Connection {
   absl::StatusOr<Response> Parse(const Request& request, Deadline deadline);
 
  private:
+  std::shared_ptr<grpc::Channel> channel_;
   grpc::GenericStub stub_;
   std::chrono::milliseconds timeout_;
 };

@@ -48,6 +48,7 @@ absl::StatusOr<Request> Request::Encode(ConfigRef config, const RecordBatch& rec
   header.set_single(options.single);
   header.set_skip_bad_records(options.skip_bad_records);
   header.set_statistics(options.statistics);
+  header.set_compact_indices(true);
   header.set_encoding(v1::ENCODING_SHARED_BUFFER);
 
   constexpr size_t kMaxFieldHeaderBytes = 6;

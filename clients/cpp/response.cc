@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/assemble/arena.h"
+#include "core/assemble/part_writer.h"
 #include "core/decode/wire.h"
 #include "core/error.h"
 #include "transport/slices.h"
@@ -50,8 +51,28 @@ absl::StatusOr<Response> Response::Decode(const grpc::ByteBuffer& bytes) {
   response.tensors_.reserve(response.infos_.capacity());
   for (const v1::Output& output : message.outputs()) {
     if (!response.AddTensor(output, buffer)) return Damaged();
+    const bool compact = output.role() == v1::ROLE_INDICES && output.region().shape_size() == 1;
+    if (compact && !response.ExpandIndices()) return Damaged();
   }
   return response;
+}
+
+bool Response::ExpandIndices() {
+  Tensor& tensor = tensors_.back();
+  const absl::Span<const int64_t> splits = tensor.values<int64_t>();
+  if (tensors_.size() < 2 || splits.empty() || splits[0] != 0 ||
+      !std::is_sorted(splits.begin(), splits.end()))
+    return false;
+  const size_t count = tensors_[tensors_.size() - 2].size();
+  Allowance unlimited(SIZE_MAX, nullptr);
+  auto* shape = indices_.emplace_back().Extend<int64_t>(2 + 2 * count, unlimited);
+  if (shape == nullptr || static_cast<size_t>(splits.back()) != count) return false;
+  shape[0] = splits.back();
+  shape[1] = 2;
+  WriteIndexPairs(splits, 0, shape + 2);
+  tensor.shape = {shape, 2};
+  tensor.content = indices_.back().view().substr(2 * sizeof(int64_t));
+  return true;
 }
 
 bool Response::AddTensor(const v1::Output& output, std::string_view buffer) {

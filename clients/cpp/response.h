@@ -36,8 +36,11 @@ class Response {
   Response() = default;
 
   bool AddTensor(const v1::Output& output, std::string_view buffer);
+  // Turns the last tensor, row splits, into the index matrix of the one before it.
+  bool ExpandIndices();
 
   Buffer bytes_;
+  std::vector<Buffer> indices_;  // Each is a matrix's shape, then its content.
   std::unique_ptr<google::protobuf::Arena> arena_;
   v1::ParseResponse* message_ = nullptr;
   std::vector<TensorInfo> infos_;

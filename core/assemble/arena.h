@@ -31,7 +31,9 @@ class Arena {
 
   // Makes room for `pieces` pieces with `bytes` in all. False if refused.
   [[nodiscard]] bool Reserve(size_t bytes, size_t pieces, Allowance& allowance) {
-    return buffer_.Reserve(bytes + (pieces + 2) * Buffer::kAlignment, allowance);
+    if (!buffer_.Reserve(bytes + (pieces + 2) * Buffer::kAlignment, allowance)) return false;
+    start_ = buffer_.data();
+    return true;
   }
 
   char* Take(size_t bytes) {
@@ -42,23 +44,26 @@ class Arena {
     } else {
       Align<sizeof(int64_t)>();
     }
-    char* piece = buffer_.end();
-    buffer_.Resize(buffer_.size() + bytes);
-    return piece;
+    size_ += bytes;
+    return start_ + size_ - bytes;
   }
 
   // Pads the end, so that another arena may follow in the same message.
-  void Finish() { Align<Buffer::kAlignment>(); }
+  void Finish() {
+    Align<Buffer::kAlignment>();
+    buffer_.Resize(size_);
+  }
 
  private:
   template <size_t kBytes>
   void Align() {
-    const size_t size = buffer_.size();
-    std::memset(buffer_.end(), 0, kBytes);
-    buffer_.Resize((size + kBytes - 1) & ~(kBytes - 1));
+    std::memset(start_ + size_, 0, kBytes);
+    size_ = (size_ + kBytes - 1) & ~(kBytes - 1);
   }
 
   Buffer& buffer_;
+  char* start_ = nullptr;
+  size_t size_ = 0;
 };
 
 }  // namespace exparse

@@ -34,18 +34,21 @@ bool AllocateInPlaceTensors(const BatchJob& job) {
   Arena arena(result.storage[0]);
   if (!arena.Reserve(rows * plan.in_place_row_bytes(), plan.outer().end_column, job.allowance))
     return false;
+  // In locals, since any store of bytes might change them as far as the compiler knows.
+  const Feature* const features = plan.features().data();
+  const TensorInfo* const infos = plan.tensors().data();
+  Tensor* const tensors = result.tensors.data();
+  int64_t* const all_dims = result.dims.data();
   for (const Plan::Column& column : plan.columns().first(plan.outer().end_column)) {
     if (!column.in_place) continue;
-    const Feature& feature = plan.features()[column.feature];
-    int64_t* dims = &result.dims[feature.first_dim];
+    const Feature& feature = features[column.feature];
+    int64_t* dims = all_dims + feature.first_dim;
     dims[0] = static_cast<int64_t>(rows);
     const size_t inner_rank = feature.inner_shape.size();
     if (inner_rank > 0) std::copy_n(feature.inner_shape.data(), inner_rank, dims + 1);
     const size_t bytes = rows * column.count * column.width;
-    result.tensors[feature.first_tensor] = {&plan.tensors()[feature.first_tensor],
-                                            {dims, 1 + inner_rank},
-                                            {arena.Take(bytes), bytes},
-                                            nullptr};
+    tensors[column.tensor] = {
+        infos + column.tensor, {dims, 1 + inner_rank}, {arena.Take(bytes), bytes}, nullptr};
   }
   arena.Finish();
   return true;
@@ -145,7 +148,11 @@ void Assembler::SizeFeature(size_t staged) {
     }
   } else if (!feature.dense) {
     const size_t rank = IndexRank(feature, job_->options.single);
-    SetShape(first + 1, {elements, rank});
+    if (job_->options.compact_indices && HasIndexPairs(feature, job_->options.single)) {
+      SetShape(first + 1, {rows + 1});
+    } else {
+      SetShape(first + 1, {elements, rank});
+    }
     SetShape(first + 2, {rank});
   } else if (feature.section == v1::SECTION_FEATURE_LISTS) {
     SetShape(first + 1, {rows});

@@ -55,38 +55,11 @@ void WriteValues(const Feature& feature, const Plan::Column& column, const Chunk
                    part.string_bytes_before, part.string_bytes_before + part.string_bytes, ends));
 }
 
-// The usual index matrix: (record, position) for every value.
-void WriteIndexPairs(const Splits& splits, int64_t first_row, int64_t* out) {
-  // Writing whole groups, and letting the next row overwrite the excess, spares
-  // most of the mispredicted loop exits.
-  constexpr size_t kGroup = 16;
-  using Pair = int64_t __attribute__((vector_size(16)));
-  const absl::Span<const int64_t> starts = splits.span();
-  const size_t total = splits.total();
-  for (size_t row = 0; row + 1 < starts.size(); ++row) {
-    Pair pair = {first_row + Signed(row), 0};
-    auto at = static_cast<size_t>(starts[row]);
-    const auto end = static_cast<size_t>(starts[row + 1]);
-    const auto write = [&] {
-      std::memcpy(out + 2 * at++, &pair, sizeof(pair));
-      pair += Pair{0, 1};
-    };
-    if (end + kGroup > total) {
-      while (at < end) write();
-      continue;
-    }
-    do {
-#pragma GCC unroll 16
-      for (size_t i = 0; i < kGroup; ++i) write();
-    } while (at < end);
-  }
-}
-
 void WriteIndices(const Feature& feature, const Chunk& chunk, bool single, int64_t* out) {
   const bool nested = feature.levels == 2;
   const Splits& units = chunk.Level(feature, feature.levels - 1);
-  if (!single && !nested && feature.column_count == 1) {
-    return WriteIndexPairs(units, Signed(chunk.first_record()), out);
+  if (HasIndexPairs(feature, single)) {
+    return WriteIndexPairs(units.span(), Signed(chunk.first_record()), out);
   }
   const Splits& records = chunk.Level(feature, 0);
   for (size_t row = 0; row < chunk.rows(); ++row) {
@@ -143,6 +116,31 @@ size_t IndexRank(const Feature& feature, bool single) {
   return dims + (single ? 0 : 1);
 }
 
+void WriteIndexPairs(absl::Span<const int64_t> splits, int64_t first_row, int64_t* out) {
+  // Writing whole groups, and letting the next row overwrite the excess, spares
+  // most of the mispredicted loop exits.
+  constexpr size_t kGroup = 16;
+  using Pair = int64_t __attribute__((vector_size(16)));
+  const auto total = static_cast<size_t>(splits.back());
+  for (size_t row = 0; row + 1 < splits.size(); ++row) {
+    Pair pair = {first_row + Signed(row), 0};
+    auto at = static_cast<size_t>(splits[row]);
+    const auto end = static_cast<size_t>(splits[row + 1]);
+    const auto write = [&] {
+      std::memcpy(out + 2 * at++, &pair, sizeof(pair));
+      pair += Pair{0, 1};
+    };
+    if (end + kGroup > total) {
+      while (at < end) write();
+      continue;
+    }
+    do {
+#pragma GCC unroll 16
+      for (size_t i = 0; i < kGroup; ++i) write();
+    } while (at < end);
+  }
+}
+
 void WritePart(const BatchJob& job, const Feature& feature, absl::Span<const Chunk> chunks,
                size_t chunk, const Part& part) {
   const Tensor* tensors = &job.result.tensors[feature.first_tensor];
@@ -153,8 +151,13 @@ void WritePart(const BatchJob& job, const Feature& feature, absl::Span<const Chu
       WriteSplits(feature, chunks, chunk, level, tensors[1 + level]);
   } else if (!feature.dense) {
     const bool single = job.options.single;
-    WriteIndices(feature, source, single,
-                 Content<int64_t>(tensors[1]) + part.elements_before * IndexRank(feature, single));
+    if (job.options.compact_indices && HasIndexPairs(feature, single)) {
+      WriteSplits(feature, chunks, chunk, 0, tensors[1]);
+    } else {
+      WriteIndices(
+          feature, source, single,
+          Content<int64_t>(tensors[1]) + part.elements_before * IndexRank(feature, single));
+    }
     if (chunk == 0) WriteDenseShape(job, feature, part, Content<int64_t>(tensors[2]));
   } else if (feature.section == v1::SECTION_FEATURE_LISTS) {
     WriteLengths(source.Level(feature, 0), source.first_record(), tensors[1]);

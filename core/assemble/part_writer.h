@@ -24,6 +24,14 @@ struct Part {
 // The columns of a sparse feature's index matrix.
 size_t IndexRank(const Plan::Feature& feature, bool single);
 
+// True if the feature's indices are just (record, position) for every value.
+inline bool HasIndexPairs(const Plan::Feature& feature, bool single) {
+  return feature.spec->has_var_len() && feature.levels == 1 && !single;
+}
+
+// Writes those pairs for the rows of `splits`, which start at 0 and never fall.
+void WriteIndexPairs(absl::Span<const int64_t> splits, int64_t first_row, int64_t* out);
+
 // The feature's tensors are allocated. Parts may be written in parallel.
 void WritePart(const BatchJob& job, const Plan::Feature& feature, absl::Span<const Chunk> chunks,
                size_t chunk, const Part& part);

@@ -15,7 +15,7 @@ using wire::kField1;
 using wire::kField2;
 
 // A block's records and cells are read twice, so they should stay in cache.
-constexpr size_t kBlockBytes = size_t{96} << 10;
+constexpr size_t kBlockBytes = size_t{128} << 10;
 constexpr size_t kBlockCells = 2048;
 
 size_t RowsPerTable(const MapScanner& scanner) {
@@ -27,15 +27,15 @@ constexpr size_t kPrefetchRecords = 2;
 
 void Prefetch(std::string_view record) {
   constexpr size_t kLine = 64;
-  constexpr size_t kMaxBytes = 4096;
+  constexpr size_t kMaxBytes = 1024;
   for (size_t at = 0; at < std::min(record.size(), kMaxBytes); at += 4 * kLine) {
-    for (size_t line = 0; line < 4; ++line) __builtin_prefetch(record.data() + at + line * kLine, 0, 2);
+    for (size_t line = 0; line < 4; ++line)
+      __builtin_prefetch(record.data() + at + line * kLine, 0, 2);
   }
 }
 
-Cell* ClearedCells(std::vector<Cell>& cells, size_t count) {
+Cell* Table(std::vector<Cell>& cells, size_t count) {
   if (cells.size() < count) cells.resize(count);
-  std::fill_n(cells.data(), count, Cell{});
   return cells.data();
 }
 
@@ -141,30 +141,19 @@ bool Chunk::DecodeBlock(size_t first, size_t count) {
 
   const MapScanner scanner(plan.outer().keys, job_->kernels);
   const size_t stride = scanner.row_size();
-  Cell* cells = ClearedCells(outer_cells_, count * stride);
+  Cell* cells = Table(outer_cells_, count * stride);
   for (size_t row = 0; row < count; ++row) {
-    if (first + row + kPrefetchRecords < end_record_) Prefetch(job_->records[first + row + kPrefetchRecords].bytes);
+    if (first + row + kPrefetchRecords < end_record_)
+      Prefetch(job_->records[first + row + kPrefetchRecords].bytes);
     ScanMaps(scanner, views_[row], {is_list ? kField2 : 0, kField1}, depth_, first + row,
              cells + row * stride);
   }
 
   // A cell is inside the map and its entry, and in a ranking list an Example too.
-  Units units{{cells, stride, count},     first,  /*nested=*/false, 0,
-              depth_ - (is_list ? 4 : 3), nullptr};
-  uint32_t* const tally = &job_->result.statistics.values_per_record[first];
-  for (size_t index = 0; index < plan.outer().end_column; ++index) {
-    const Plan::Column& column = plan.columns()[index];
-    char* in_place = nullptr;
-    if (column.in_place) {
-      const Tensor& tensor = job_->result.tensors[plan.features()[column.feature].first_tensor];
-      in_place = const_cast<char*>(tensor.content.data()) + first * column.count * column.width;
-    }
-    units.cells.first = cells + column.slot;
-    units.tally = column.tallied ? tally : unused_tally_.data();
-    FeatureCounts unused;
-    if (!reader_.Read(index, units, in_place, columns_[index], CountsOf(column, unused)))
-      return false;
-  }
+  const Units units{{cells, stride, count},     first,
+                    /*nested=*/false,           0,
+                    depth_ - (is_list ? 4 : 3), &job_->result.statistics.values_per_record[first]};
+  if (!reader_.ReadRecords(units, job_->result.tensors, absl::MakeSpan(columns_))) return false;
 
   for (size_t row = 0; plan.kind() != RecordKind::kExample && row < count; ++row) {
     if (!(is_list ? ReadItems(first + row, views_[row])
@@ -184,6 +173,7 @@ void Chunk::ScanMaps(const MapScanner& scanner, std::string_view message, MapPat
       return wire::ForEach(inner, path.tag, depth - 1, visit);
     });
   };
+  std::fill_n(row, scanner.row_size(), Cell{});
   const uint64_t entries_before = entries_.all;
   size_t maps = 0;
   const Damage damage = for_each_map([&](std::string_view map) {
@@ -204,14 +194,9 @@ void Chunk::ScanMaps(const MapScanner& scanner, std::string_view message, MapPat
   job_->result.statistics.features_per_record[record] += static_cast<uint32_t>(keys);
 }
 
-FeatureCounts& Chunk::CountsOf(const Plan::Column& column, FeatureCounts& unused) {
-  return column.is_values && job_->options.statistics ? statistics_.features[column.feature]
-                                                      : unused;
-}
-
 bool Chunk::ReadNested(size_t index, const Units& units, FeatureCounts& counts) {
   const uint64_t values_before = counts.values;
-  if (!reader_.Read(index, units, nullptr, columns_[index], counts)) return false;
+  if (!reader_.Read(index, units, columns_[index], counts)) return false;
   if (job_->plan.columns()[index].tallied) {
     job_->result.statistics.values_per_record[units.record] +=
         static_cast<uint32_t>(counts.values - values_before);
@@ -222,7 +207,7 @@ bool Chunk::ReadNested(size_t index, const Units& units, FeatureCounts& counts) 
 bool Chunk::ReadFeatureLists(size_t record, std::string_view bytes) {
   const Plan::Scope& scope = job_->plan.inner();
   const MapScanner scanner(scope.keys, job_->kernels);
-  Cell* lists = ClearedCells(inner_cells_, scanner.row_size());
+  Cell* lists = Table(inner_cells_, scanner.row_size());
   ScanMaps(scanner, bytes, {0, kField2}, depth_, record, lists);
   for (size_t index = scope.first_column; index < scope.end_column; ++index) {
     if (!ReadFeatureList(index, record, lists[job_->plan.columns()[index].slot])) return false;
@@ -234,7 +219,7 @@ bool Chunk::ReadFeatureList(size_t index, size_t record, const Cell& list) {
   const Plan::Column& column = job_->plan.columns()[index];
   const int list_depth = depth_ - 3;
   Units units{{steps_.data(), 1, 0}, record, /*nested=*/true, 0, list_depth - 1,
-              unused_tally_.data()};
+              reader_.unused_tally()};
   size_t& pending = units.cells.count;
   FeatureCounts seen;
   bool has_memory = true;
@@ -267,8 +252,7 @@ bool Chunk::ReadFeatureList(size_t index, size_t record, const Cell& list) {
   // It is the list that is missing or empty, not its steps.
   seen.missing = list.absent() || (steps == 0 && column.empty_as_missing) ? 1 : 0;
   seen.empty = steps == 0 ? 1 - seen.missing : 0;
-  FeatureCounts unused;
-  CountsOf(column, unused) += seen;
+  reader_.CountsOf(column) += seen;
   if (damage) {
     faults_.push_back(
         {.reason = v1::REASON_MALFORMED, .record = record, .column = index, .damage = damage});
@@ -284,28 +268,28 @@ bool Chunk::ReadItems(size_t record, std::string_view bytes) {
   const MapScanner scanner(scope.keys, job_->kernels);
   const size_t stride = scanner.row_size();
   const size_t max_items = RowsPerTable(scanner);
-  if (inner_cells_.size() < max_items * stride) inner_cells_.resize(max_items * stride);
-  Units units{{nullptr, stride, 0}, record, /*nested=*/true, 0, depth_ - 4, unused_tally_.data()};
+  Cell* cells = Table(inner_cells_, max_items * stride);
+  Units units{{nullptr, stride, 0}, record, /*nested=*/true, 0, depth_ - 4, reader_.unused_tally()};
   size_t& pending = units.cells.count;
 
   // Damage at this level was found when the context was scanned.
   wire::Reader fields(bytes, depth_);
+  const size_t faults_before = faults_.size();
   for (bool more = true; more;) {
-    const size_t faults_before = faults_.size();
     while (pending < max_items && (more = fields.Next())) {
       if (fields.tag() != kField1) continue;
-      Cell* row = &inner_cells_[pending++ * stride];
-      std::fill_n(row, stride, Cell{});
+      Cell* row = cells + pending++ * stride;
       ScanMaps(scanner, fields.bytes(), {0, kField1}, depth_ - 1, record, row);
     }
     for (size_t index = scope.first_column; pending > 0 && index < scope.end_column; ++index) {
       const Plan::Column& column = job_->plan.columns()[index];
-      units.cells.first = &inner_cells_[column.slot];
-      FeatureCounts unused;
-      if (!ReadNested(index, units, CountsOf(column, unused))) return false;
+      units.cells.first = cells + column.slot;
+      if (!ReadNested(index, units, reader_.CountsOf(column))) return false;
     }
     units.first_step += std::exchange(pending, 0);
-    if (faults_.size() > faults_before) break;  // Keeps the faults few, however long the list.
+    // However long the list, it keeps few faults.
+    if (faults_.size() > faults_before + 2 * (job_->plan.columns().size() + kMaxUnits))
+      SortFaults(faults_before);
   }
 
   statistics_.items += units.first_step;
@@ -323,6 +307,7 @@ bool Chunk::ShapeBlock(size_t first, size_t count) {
     for (size_t record = first; record < first + count; ++record) {
       if (std::optional<Fault> fault = shaper.ShapeRecord(record - first_record_)) {
         fault->record = record;
+        fault->in_shape = true;
         faults_.push_back(*fault);
       }
     }
@@ -335,22 +320,26 @@ void Chunk::AddDamage(size_t record, const Damage& damage) {
   faults_.push_back({.reason = v1::REASON_MALFORMED, .record = record, .damage = damage});
 }
 
-void Chunk::SettleFaults(size_t first) {
-  // A blanked record may lack a required feature; all else passed the first time.
-  if (blanking_) return faults_.clear();
-
-  // Damage comes first, then features in the plan's order. Within a feature the
-  // earlier fault is the cause of any later one.
-  const auto order = [&](const Fault& fault) {
+// Damage comes first, then features in the plan's order. Within a feature, a fault in
+// a column is the cause of any in its shape.
+void Chunk::SortFaults(size_t from) {
+  const auto group = [&](const Fault& fault) {
     const size_t feature = fault.column ? job_->plan.columns()[*fault.column].feature + 1 : 0;
     return std::tuple(fault.record, fault.reason != v1::REASON_MALFORMED, feature);
   };
-  std::stable_sort(faults_.begin(), faults_.end(),
-                   [&](const Fault& a, const Fault& b) { return order(a) < order(b); });
-  faults_.erase(std::unique(faults_.begin(), faults_.end(),
-                            [&](const Fault& a, const Fault& b) { return order(a) == order(b); }),
-                faults_.end());
+  const auto before = [&](const Fault& a, const Fault& b) {
+    return std::tuple(group(a), a.in_shape, a.column) < std::tuple(group(b), b.in_shape, b.column);
+  };
+  const auto same = [&](const Fault& a, const Fault& b) { return group(a) == group(b); };
+  const auto first = faults_.begin() + static_cast<ptrdiff_t>(from);
+  std::stable_sort(first, faults_.end(), before);
+  faults_.erase(std::unique(first, faults_.end(), same), faults_.end());
+}
 
+void Chunk::SettleFaults(size_t first) {
+  // A blanked record may lack a required feature; all else passed the first time.
+  if (blanking_) return faults_.clear();
+  SortFaults(0);
   for (auto it = faults_.begin(); it != faults_.end();) {
     const auto next =
         std::find_if(it, faults_.end(), [&](const Fault& f) { return f.record != it->record; });

@@ -77,13 +77,14 @@ class Chunk {
   // Scans the maps at `path` in `message` into `row`, and counts their keys.
   void ScanMaps(const MapScanner& scanner, std::string_view message, MapPath path, int depth,
                 size_t record, Cell* row);
-  FeatureCounts& CountsOf(const Plan::Column& column, FeatureCounts& unused);
   bool ReadNested(size_t index, const Units& units, FeatureCounts& counts);
   bool ReadFeatureLists(size_t record, std::string_view bytes);
   bool ReadFeatureList(size_t index, size_t record, const Cell& list);
   bool ReadItems(size_t record, std::string_view bytes);
   bool ShapeBlock(size_t first, size_t count);
   void AddDamage(size_t record, const wire::Damage& damage);
+  // Leaves one fault per record and feature, from faults_[from] on, in order.
+  void SortFaults(size_t from);
   void SettleFaults(size_t first);
   void Refuse(absl::Span<const Fault> faults);
   void UncountSkippedRecords();
@@ -112,7 +113,6 @@ class Chunk {
   std::vector<Cell> inner_cells_;
   std::array<Cell, kMaxUnits> steps_;
   std::vector<Fault> faults_;
-  std::array<uint32_t, kMaxUnits> unused_tally_{};
 };
 
 }  // namespace exparse

@@ -18,46 +18,72 @@ void ColumnReader::Start(const Plan& plan, const Kernels* kernels, Allowance& al
   allowance_ = &allowance;
   faults_ = &faults;
   statistics_ = &statistics;
+  counting_ = !statistics.features.empty();
+  observing_all_ = !statistics.moments.empty();
 }
 
-bool ColumnReader::Read(size_t index, const Units& units, char* in_place, StagedColumn& staged,
-                        FeatureCounts& counts) {
-  const Plan::Column& column = plan_->columns()[index];
-  if (!column.exact) return ReadVariable(index, units, staged, counts);
-
-  const size_t unit_bytes = column.count * column.width;
-  const size_t bytes = units.cells.count * unit_bytes;
-  char* out = column.in_place ? in_place : staged.values.Extend<char>(bytes, *allowance_);
-  if (out == nullptr || !ReadExact(index, units, out, counts)) return false;
-  if (ABSL_PREDICT_TRUE(!NeedsObserving(column, {out, bytes}))) return true;
-
-  // Defaults must not count. A missing unit is rarely more than an empty cell, but
-  // only decoding tells.
-  for (size_t unit = 0; unit < units.cells.count; ++unit, out += unit_bytes) {
-    if (units.cells[unit].size == 0) continue;
-    const bool like_fill =
-        unit_bytes == 0 || std::memcmp(out, column.fill.data(), column.width) == 0;
-    if (like_fill && ReadCell(index, units, unit) != Outcome::kValues) continue;
-    Observe(column, {out, unit_bytes}, counts);
-  }
-  return true;
-}
-
-inline bool ColumnReader::ReadExact(size_t index, const Units& units, char* out,
-                                    FeatureCounts& counts) {
-  const Plan::Column& column = plan_->columns()[index];
+// Inlined into the loop over columns, whose cost per column is most of a small batch's.
+[[gnu::always_inline]] inline bool ColumnReader::ReadExact(const Plan::Column& column, size_t index,
+                                                           const Units& units, char* out,
+                                                           FeatureCounts& counts) {
+  const size_t count = units.cells.count;
   const bool by_kernel = kernels_ != nullptr && column.decode == Decode::kPlain && column.count > 0;
   ExactTask task{units.cells, units.tally, column.count, out,
                  column.required ? nullptr : column.fill.data()};
   size_t declined = 0;
-  for (size_t unit = 0; unit < units.cells.count; ++unit, ++declined) {
+  for (size_t unit = 0; unit < count; ++unit, ++declined) {
     if (by_kernel) unit = kernels_->exact[static_cast<size_t>(column.kind)](task, unit);
-    if (ABSL_PREDICT_TRUE(unit == units.cells.count)) break;
+    if (ABSL_PREDICT_TRUE(unit == count)) break;
     if (!ReadDeclinedExact(index, units, unit, out, counts)) return false;
   }
   counts.missing += task.missing;
-  counts.values += (units.cells.count - declined - task.missing) * column.count;
+  counts.values += (count - declined - task.missing) * column.count;
+  const size_t unchecked = task.known_finite == count ? 0 : count * column.count * column.width;
+  if (ABSL_PREDICT_FALSE(NeedsObserving(column, {out, unchecked})))
+    ObserveExact(index, units, out, counts);
   return true;
+}
+
+bool ColumnReader::ReadRecords(const Units& table, absl::Span<const Tensor> tensors,
+                               absl::Span<StagedColumn> staged) {
+  Units units = table;
+  const absl::Span<const Plan::Column> columns = plan_->columns().first(plan_->outer().end_column);
+  for (size_t index = 0; index < columns.size(); ++index) {
+    const Plan::Column& column = columns[index];
+    units.cells.first = table.cells.first + column.slot;
+    units.tally = column.tallied ? table.tally : unused_tally();
+    if (column.in_place) {
+      char* out = const_cast<char*>(tensors[column.tensor].content.data()) +
+                  table.record * column.count * column.width;
+      if (!ReadExact(column, index, units, out, CountsOf(column))) return false;
+    } else if (!Read(index, units, staged[index], CountsOf(column))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool ColumnReader::Read(size_t index, const Units& units, StagedColumn& staged,
+                        FeatureCounts& counts) {
+  const Plan::Column& column = plan_->columns()[index];
+  if (!column.exact) return ReadVariable(index, units, staged, counts);
+  char* out =
+      staged.values.Extend<char>(units.cells.count * column.count * column.width, *allowance_);
+  return out != nullptr && ReadExact(column, index, units, out, counts);
+}
+
+// Defaults must not count. Nearly every missing unit is an empty cell, and any other
+// looks like the fill, so only those need decoding again to be sure.
+void ColumnReader::ObserveExact(size_t index, const Units& units, const char* out,
+                                FeatureCounts& counts) {
+  const Plan::Column& column = plan_->columns()[index];
+  const size_t unit_bytes = column.count * column.width;
+  for (size_t unit = 0; unit < units.cells.count && unit_bytes > 0; ++unit, out += unit_bytes) {
+    if (units.cells[unit].size == 0) continue;
+    const bool like_fill = std::memcmp(out, column.fill.data(), column.width) == 0;
+    if (like_fill && ReadCell(index, units, unit) != Outcome::kValues) continue;
+    Observe(column, {out, unit_bytes}, counts);
+  }
 }
 
 bool ColumnReader::ReadDeclinedExact(size_t index, const Units& units, size_t unit, char* out,
@@ -200,9 +226,11 @@ ColumnReader::Outcome ColumnReader::Refuse(size_t index, const Units& units, siz
   fault.column = index;
   fault.record = units.nested ? units.record : units.record + unit;
   if (units.nested) fault.step = units.first_step + unit;
-  // One fault per record is enough, however many of its steps are bad.
+  // One fault per record is enough, however many of its steps are bad, unless damage
+  // follows a lesser one.
   if (faults_->empty() || faults_->back().column != index ||
-      faults_->back().record != fault.record) {
+      faults_->back().record != fault.record ||
+      (fault.reason == v1::REASON_MALFORMED && faults_->back().reason != v1::REASON_MALFORMED)) {
     faults_->push_back(fault);
   }
   return Outcome::kFault;
@@ -210,9 +238,8 @@ ColumnReader::Outcome ColumnReader::Refuse(size_t index, const Units& units, siz
 
 inline bool ColumnReader::NeedsObserving(const Plan::Column& column,
                                          std::string_view values) const {
-  if (!statistics_->moments.empty())
-    return column.is_values && column.dtype != v1::DATA_TYPE_STRING;
-  if (!IsFloating(column.dtype) || statistics_->features.empty()) return false;
+  if (observing_all_) return column.is_values && column.dtype != v1::DATA_TYPE_STRING;
+  if (!IsFloating(column.dtype) || !counting_) return false;
   return column.dtype != v1::DATA_TYPE_FLOAT32 || kernels_ == nullptr ||
          !kernels_->all_finite(reinterpret_cast<const float*>(values.data()),
                                values.size() / sizeof(float));
@@ -221,7 +248,7 @@ inline bool ColumnReader::NeedsObserving(const Plan::Column& column,
 void ColumnReader::Observe(const Plan::Column& column, std::string_view values,
                            FeatureCounts& counts) {
   ObserveValues(column.dtype, values, plan_->features()[column.feature].spec->range(), counts,
-                statistics_->moments.empty() ? nullptr : &statistics_->moments[column.feature]);
+                observing_all_ ? &statistics_->moments[column.feature] : nullptr);
 }
 
 }  // namespace exparse

@@ -3,6 +3,7 @@
 #ifndef EXPARSE_CORE_DECODE_COLUMN_READER_H_
 #define EXPARSE_CORE_DECODE_COLUMN_READER_H_
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -37,16 +38,29 @@ class ColumnReader {
   void Start(const Plan& plan, const Kernels* kernels, Allowance& allowance,
              std::vector<Fault>& faults, Statistics& statistics);
 
-  // Decodes `units` of plan.columns()[index]: into `in_place` if the column is
-  // so, and else onto `staged`. Adds to the faults and to `counts`. A unit at
-  // fault is filled as a missing one. False if memory is refused.
-  [[nodiscard]] bool Read(size_t index, const Units& units, char* in_place, StagedColumn& staged,
+  // These add to the faults and the counts, and fill a unit at fault as a missing one.
+  // False if memory is refused.
+
+  // Decodes every column of the plan's outer scope from `table`, whose cells are the
+  // first of each row: into `tensors` if the column is in place, else onto `staged`.
+  [[nodiscard]] bool ReadRecords(const Units& table, absl::Span<const Tensor> tensors,
+                                 absl::Span<StagedColumn> staged);
+  // Decodes steps or items of plan.columns()[index].
+  [[nodiscard]] bool Read(size_t index, const Units& units, StagedColumn& staged,
                           FeatureCounts& counts);
+
+  // Where a column's counts go, which is nowhere unless it holds a feature's values.
+  FeatureCounts& CountsOf(const Plan::Column& column) {
+    return column.is_values && counting_ ? statistics_->features[column.feature] : unused_counts_;
+  }
+  uint32_t* unused_tally() { return unused_tally_.data(); }
 
  private:
   enum class Outcome : uint8_t { kValues, kMissing, kFault, kNoMemory };
 
-  bool ReadExact(size_t index, const Units& units, char* out, FeatureCounts& counts);
+  bool ReadExact(const Plan::Column& column, size_t index, const Units& units, char* out,
+                 FeatureCounts& counts);
+  void ObserveExact(size_t index, const Units& units, const char* out, FeatureCounts& counts);
   bool ReadVariable(size_t index, const Units& units, StagedColumn& staged, FeatureCounts& counts);
   bool ReadDeclinedExact(size_t index, const Units& units, size_t unit, char* out,
                          FeatureCounts& counts);
@@ -63,6 +77,10 @@ class ColumnReader {
   Allowance* allowance_ = nullptr;
   std::vector<Fault>* faults_ = nullptr;
   Statistics* statistics_ = nullptr;
+  bool counting_ = false;
+  bool observing_all_ = false;
+  FeatureCounts unused_counts_;
+  std::array<uint32_t, kMaxUnits> unused_tally_{};
   DecodedList list_;
   Buffer converted_;
   std::string_view elements_;  // Views `list_` or `converted_`.

@@ -23,6 +23,7 @@ struct Fault {
   // For REASON_MALFORMED, the damage. Otherwise `what`, if set, is the broken
   // rule, in words.
   wire::Damage damage = {};
+  bool in_shape = false;  // Found by the Shaper, after every column was read.
 };
 
 }  // namespace exparse

@@ -28,11 +28,15 @@ constexpr uint32_t TagOf(ListKind kind) {
 // value's tag and length, and the value. Its size predicts all four header bytes.
 constexpr size_t kScalarHeaderBytes = 4;
 
+constexpr uint32_t kHeaderStep = 1 << 8 | 1 << 24;  // Both lengths grow with the size.
+
+constexpr uint32_t HeaderAtSizeZero(ListKind kind) {
+  return TagOf(kind) - (2 << 8) + (wire::kField1 << 16) - (4 << 24);
+}
+
 HWY_INLINE bool HasScalarHeader(const Cell& cell, ListKind kind) {
-  constexpr uint32_t kBothLengths = 1 << 8 | 1 << 24;
-  const uint32_t at_size_zero = TagOf(kind) - (2 << 8) + (wire::kField1 << 16) - (4 << 24);
   return Load<uint32_t>(cell.data) ==
-         at_size_zero + static_cast<uint32_t>(cell.size) * kBothLengths;
+         HeaderAtSizeZero(kind) + static_cast<uint32_t>(cell.size) * kHeaderStep;
 }
 
 // Reads a length of up to 4 bytes, with no branch between one byte and two. A
@@ -47,7 +51,7 @@ HWY_INLINE size_t ReadLength(const char*& p) {
   const uint64_t stops = ~word & 0x80808080;
   if (stops == 0) return kTooLong;
   p += LowestBit(stops) / 8 + 1;
-  return ShiftPacker::Pack(word & (stops ^ (stops - 1)));
+  return Pack56(word & (stops ^ (stops - 1)));
 }
 
 // Moves `p` into the field that starts there. False unless that has this tag and
@@ -62,7 +66,6 @@ HWY_INLINE bool EnterOnlyField(const char*& p, const char* end, uint32_t tag) {
 //   Scalar: sets `value` to anything, and says if that is the cell's one value.
 //   List: decodes a list's body into [out, limit); returns the end, or null.
 
-template <typename Packer>
 struct Int64Codec {
   using Element = int64_t;
   static constexpr ListKind kKind = ListKind::kInt64;
@@ -73,11 +76,11 @@ struct Int64Codec {
     const uint64_t stops = ~Load<uint64_t>(p) & kContinuationBits;
     size_t size = 0;
     if (HWY_LIKELY(stops != 0)) {
-      value = VarintAt<Packer, false>(p);
+      value = VarintAt<false>(p);
       size = hwy::Num0BitsBelowLS1Bit_Nonzero64(stops) / 8 + 1;
     } else {
       if ((Byte(p + 8) & Byte(p + 9)) >= 0x80) return false;
-      value = VarintAt<Packer, true>(p);
+      value = VarintAt<true>(p);
       size = 9 + (Byte(p + 8) >> 7);
     }
     return (cell.size == kScalarHeaderBytes + size) & HasScalarHeader(cell, kKind);
@@ -86,8 +89,7 @@ struct Int64Codec {
   static HWY_INLINE int64_t* List(const char* p, const char* end, int64_t* out,
                                   const int64_t* limit) {
     if (p == end) return out;
-    return EnterOnlyField(p, end, wire::kField1) ? DecodeVarintRun<Packer>(p, end, out, limit)
-                                                 : nullptr;
+    return EnterOnlyField(p, end, wire::kField1) ? DecodeVarintRun(p, end, out, limit) : nullptr;
   }
 };
 
@@ -169,6 +171,17 @@ HWY_INLINE size_t DecodeScalars(ExactTask& task, size_t unit) {
   Element fill{};
   if constexpr (kHasDefault) fill = Load<Element>(task.scalar_default);
   size_t missing = 0;
+#if EXPARSE_TARGET_IS_AVX2
+  if constexpr (Codec::kKind == ListKind::kInt64) {
+    for (; unit + 4 <= cells.count; unit += 4) {
+      const int absent =
+          avx2::DecodeScalars(&cells[unit], cells.stride, HeaderAtSizeZero(Codec::kKind),
+                              kHeaderStep, kHasDefault ? &fill : nullptr, out + unit, tally + unit);
+      if (absent < 0) break;
+      missing += hwy::PopCount(static_cast<uint64_t>(absent));
+    }
+  }
+#endif
   for (const Cell* next = &cells[unit]; unit < cells.count; ++unit, next += cells.stride) {
     const Cell cell = *next;
     Element value{};
@@ -188,6 +201,60 @@ HWY_INLINE size_t DecodeScalars(ExactTask& task, size_t unit) {
   return unit;
 }
 
+// True if none of the `count` floats at `p` is a NaN or an infinity. With kCopy it copies
+// them to `out` as well, and the check hides in the time that the copy waits on memory.
+template <bool kCopy>
+HWY_INLINE bool CheckFloats(const char* p, size_t count, char* out) {
+  constexpr int32_t kExponent = 0x7F800000;  // All ones in those.
+  const size_t size = count * sizeof(float);
+  size_t at = 0;
+  bool finite = true;
+#if HWY_TARGET != HWY_SCALAR
+  const hn::ScalableTag<int32_t> d;
+  const hn::Repartition<uint8_t, decltype(d)> d8;
+  auto greatest = hn::Zero(d);
+#pragma GCC unroll 4
+  for (; at + hn::Lanes(d8) <= size; at += hn::Lanes(d8)) {
+    const auto bytes = hn::LoadU(d8, reinterpret_cast<const uint8_t*>(p + at));
+    if constexpr (kCopy) hn::StoreU(bytes, d8, reinterpret_cast<uint8_t*>(out + at));
+    greatest = hn::Max(greatest, hn::And(hn::BitCast(d, bytes), hn::Set(d, kExponent)));
+  }
+  finite = hn::AllTrue(d, hn::Lt(greatest, hn::Set(d, kExponent)));
+#endif
+  for (; at < size; at += sizeof(float)) {
+    if constexpr (kCopy) std::memcpy(out + at, p + at, sizeof(float));
+    finite &= (Load<int32_t>(p + at) & kExponent) != kExponent;
+  }
+  return finite;
+}
+
+size_t DecodeFloatVectors(ExactTask& task, size_t unit) {
+  const CellRun cells = task.cells;
+  const size_t count = task.count;
+  const size_t size = count * sizeof(float);
+  const size_t first = unit;
+  char* out = task.out + unit * size;
+  // A short vector's whole header is known, and one copy of constant size moves it.
+  constexpr size_t kShort = FloatCodec::kShortRunBytes;
+  for (; size <= kShort && unit * size + kShort <= cells.count * size; ++unit, out += size) {
+    if (cells[unit].size != kScalarHeaderBytes + size ||
+        !HasScalarHeader(cells[unit], ListKind::kFloat))
+      break;
+    std::memcpy(out, cells[unit].data + kScalarHeaderBytes, kShort);
+  }
+  for (; unit < cells.count && cells[unit].size < Cell::kInParts; ++unit, out += size) {
+    const char* p = cells[unit].data;
+    const char* end = p + cells[unit].size;
+    if (!EnterOnlyField(p, end, TagOf(ListKind::kFloat)) ||
+        !EnterOnlyField(p, end, wire::kField1) || static_cast<size_t>(end - p) != size) {
+      break;
+    }
+    task.known_finite += CheckFloats<true>(p, count, out) ? 1 : 0;
+  }
+  for (size_t i = first; i < unit; ++i) task.tally[i] += static_cast<uint32_t>(count);
+  return unit;
+}
+
 template <typename Codec>
 HWY_NOINLINE size_t DecodeVectors(ExactTask& task, size_t unit, size_t end_unit) {
   using Element = typename Codec::Element;
@@ -203,15 +270,30 @@ HWY_NOINLINE size_t DecodeVectors(ExactTask& task, size_t unit, size_t end_unit)
 }
 
 template <typename Codec>
-size_t DecodeExact(ExactTask& task, size_t unit) {
+HWY_NOINLINE size_t DecodeManyExact(ExactTask& task, size_t unit) {
   const size_t units = task.cells.count;
-  if (task.count > 1) return DecodeVectors<Codec>(task, unit, units);
+  if (task.count > 1) {
+    return Codec::kKind == ListKind::kFloat ? DecodeFloatVectors(task, unit)
+                                            : DecodeVectors<Codec>(task, unit, units);
+  }
   for (;; ++unit) {
     unit = task.scalar_default != nullptr ? DecodeScalars<Codec, true>(task, unit)
                                           : DecodeScalars<Codec, false>(task, unit);
     // A long string is a plain scalar too.
     if (unit == units || DecodeVectors<Codec>(task, unit, unit + 1) == unit) return unit;
   }
+}
+
+template <typename Codec>
+size_t DecodeExact(ExactTask& task, size_t unit) {
+  // A batch of one should not pay for setting up loops.
+  typename Codec::Element value{};
+  if (task.cells.count == 1 && task.count == 1 && Codec::Scalar(task.cells[0], value)) {
+    std::memcpy(task.out, &value, sizeof(value));
+    ++task.tally[0];
+    return 1;
+  }
+  return DecodeManyExact<Codec>(task, unit);
 }
 
 template <typename Codec>
@@ -257,7 +339,6 @@ size_t DecodeVariable(VariableTask& task, size_t unit) {
 // Decoding short lists one by one costs several mispredicted branches each. So this
 // copies their runs end to end, decodes those as one, and then counts each list's
 // values. It takes cells from `unit` on while they fit, and returns where it stopped.
-template <typename Packer>
 HWY_INLINE size_t DecodeGathered(VariableTask& task, size_t unit) {
   constexpr size_t kMaxBytes = 8192;
   constexpr size_t kCopyBytes = 128;
@@ -277,20 +358,22 @@ HWY_INLINE size_t DecodeGathered(VariableTask& task, size_t unit) {
     const char* run = cell.data + kScalarHeaderBytes;
     size_t size = cell.size - kScalarHeaderBytes;
     const bool is_short = (size - 1 < kMaxShortRun) & HasScalarHeader(cell, ListKind::kInt64);
-    const bool is_blank = (cell.size == 0) | ((cell.size == 2) & (Load<uint16_t>(cell.data) == kEmptyList));
+    const bool is_blank =
+        (cell.size == 0) | ((cell.size == 2) & (Load<uint16_t>(cell.data) == kEmptyList));
     if (HWY_LIKELY(is_short != is_blank)) {
       size = Choose(is_short, size, size_t{0});
       if (HWY_UNLIKELY(is_short & (Byte(run + size - 1) >= 0x80))) break;
       const hn::CappedTag<uint8_t, kCopyBytes> d;
       for (size_t at = 0; at < kCopyBytes; at += hn::Lanes(d)) {
-        hn::StoreU(hn::LoadU(d, reinterpret_cast<const uint8_t*>(run + at)), d, reinterpret_cast<uint8_t*>(runs + bytes + at));
+        hn::StoreU(hn::LoadU(d, reinterpret_cast<const uint8_t*>(run + at)), d,
+                   reinterpret_cast<uint8_t*>(runs + bytes + at));
       }
     } else {
       if (cell.size > kMaxBytes - bytes) break;
       const char* end = cell.data + cell.size;
       run = cell.data;
-      if (!EnterOnlyField(run, end, TagOf(ListKind::kInt64)) || !EnterOnlyField(run, end, wire::kField1) || run == end ||
-          Byte(end - 1) >= 0x80) {
+      if (!EnterOnlyField(run, end, TagOf(ListKind::kInt64)) ||
+          !EnterOnlyField(run, end, wire::kField1) || run == end || Byte(end - 1) >= 0x80) {
         break;
       }
       size = static_cast<size_t>(end - run);
@@ -312,14 +395,15 @@ HWY_INLINE size_t DecodeGathered(VariableTask& task, size_t unit) {
     count += hwy::PopCount(stops[window]);
   }
   const auto values_before = [&](size_t byte) {
-    return before[byte / kWindow] + hwy::PopCount(stops[byte / kWindow] & ((uint64_t{1} << byte % kWindow) - 1));
+    return before[byte / kWindow] +
+           hwy::PopCount(stops[byte / kWindow] & ((uint64_t{1} << byte % kWindow) - 1));
   };
 
   Buffer& values = *task.values;
   const size_t total = values_before(bytes);
   if (!values.Reserve((total + kWindow) * sizeof(int64_t), *task.allowance)) return first;
   auto* const out = reinterpret_cast<int64_t*>(values.end());
-  if (DecodeVarintRun<Packer>(runs, runs + bytes, out, out + total + kWindow) == nullptr) return first;
+  if (DecodeVarintRun(runs, runs + bytes, out, out + total + kWindow) == nullptr) return first;
 
   const size_t start = values.size() / sizeof(int64_t);
   values.Resize((start + total) * sizeof(int64_t));
@@ -334,60 +418,31 @@ HWY_INLINE size_t DecodeGathered(VariableTask& task, size_t unit) {
   return unit;
 }
 
-template <typename Packer>
 size_t DecodeVariableInts(VariableTask& task, size_t unit) {
   constexpr size_t kMinCellsToGather = 4;
   const size_t units = task.cells.count;
   while (unit < units) {
     const size_t first = unit;
-    if (units - unit >= kMinCellsToGather) unit = DecodeGathered<Packer>(task, unit);
+    if (units - unit >= kMinCellsToGather) unit = DecodeGathered(task, unit);
     if (unit > first) continue;
-    unit = DecodeCells<Int64Codec<Packer>>(task, unit, unit + 1);
+    unit = DecodeCells<Int64Codec>(task, unit, unit + 1);
     if (unit == first) break;
   }
   return unit;
 }
 
 bool AllFinite(const float* values, size_t count) {
-  // Adding 1 to the exponent carries into the sign bit only if it was all ones.
-  constexpr uint32_t kExponent = 0x7F800000;
-  constexpr uint32_t kExponentOne = 0x00800000;
-  const hn::ScalableTag<float> df;
-  const hn::RebindToUnsigned<decltype(df)> d;
-  const size_t lanes = hn::Lanes(d);
-  size_t i = 0;
-  if (count >= lanes) {
-    auto carries = hn::Zero(d);
-#pragma GCC unroll 4
-    for (; i + lanes <= count; i += lanes) {
-      const auto exponents =
-          hn::And(hn::BitCast(d, hn::LoadU(df, values + i)), hn::Set(d, kExponent));
-      carries = hn::Or(carries, hn::Add(exponents, hn::Set(d, kExponentOne)));
-    }
-    if (!hn::AllTrue(d, hn::Eq(hn::ShiftRight<31>(carries), hn::Zero(d)))) return false;
-  }
-  for (; i < count; ++i) {
-    if ((Load<uint32_t>(reinterpret_cast<const char*>(values + i)) & kExponent) == kExponent)
-      return false;
-  }
-  return true;
+  return CheckFloats<false>(reinterpret_cast<const char*>(values), count, nullptr);
 }
 
-template <typename Packer>
-constexpr Kernels kKernels = {{ScanPlainEntries<false>, ScanPlainEntries<true>}, SplitPlainSteps,
-    {nullptr, DecodeExact<BytesCodec>, DecodeExact<FloatCodec>, DecodeExact<Int64Codec<Packer>>},
-    {nullptr, DecodeVariable<BytesCodec>, DecodeVariable<FloatCodec>,
-     DecodeVariableInts<Packer>},
+constexpr Kernels kKernels = {
+    {ScanPlainEntries<false>, ScanPlainEntries<true>},
+    SplitPlainSteps,
+    {nullptr, DecodeExact<BytesCodec>, DecodeExact<FloatCodec>, DecodeExact<Int64Codec>},
+    {nullptr, DecodeVariable<BytesCodec>, DecodeVariable<FloatCodec>, DecodeVariableInts},
     AllFinite};
 
-const Kernels* TargetKernels() {
-#if EXPARSE_TARGET_IS_AVX2
-  // Before Zen 3, AMD runs PEXT as microcode, many times slower than shifts.
-  if (!__builtin_cpu_is("amdfam15h") && !__builtin_cpu_is("amdfam17h"))
-    return &kKernels<PextPacker>;
-#endif
-  return &kKernels<ShiftPacker>;
-}
+const Kernels* TargetKernels() { return &kKernels; }
 
 }  // namespace
 }  // namespace exparse::HWY_NAMESPACE

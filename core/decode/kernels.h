@@ -24,6 +24,7 @@ struct ExactTask {
   char* out;                   // Room for all the units. A kernel may scribble on later ones.
   const char* scalar_default;  // For a missing scalar; null to decline it.
   size_t missing = 0;
+  size_t known_finite = 0;  // Units of floats that need no check for NaN and infinity.
 };
 
 // Appends the elements of cells that may hold any number.
@@ -42,12 +43,14 @@ struct VariableTask {
 struct Kernels {
   // Points row[slot] at the value of each map entry from `p` on, and counts them.
   // Returns the first that it declines, or `end`.
-  using Scan = const char* (*)(const KeyTable& keys, const char* p, const char* end, Cell* row, uint64_t& entries);
+  using Scan = const char* (*)(const KeyTable& keys, const char* p, const char* end, Cell* row,
+                               uint64_t& entries);
   std::array<Scan, 2> scan;  // Indexed by KeyTable::needs_two_windows().
 
   // Adds a FeatureList's steps from `p` on to the `count` in `steps`, up to
   // `capacity`. Returns where it stopped.
-  const char* (*split_steps)(const char* p, const char* end, Cell* steps, size_t capacity, size_t& count);
+  const char* (*split_steps)(const char* p, const char* end, Cell* steps, size_t capacity,
+                             size_t& count);
 
   // These take the cells from `unit` on, and return the first that they decline, or
   // cells.count. Indexed by ListKind.

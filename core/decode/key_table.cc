@@ -6,6 +6,8 @@
 #include <random>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
+
 namespace exparse {
 namespace {
 
@@ -13,19 +15,13 @@ constexpr size_t kWindow = sizeof(uint64_t);
 // A sparse table rejects most unrequested keys at once, but must stay in cache.
 constexpr size_t kBucketsPerKey = 16;
 constexpr size_t kMinBuckets = 64;
-// These bound the search, which keeps the build linear.
-constexpr size_t kMaxSampledKeys = 512;
+// Bounds the search for a multiplier, which keeps the build linear.
 constexpr size_t kMaxHashesPerGroup = 8192;
-
-template <typename T>
-size_t CountDistinct(std::vector<T> values) {
-  std::sort(values.begin(), values.end());
-  return static_cast<size_t>(std::unique(values.begin(), values.end()) - values.begin());
-}
 
 }  // namespace
 
-KeyTable::KeyTable(std::vector<std::string> keys) : keys_(std::move(keys)), rules_(kMaxProbeSize + 1), entries_(1) {
+KeyTable::KeyTable(std::vector<std::string> keys)
+    : keys_(std::move(keys)), rules_(kMaxProbeSize + 1), entries_(1) {
   buckets_.resize(std::bit_ceil(std::max(kMinBuckets, kBucketsPerKey * keys_.size())));
   shift_ = static_cast<size_t>(std::countl_zero(buckets_.size()) + 1);
   std::vector<Group> groups(rules_.size());
@@ -50,26 +46,21 @@ size_t KeyTable::Find(std::string_view key) const {
   return it == slots_.end() ? size() : it->second;
 }
 
-// Greedily. Of equals the last wins, since related keys tend to differ at the end.
+// Greedily, and from the end, where related keys tend to differ.
 void KeyTable::ChooseWindows(size_t size, const Group& group, Rule& rule) {
-  std::vector<const char*> sample;
-  for (size_t i = 0; i < std::min(group.size(), kMaxSampledKeys); ++i) {
-    // A large odd stride avoids any pattern in the keys' order.
-    sample.push_back(group[group.size() <= kMaxSampledKeys ? i : i * 2654435761 % group.size()].first.data());
-  }
+  absl::flat_hash_set<std::pair<uint64_t, uint64_t>> seen;
   size_t most = 0;
   for (size_t window = 0; window < rule.offsets.size(); ++window) {
-    const size_t before = most;
-    for (size_t offset = 0; offset == 0 || offset + kWindow <= size; ++offset) {
-      std::vector<std::pair<uint64_t, uint64_t>> seen;
-      for (const char* key : sample) {
-        seen.emplace_back(wire::Load<uint64_t>(key + offset), window == 0 ? 0 : wire::Load<uint64_t>(key + rule.offsets[0]));
+    for (size_t end = std::max(size, kWindow); end >= kWindow && most < group.size(); --end) {
+      seen.clear();
+      for (const auto& [key, slot] : group) {
+        seen.emplace(wire::Load<uint64_t>(&key[end - kWindow]),
+                     window == 0 ? 0 : wire::Load<uint64_t>(&key[rule.offsets[0]]));
       }
-      if (const size_t distinct = CountDistinct(std::move(seen)); distinct >= most && distinct > before) {
-        most = distinct;
-        rule.offsets[window] = static_cast<uint8_t>(offset);
-        rule.multipliers[window] = 1;  // In use.
-      }
+      if (seen.size() <= most) continue;
+      most = seen.size();
+      rule.offsets[window] = static_cast<uint8_t>(end - kWindow);
+      rule.multipliers[window] = 1;  // In use.
     }
   }
   needs_two_windows_ |= rule.multipliers[1] != 0;
@@ -83,17 +74,18 @@ void KeyTable::ChooseMultipliers(size_t size, const Group& group, Rule& rule) {
   std::mt19937_64 random(size);
   Rule trial = rule;
   size_t most = 0;
-  for (size_t hashes = 0; hashes < kMaxHashesPerGroup && most < group.size(); hashes += group.size()) {
+  for (size_t hashes = 0; hashes < kMaxHashesPerGroup && most < group.size();
+       hashes += group.size()) {
     for (uint64_t& multiplier : trial.multipliers) {
       if (multiplier != 0) multiplier = (random() | 1) << 8 * (kWindow - std::min(size, kWindow));
     }
-    std::vector<uint64_t> free_buckets;
+    absl::flat_hash_set<uint64_t> free_buckets;
     for (const auto& [key, slot] : group) {
       const uint64_t bucket = trial.Hash<true>(key.data()) >> shift_;
-      if (bucket != 0 && buckets_[bucket] == 0) free_buckets.push_back(bucket);
+      if (bucket != 0 && buckets_[bucket] == 0) free_buckets.insert(bucket);
     }
-    if (const size_t placed = CountDistinct(std::move(free_buckets)); placed > most || hashes == 0) {
-      most = placed;
+    if (free_buckets.size() > most || hashes == 0) {
+      most = free_buckets.size();
       rule = trial;
     }
   }

@@ -69,7 +69,10 @@ class KeyTable {
   class Probe {
    public:
     explicit Probe(const KeyTable& table)
-        : rules_(table.rules_.data()), buckets_(table.buckets_.data()), entries_(table.entries_.data()), shift_(table.shift_) {}
+        : rules_(table.rules_.data()),
+          buckets_(table.buckets_.data()),
+          entries_(table.entries_.data()),
+          shift_(table.shift_) {}
 
     // The only entry that can be this key's, or null. At least 8 bytes are readable at
     // `key`, and `size` is at most kMaxProbeSize.

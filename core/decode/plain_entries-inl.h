@@ -48,8 +48,10 @@ HWY_INLINE bool SameKey(const char* key, const char* known, size_t size) {
   const uint8_t* mask = kOnesThenZeros.data() + KeyTable::kMaxProbeSize - size;
   size_t at = 0;
   do {
-    const auto bytes = hn::And(hn::LoadU(d, reinterpret_cast<const uint8_t*>(key + at)), hn::LoadU(d, mask + at));
-    if (!hn::AllTrue(d, hn::Eq(bytes, hn::LoadU(d, reinterpret_cast<const uint8_t*>(known + at))))) return false;
+    const auto bytes =
+        hn::And(hn::LoadU(d, reinterpret_cast<const uint8_t*>(key + at)), hn::LoadU(d, mask + at));
+    if (!hn::AllTrue(d, hn::Eq(bytes, hn::LoadU(d, reinterpret_cast<const uint8_t*>(known + at)))))
+      return false;
     at += hn::Lanes(d);
   } while (HWY_UNLIKELY(at < size));
   return true;
@@ -59,7 +61,8 @@ HWY_INLINE bool SameKey(const char* key, const char* known, size_t size) {
 // loop's only serial dependency is from one entry's length to the next entry, so the
 // key lookups overlap.
 template <bool kTwoWindows>
-const char* ScanPlainEntries(const KeyTable& keys, const char* p, const char* end, Cell* row, uint64_t& entries) {
+const char* ScanPlainEntries(const KeyTable& keys, const char* p, const char* end, Cell* row,
+                             uint64_t& entries) {
   using wire::Byte;
   // The first four bytes, when both lengths take one byte.
   constexpr uint32_t kShortMask = 0x80FF80FF;
@@ -77,7 +80,9 @@ const char* ScanPlainEntries(const KeyTable& keys, const char* p, const char* en
     if (HWY_LIKELY((wire::Load<uint32_t>(p) & kShortMask) == kShort)) {
       const size_t size = Byte(p + 1);
       value = {key + key_size + 2, Byte(key + key_size + 1)};
-      if (HWY_UNLIKELY(Byte(key + key_size) != wire::kField2 || key_size + value.size + kShortOverhead != size)) break;
+      if (HWY_UNLIKELY(Byte(key + key_size) != wire::kField2 ||
+                       key_size + value.size + kShortOverhead != size))
+        break;
       if (HWY_UNLIKELY(p + 2 + size > end)) break;
       p += 2 + size;
     } else {
@@ -107,14 +112,16 @@ const char* ScanPlainEntries(const KeyTable& keys, const char* p, const char* en
   return p;
 }
 
-inline const char* SplitPlainSteps(const char* p, const char* end, Cell* steps, size_t capacity, size_t& count) {
+inline const char* SplitPlainSteps(const char* p, const char* end, Cell* steps, size_t capacity,
+                                   size_t& count) {
   Cell* out = steps + count;
   const Cell* const limit = steps + capacity;
   // Steps often all have one size. While they do, the next address waits on no load.
   const auto header = wire::Load<uint16_t>(p);
   if ((header & 0x80FF) == wire::kField1) {
     const size_t size = header >> 8;
-    for (; out != limit && p + 2 + size <= end && wire::Load<uint16_t>(p) == header; p += 2 + size) {
+    for (; out != limit && p + 2 + size <= end && wire::Load<uint16_t>(p) == header;
+         p += 2 + size) {
       __builtin_prefetch(p + kPrefetchAhead);
       *out++ = {p + 2, size};
     }

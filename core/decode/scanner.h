@@ -24,7 +24,8 @@ class MapScanner {
  public:
   // `kernels` is null to use the general decoder alone.
   MapScanner(const KeyTable& keys, const Kernels* kernels)
-      : keys_(keys), fast_(kernels == nullptr ? nullptr : kernels->scan[keys.needs_two_windows() ? 1 : 0]) {}
+      : keys_(keys),
+        fast_(kernels == nullptr ? nullptr : kernels->scan[keys.needs_two_windows() ? 1 : 0]) {}
 
   // The cells in a row: one per key, and one that takes all other keys.
   size_t row_size() const { return keys_.size() + 1; }

@@ -13,6 +13,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/decode/avx2_varints.h"
 #include "core/decode/wire.h"
 
 #undef EXPARSE_TARGET_IS_AVX2
@@ -29,39 +30,26 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 inline constexpr uint64_t kContinuationBits = 0x8080808080808080;
 inline constexpr size_t kWindow = 64;
-// Decoding this many values per turn, needed or not, saves mispredicted exits.
-inline constexpr size_t kUnroll = 4;
+// How many values of rubbish a fast loop may write after the real ones.
+inline constexpr size_t kOvershoot = 8;
 
-// Both of these pack the low 7 bits of each byte of a word into 56 bits.
-struct ShiftPacker {
-  static HWY_INLINE uint64_t Pack(uint64_t x) {
-    x = (x & 0x007F007F007F007F) | (x & 0x7F007F007F007F00) >> 1;
-    x = (x & 0x00003FFF00003FFF) | (x & 0x3FFF00003FFF0000) >> 2;
-    return (x & 0x000000000FFFFFFF) | (x & 0x0FFFFFFF00000000) >> 4;
-  }
-};
+// Joins the low 7 bits of each byte of a word into 56 bits.
+HWY_INLINE uint64_t Pack56(uint64_t x) {
+  x = (x & 0x007F007F007F007F) | (x & 0x7F007F007F007F00) >> 1;
+  x = (x & 0x00003FFF00003FFF) | (x & 0x3FFF00003FFF0000) >> 2;
+  return (x & 0x000000000FFFFFFF) | (x & 0x0FFFFFFF00000000) >> 4;
+}
 
-#if EXPARSE_TARGET_IS_AVX2
-struct PextPacker {
-  static HWY_INLINE uint64_t Pack(uint64_t x) { return _pext_u64(x, ~kContinuationBits); }
-};
-#endif
-
-// The position of the lowest set bit, or at most 64 if there is none.
-HWY_INLINE size_t LowestBit(uint64_t bits) {
-#if EXPARSE_TARGET_IS_AVX2
-  return _tzcnt_u64(bits);
-#else
-  return hwy::Num0BitsBelowLS1Bit_Nonzero64(bits | uint64_t{1} << 63);
-#endif
+HWY_INLINE size_t LowestBit(uint64_t nonzero) {
+  return hwy::Num0BitsBelowLS1Bit_Nonzero64(nonzero);
 }
 
 // The varint at `p`, which is known to take at most 8 bytes, or 10 if kLong.
-template <typename Packer, bool kLong>
+template <bool kLong>
 HWY_INLINE int64_t VarintAt(const char* p) {
   const auto word = wire::Load<uint64_t>(p);
   const uint64_t stops = ~word & kContinuationBits;
-  uint64_t value = Packer::Pack(word & (stops ^ (stops - 1)));
+  uint64_t value = Pack56(word & (stops ^ (stops - 1)));
   if constexpr (kLong) {
     // The ninth byte's continuation bit lies just where the tenth's one bit goes.
     const uint64_t top = wire::Byte(p + 8) & (wire::Byte(p + 9) << 7 | 0x7F);
@@ -83,9 +71,9 @@ HWY_INLINE uint64_t ContinuationMask(const char* p) {
   return mask;
 }
 
-// Widens `count` bytes, rounded up to a multiple of kUnroll.
+// Widens `count` bytes, rounded up to a multiple of 4.
 HWY_INLINE void WidenBytes(const char* p, size_t count, int64_t* out) {
-  const hn::CappedTag<uint64_t, kUnroll> d64;
+  const hn::CappedTag<uint64_t, 4> d64;
   const hn::Rebind<uint32_t, decltype(d64)> d32;
   const hn::Rebind<uint8_t, decltype(d64)> d8;
   for (size_t i = 0; i < count; i += hn::Lanes(d64)) {
@@ -95,54 +83,15 @@ HWY_INLINE void WidenBytes(const char* p, size_t count, int64_t* out) {
   }
 }
 
-// Decodes the `count` varints whose first bytes are the set bits of `starts`,
-// and up to kStep - 1 values of rubbish after them.
-template <typename Packer, bool kLong, size_t kStep>
-HWY_INLINE void DecodeWindow(const char* p, uint64_t starts, size_t count, int64_t* out) {
-  for (size_t i = 0; i < count; i += kStep) {
-#pragma GCC unroll 4
-    for (size_t j = 0; j < kStep; ++j) {
-      out[i + j] = VarintAt<Packer, kLong>(p + LowestBit(starts));
-      starts &= starts - 1;
-    }
-  }
-}
-
-// DecodeWindow<Packer, true, kUnroll>, for lists of 64-bit hashes. With AVX2 it does
-// VarintAt's steps on four values at once, in under half the instructions.
-template <typename Packer>
-HWY_INLINE void DecodeLongWindow(const char* p, uint64_t starts, size_t count, int64_t* out) {
-#if EXPARSE_TARGET_IS_AVX2
-  static_assert(kUnroll == 4);
-  const __m256i continuation = _mm256_set1_epi8(-0x80);
-  for (size_t i = 0; i < count; i += kUnroll) {
-    const __m128i* at[kUnroll];
-    for (const __m128i*& start : at) {
-      start = reinterpret_cast<const __m128i*>(p + LowestBit(starts));
-      starts &= starts - 1;
-    }
-    const __m256i even = _mm256_loadu2_m128i(at[2], at[0]);
-    const __m256i odd = _mm256_loadu2_m128i(at[3], at[1]);
-    const __m256i words = _mm256_unpacklo_epi64(even, odd);
-    const __m256i tails = _mm256_unpackhi_epi64(even, odd);
-    const __m256i stops = ~words & continuation;
-    const __m256i septets = words & (stops ^ (stops - 1)) & ~continuation;
-    // Multiply-adds join neighbours: 7 bits to 14, and 14 to 28.
-    const __m256i halves = _mm256_madd_epi16(_mm256_maddubs_epi16(_mm256_set1_epi16(1 - 0x8000), septets),
-                                             _mm256_set1_epi32(1 | 1 << 30));
-    const __m256i low = (halves & 0xFFFFFFFF) | _mm256_srli_epi64(halves, 32) << 28;
-    const __m256i top = tails << 56 & (tails << 55 | INT64_MAX) & (stops == 0);
-    _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + i), low | top);
-  }
-#else
-  DecodeWindow<Packer, true, kUnroll>(p, starts, count, out);
-#endif
+// Decodes the varints whose first bytes are the set bits of `starts`.
+template <bool kLong>
+HWY_INLINE void DecodeEach(const char* p, uint64_t starts, int64_t* out) {
+  for (; starts != 0; starts &= starts - 1) *out++ = VarintAt<kLong>(p + LowestBit(starts));
 }
 
 // Decodes the varints in [p, end), which has slack after it. May write anywhere
 // in [out, limit). Returns the end of the values, or null if they are damaged or
 // do not fit.
-template <typename Packer>
 HWY_INLINE int64_t* DecodeVarintRun(const char* p, const char* end, int64_t* out,
                                     const int64_t* limit) {
   while (p != end) {
@@ -168,15 +117,20 @@ HWY_INLINE int64_t* DecodeVarintRun(const char* p, const char* end, int64_t* out
     const uint64_t run_of_10 = run_of_8 & run_of_2 >> 8;
     if (HWY_UNLIKELY(count == 0 || count > room || run_of_10 != 0)) return nullptr;
 
-    const uint64_t starts = stops << 1 | 1;
-    if (HWY_UNLIKELY(room < count + kUnroll)) {
-      DecodeWindow<Packer, true, 1>(p, starts, count, out);
-    } else if (run_of_8 != 0) {
-      DecodeLongWindow<Packer>(p, starts, count, out);
+    const size_t used = kWindow - hwy::Num0BitsAboveMS1Bit_Nonzero64(stops);
+    const uint64_t starts = (stops << 1 | 1) & ~uint64_t{0} >> (kWindow - used);
+#if EXPARSE_TARGET_IS_AVX2
+    if (HWY_UNLIKELY(room < count + kOvershoot)) {
+      DecodeEach<true>(p, starts, out);
+    } else if (run_of_4 == 0) {
+      avx2::DecodeShort(p, used, starts, out);
     } else {
-      DecodeWindow<Packer, false, kUnroll>(p, starts, count, out);
+      avx2::DecodeLong(p, count, starts, out);
     }
-    p += kWindow - hwy::Num0BitsAboveMS1Bit_Nonzero64(stops);
+#else
+    run_of_8 == 0 ? DecodeEach<false>(p, starts, out) : DecodeEach<true>(p, starts, out);
+#endif
+    p += used;
     out += count;
   }
   return out;

@@ -32,6 +32,8 @@ from exparse.specs import (
 from exparse.tensors import RaggedTensor, SparseTensor, StringArray
 from exparse.tfrecord import read_tfrecord
 
+__version__ = "0.1.0"
+
 __all__ = [
     "AsyncClient",
     "Client",

@@ -97,6 +97,7 @@ class Batch:
             skip_bad_records=options.get("on_error") == "skip",
             statistics=options.get("statistics"),
             encoding="ENCODING_SHARED_BUFFER",
+            compact_indices=True,
         )
         if names is not None:
             listed_names = _as_list(names)[0]

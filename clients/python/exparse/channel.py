@@ -61,7 +61,7 @@ class Tls:
         return tuple(Path(p).read_bytes() if p else None for p in (self.ca, self.key, self.cert))
 
     def check(self) -> None:
-        """Raises OSError for unusable files, which gRPC would accept and then fail to connect with."""
+        """Raises OSError for unusable files, which gRPC would only fail to connect with."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.load_verify_locations(self.ca)
         if self.cert:

@@ -53,19 +53,19 @@ class Config:
         self.message = _Config(kind=kind, value_statistics=value_statistics)
         #: The config's ID, once a server has told it.
         self.id: str | None = None
-        for given, section in (
-            (features, self.message.features),
-            (feature_lists, self.message.feature_lists),
-            (item_features, self.message.item_features),
-        ):
-            for name, serialized in _serialize(given):
-                spec = section.add()
-                spec.MergeFromString(serialized)
-                try:
-                    spec.name = name
-                except (TypeError, ValueError) as cause:
-                    raise _invalid(name, "a name must be text") from cause
-                self.message.value_statistics |= spec.HasField("range")
+        self._add("features", _serialize(features))
+        self._add("feature_lists", _serialize(feature_lists))
+        self._add("item_features", _serialize(item_features))
+
+    def _add(self, field: str, section: _Section) -> None:
+        for name, serialized in section:
+            spec = getattr(self.message, field).add()
+            spec.MergeFromString(serialized)
+            try:
+                spec.name = name
+            except (TypeError, ValueError) as cause:
+                raise _invalid(name, "a name must be text") from cause
+            self.message.value_statistics |= spec.HasField("range")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a config file: JSON if the name ends in ".json", and else text format."""
@@ -88,9 +88,10 @@ def cached_config(kind: str, outer: Specs | None, inner: Specs | None) -> Config
 
 @functools.lru_cache(maxsize=256)
 def _cached_config(kind: str, outer: _Section, inner: _Section) -> Config:
-    if kind == "example_list":
-        return Config(dict(outer), item_features=dict(inner), kind=kind)
-    return Config(dict(outer), dict(inner), kind=kind)
+    config = Config(kind=kind)
+    config._add("features", outer)
+    config._add("item_features" if kind == "example_list" else "feature_lists", inner)
+    return config
 
 
 def _serialize(features: Specs | None) -> _Section:
@@ -99,7 +100,7 @@ def _serialize(features: Specs | None) -> _Section:
     section = []
     for name, spec in (features or {}).items():
         try:
-            section.append((name, spec if type(spec) is bytes else specs.serialize(spec)))
+            section.append((name, specs.serialize(spec)))
         except (TypeError, ValueError, OverflowError) as cause:
             raise _invalid(name, cause) from cause
     return tuple(section)

@@ -99,7 +99,7 @@ def to_torch(value: Any) -> Any:
     """Copies into PyTorch tensors.
 
     A sparse tensor becomes a COO tensor, and a ragged one ``(flat_values, *nested_row_splits)``,
-    which is what ``torch.nn.EmbeddingBag`` takes. PyTorch has no strings, so those stay as they are.
+    which is what ``torch.nn.EmbeddingBag`` takes. Strings stay as they are.
     """
     import torch
 

@@ -20,7 +20,7 @@ ListT = TypeVar("ListT")
 
 
 class Methods(Generic[FeaturesT, PartsT, IdT, ConfigT, ListT]):
-    """Each parse method takes `Options` as keywords. `name`, an op's name in TensorFlow, is unused."""
+    """Each parse method takes `Options` as keywords. `name`, TensorFlow's op name, is unused."""
 
     _timeout: float
 

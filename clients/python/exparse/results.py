@@ -149,6 +149,15 @@ def _strings(
     return StringArray(shape, ends, memoryview(data)[start : start + size])
 
 
+def _index_pairs(splits: Array) -> Array:
+    """(record, position) for each value, from the row splits that are sent in their place."""
+    rows = np.arange(len(splits) - 1).repeat(splits[1:] - splits[:-1])
+    pairs = np.empty((len(rows), 2), np.int64)
+    pairs[:, 0] = rows
+    np.subtract(np.arange(len(rows)), splits.take(rows), out=pairs[:, 1])
+    return pairs
+
+
 def _features(section: _Section, arrays: list[Any]) -> Features:
     features = Features()
     features._names, features._arrays = section.names, arrays
@@ -158,6 +167,8 @@ def _features(section: _Section, arrays: list[Any]) -> Features:
         elif role == "row_splits":
             features[name] = RaggedTensor(arrays[first], tuple(arrays[first + 1 : end]))
         else:
+            if arrays[first + 1].ndim == 1:
+                arrays[first + 1] = _index_pairs(arrays[first + 1])
             features[name] = SparseTensor(arrays[first + 1], arrays[first], arrays[first + 2])
     return features
 

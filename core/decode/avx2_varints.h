@@ -1,0 +1,144 @@
+// Decodes several varints at once with AVX2's byte shuffles and multiply-adds, which
+// have no portable form. Only the kernels for AVX2 and above call these. They avoid
+// PEXT, which AMD ran as slow microcode before Zen 3.
+
+#ifndef EXPARSE_CORE_DECODE_AVX2_VARINTS_H_
+#define EXPARSE_CORE_DECODE_AVX2_VARINTS_H_
+
+#ifdef __x86_64__
+
+#include <immintrin.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "core/decode/cell.h"
+
+#define EXPARSE_AVX2 __attribute__((always_inline, target("avx2,bmi,bmi2,popcnt"))) inline
+
+namespace exparse::avx2 {
+
+// Operators on __m256i work on its four 64-bit lanes.
+
+EXPARSE_AVX2 __m256i ContinuationBits() { return _mm256_set1_epi8(-0x80); }
+
+// Joins the 7-bit groups of each 32-bit lane into 28 bits.
+EXPARSE_AVX2 __m256i Pack28(__m256i bytes) {
+  const __m256i pairs =
+      _mm256_maddubs_epi16(_mm256_set1_epi16(1 - 0x8000), bytes & ~ContinuationBits());
+  return _mm256_madd_epi16(pairs, _mm256_set1_epi32(1 | 1 << 30));
+}
+
+// Joins those of each 64-bit lane into 56 bits.
+EXPARSE_AVX2 __m256i Pack56(__m256i bytes) {
+  const __m256i halves = Pack28(bytes);
+  return (halves & 0xFFFFFFFF) | _mm256_slli_epi64(_mm256_srli_epi64(halves, 32), 28);
+}
+
+// The first and the second 8 bytes at each of four addresses.
+struct Quad {
+  __m256i first;
+  __m256i second;
+};
+
+EXPARSE_AVX2 Quad LoadQuad(const void* a, const void* b, const void* c, const void* d) {
+  const __m256i even =
+      _mm256_loadu2_m128i(static_cast<const __m128i*>(c), static_cast<const __m128i*>(a));
+  const __m256i odd =
+      _mm256_loadu2_m128i(static_cast<const __m128i*>(d), static_cast<const __m128i*>(b));
+  return {_mm256_unpacklo_epi64(even, odd), _mm256_unpackhi_epi64(even, odd)};
+}
+
+EXPARSE_AVX2 void Store(__m256i values, int64_t* out) {
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(out), values);
+}
+
+// For each set of starts among 8 bytes, the shuffle that moves 4 bytes from each start
+// into consecutive 32-bit lanes.
+alignas(32) inline constexpr auto kGatherShuffles = [] {
+  std::array<std::array<uint32_t, 8>, 256> shuffles{};
+  for (size_t starts = 0; starts < shuffles.size(); ++starts) {
+    size_t lane = 0;
+    for (uint32_t byte = 0; byte < 8; ++byte) {
+      if ((starts >> byte & 1) != 0) shuffles[starts][lane++] = 0x03020100 + 0x01010101 * byte;
+    }
+  }
+  return shuffles;
+}();
+
+// These two decode the varints that start at the set bits of `starts`, and write up to
+// 8 values of rubbish after them.
+
+// For varints of up to 4 bytes, which lie in the first `size` bytes.
+EXPARSE_AVX2 void DecodeShort(const char* p, size_t size, uint64_t starts, int64_t* out) {
+  for (size_t at = 0; at < size; at += 8, starts >>= 8) {
+    const __m256i bytes =
+        _mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(p + at)));
+    const auto* shuffle = reinterpret_cast<const __m256i*>(kGatherShuffles[starts & 0xFF].data());
+    const __m256i words = _mm256_shuffle_epi8(bytes, _mm256_load_si256(shuffle));
+    const __m256i stops = ~words & ContinuationBits();
+    const __m256i values = Pack28(words & (stops ^ _mm256_sub_epi32(stops, _mm256_set1_epi32(1))));
+    Store(_mm256_cvtepu32_epi64(_mm256_castsi256_si128(values)), out);
+    Store(_mm256_cvtepu32_epi64(_mm256_extracti128_si256(values, 1)), out + 4);
+    out += _mm_popcnt_u32(starts & 0xFF);
+  }
+}
+
+// Ones in each lane up to its first stop, or throughout if it has none.
+EXPARSE_AVX2 __m256i ThroughFirstStop(__m256i stops) {
+  return stops ^ _mm256_sub_epi64(stops, _mm256_set1_epi64x(1));
+}
+
+// For `count` varints of up to 10 bytes.
+EXPARSE_AVX2 void DecodeLong(const char* p, size_t count, uint64_t starts, int64_t* out) {
+  for (size_t i = 0; i < count; i += 4) {
+    std::array<const char*, 4> at{};
+    for (const char*& start : at) {
+      start = p + _tzcnt_u64(starts);
+      starts &= starts - 1;
+    }
+    const auto [words, tails] = LoadQuad(at[0], at[1], at[2], at[3]);
+    const __m256i stops = ~words & ContinuationBits();
+    // The ninth byte's continuation bit lies just where the tenth's one bit goes.
+    const __m256i top = _mm256_slli_epi64(tails, 56) & (_mm256_slli_epi64(tails, 55) | INT64_MAX);
+    Store(Pack56(words & ThroughFirstStop(stops)) | (top & (stops == 0)), out + i);
+  }
+}
+
+// Decodes four cells, if each is empty and `fill` is given, or is one int64 of up to 8
+// bytes under the header `header_base` + size * `header_step`. Returns a bit for each
+// that is empty, or -1.
+EXPARSE_AVX2 int DecodeScalars(const Cell* a, size_t stride, uint32_t header_base,
+                               uint32_t header_step, const int64_t* fill, int64_t* out,
+                               uint32_t* tally) {
+  constexpr int64_t kHeaderBytes = 4;
+  const Cell *b = a + stride, *c = b + stride, *d = c + stride;
+  const __m256i sizes = LoadQuad(a, b, c, d).second;
+  const auto [first, second] = LoadQuad(a->data, b->data, c->data, d->data);
+  const __m256i words = _mm256_srli_epi64(first, 32) | _mm256_slli_epi64(second, 32);
+  const __m256i stops = ~words & ContinuationBits();
+  const __m256i used = ThroughFirstStop(stops);
+  const __m256i header = _mm256_mul_epu32(sizes, _mm256_set1_epi64x(header_step)) + header_base;
+  const __m256i unused =
+      _mm256_sllv_epi64(_mm256_set1_epi64x(-1), _mm256_slli_epi64(sizes - kHeaderBytes, 3));
+  const __m256i wrong_bits = ((first ^ header) & 0xFFFFFFFF) | (~used ^ unused);
+  const __m256i present =
+      (wrong_bits == 0) & ~(stops == 0) & (sizes > kHeaderBytes) & (sizes <= kHeaderBytes + 8);
+  const __m256i absent = (sizes == 0) & _mm256_set1_epi64x(fill != nullptr ? -1 : 0);
+  if (_mm256_movemask_pd(_mm256_castsi256_pd(present | absent)) != 0xF) return -1;
+
+  const __m256i values = Pack56(words & used);
+  Store(fill != nullptr ? _mm256_blendv_epi8(values, _mm256_set1_epi64x(*fill), absent) : values,
+        out);
+  const __m128i minus_ones =
+      _mm_packs_epi32(_mm256_castsi256_si128(present), _mm256_extracti128_si256(present, 1));
+  auto* tallies = reinterpret_cast<__m128i*>(tally);
+  _mm_storeu_si128(tallies, _mm_sub_epi32(_mm_loadu_si128(tallies), minus_ones));
+  return _mm256_movemask_pd(_mm256_castsi256_pd(absent));
+}
+
+}  // namespace exparse::avx2
+
+#endif  // __x86_64__
+#endif  // EXPARSE_CORE_DECODE_AVX2_VARINTS_H_
