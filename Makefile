@@ -1,0 +1,124 @@
+# A thin front for CMake and the test tools. Each target does its own set-up.
+
+VENV := build/venv
+PYTEST := $(VENV)/bin/pytest
+TOOLS := build/tools
+DESCRIPTORS := clients/python/exparse/descriptors.binpb
+FUZZ_SECONDS := 60
+SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.cc' '*.h')
+
+export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
+export CMAKE_CXX_COMPILER_LAUNCHER := ccache
+export CCACHE_BASEDIR := $(CURDIR)
+export PATH := $(PATH):$(CURDIR)/$(TOOLS)/bin
+
+.NOTPARALLEL:
+.PHONY: build demo test all configure package descriptors format lint sanitize fuzz coverage \
+	test-shared test-integration test-tensorflow test-conda test-deploy soak bench clean
+
+build: configure  ## The release binary, build/exparse
+	cmake --build build --target exparse
+
+demo: configure $(VENV)/.done  ## Streams a sample through a server and prints the tensors
+	cmake --build build --target exparse exparse-load
+	$(VENV)/bin/python examples/demo.py build
+
+test: all $(VENV)/.done  ## The C++ and Python tests
+	ctest --test-dir build --output-on-failure
+	$(PYTEST)
+
+package: build  ## A Debian package and a wheel, in build/dist
+	scripts/install-packages build package
+	cmake --build build --target exparse_client
+	cpack --config build/CPackConfig.cmake -B build/dist
+	$(MAKE) $(VENV)/.done
+	$(VENV)/bin/pip wheel --quiet --no-deps --wheel-dir build/dist ./clients/python
+
+descriptors:  ## Updates the Python client after a change to protos/
+	protoc -I protos --include_imports -o $(DESCRIPTORS) exparse/v1/service.proto exparse/v1/record.proto
+
+format: $(VENV)/.done
+	scripts/install-packages clang
+	clang-format-19 -i $(SOURCES)
+	$(VENV)/bin/ruff format .
+
+lint: all $(VENV)/.done $(TOOLS)/.done
+	scripts/install-packages clang
+	clang-format-19 --dry-run --Werror $(SOURCES)
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/mypy
+	buf lint
+	scripts/tidy
+
+sanitize: $(VENV)/.done  ## AddressSanitizer with UndefinedBehaviorSanitizer, then ThreadSanitizer
+	scripts/install-packages build clang
+	cmake --preset asan
+	cmake --build build/asan --target core_test service_test client_test
+	ctest --test-dir build/asan --output-on-failure
+	cmake --preset tsan
+	cmake --build build/tsan --target core_test
+	build/tsan/core_test --gtest_brief=1 --gtest_filter='ThreadTest.*:Seeds/*/0'
+
+fuzz:  ## Runs both fuzz targets for FUZZ_SECONDS
+	scripts/install-packages build clang
+	cmake --preset fuzz
+	cmake --build build/fuzz --target fuzz_bytes fuzz_choices write_fuzz_seeds
+	scripts/fuzz $(FUZZ_SECONDS)
+
+coverage:  ## Line coverage of core, from its tests and the corpus
+	scripts/install-packages build clang
+	cmake --preset coverage
+	cmake --build build/coverage --target core_test
+	cd build/coverage && ./core_test --gtest_brief=1 && llvm-profdata-19 merge default.profraw -o merged
+	llvm-cov-19 report build/coverage/core_test -instr-profile build/coverage/merged core
+
+test-shared: all $(VENV)/.done  ## The conformance cases and real files in ../shared
+	$(PYTEST) -m shared
+
+test-integration: all $(VENV)/.done $(TOOLS)/.done  ## Prometheus, Chromium, HAProxy, grpcurl, packages
+	scripts/install-packages integration package
+	$(PYTEST) -m integration
+
+test-tensorflow: build build/venv-oracle/.done build/venv-peers/.done  ## Against TensorFlow and tfx-bsl
+	build/venv-oracle/bin/pytest -m tensorflow
+	build/venv-peers/bin/pytest -m 'tensorflow or peers'
+
+test-conda: $(VENV)/.done  ## The tests, built against current gRPC as the image is
+	test -d build/conda-env || micromamba create --yes --quiet --prefix $(CURDIR)/build/conda-env --file environment.yml
+	micromamba run --prefix $(CURDIR)/build/conda-env sh -c 'cmake -S . -B build/conda -G Ninja && cmake --build build/conda'
+	build/conda-env/bin/ctest --test-dir build/conda --output-on-failure
+	EXPARSE_TEST_BUILD=build/conda $(PYTEST)
+
+test-deploy: build $(VENV)/.done  ## Builds and runs the image, and validates the manifests
+	scripts/install-packages deploy
+	test -d build/kubernetes || micromamba create --yes --quiet --prefix $(CURDIR)/build/kubernetes \
+		-c conda-forge kubernetes-server kubernetes-client etcd
+	$(PYTEST) -m deploy
+
+soak: all $(VENV)/.done  ## Failover, overload and a 10-minute soak
+	scripts/install-packages integration
+	$(PYTEST) -m soak -s
+
+bench: all build/venv-peers/.done  ## One table: exparse beside its peers
+	build/venv-peers/bin/python loadtest/bench.py build $(BENCH_FLAGS)
+
+clean:
+	rm -rf build
+
+all: configure
+	cmake --build build
+
+configure:
+	@scripts/install-packages build
+	@test -f build/build.ninja || cmake --preset release
+
+$(VENV)/.done: requirements/develop.txt clients/python/pyproject.toml
+	scripts/make-venv $(@D) $<
+
+build/venv-%/.done: requirements/%.txt clients/python/pyproject.toml
+	scripts/make-venv $(@D) $<
+
+$(TOOLS)/.done:
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(@D) -c conda-forge buf grpcurl
+	touch $@

@@ -1,0 +1,136 @@
+// The C++ client against the real binary, over a Unix socket.
+
+#include "clients/cpp/client.h"
+
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "tests/support/parsing.h"
+
+namespace exparse::testing {
+namespace {
+
+class ClientTest : public ::testing::Test {
+ protected:
+  void SetUp() override { Start(); }
+  void TearDown() override { EXPECT_EQ(Stop(SIGTERM), 0); }
+
+  void Start() {
+    const std::vector<const char*> arguments = {EXPARSE_BINARY,
+                                                "serve",
+                                                "--listen",
+                                                target_.c_str(),
+                                                "--metrics-listen",
+                                                "127.0.0.1:0",
+                                                "--max-request-bytes",
+                                                "1MiB",
+                                                nullptr};
+    ASSERT_EQ(posix_spawn(&server_, arguments[0], nullptr, nullptr,
+                          const_cast<char**>(arguments.data()), environ),
+              0);
+  }
+
+  int Stop(int signal) const {
+    int status = 0;
+    kill(server_, signal);
+    waitpid(server_, &status, 0);
+    return status;
+  }
+
+  static std::vector<std::string> Records(int64_t id) {
+    return {Example(Entry("id", Ints({id})) + Entry("tags", Strings({"a", "bc"})))};
+  }
+
+  const std::string target_ =
+      "unix:" + ::testing::TempDir() + "exparse-" + std::to_string(getpid()) + ".sock";
+  const std::shared_ptr<const Plan> plan_ = PlanOf(
+      R"(features { name: "id" dtype: "int64" } features { name: "tags" dtype: "string" var_len {} })");
+  const ConfigRef config_{plan_->config()};
+  const Client client_ = Client::Connect(target_).value();
+  pid_t server_ = 0;
+};
+
+TEST_F(ClientTest, ParsesAndOutlivesARestart) {
+  for (int round = 0; round < 2; ++round) {
+    const Response response =
+        client_.Parse(config_, RecordBatch(Records(7)), {.statistics = true}).value();
+    EXPECT_THAT(response.Find("id")->values<int64_t>(), ElementsAre(7));
+    EXPECT_EQ(response.Find("tags/values")->string(1), "bc");
+    EXPECT_THAT(response.Find("tags/indices")->values<int64_t>(), ElementsAre(0, 0, 0, 1));
+    EXPECT_THAT(response.message().statistics().values(), ElementsAre(3));
+    if (round > 0) break;
+    Stop(SIGKILL);
+    Start();
+  }
+  EXPECT_TRUE(client_.CheckHealth().ok());
+}
+
+TEST_F(ClientTest, ErrorsKeepTheirDetails) {
+  const std::vector<std::string> records = {Records(1)[0], ""};
+  RecordBatch batch(records);
+  batch.AddName("first");
+  batch.AddName("second");
+  const v1::Error error = ErrorOf(client_.Parse(config_, batch).status());
+  EXPECT_EQ(error.record_name(), "second");
+  EXPECT_EQ(error.feature(), "id");
+  EXPECT_EQ(client_.Parse(config_, batch, {.skip_bad_records = true})->message().valid(),
+            std::string("\1\0", 2));
+  EXPECT_EQ(ErrorOf(client_.Parse(ConfigRef(v1::Config()), batch).status()).reason(),
+            v1::REASON_INVALID_CONFIG);
+  EXPECT_TRUE(absl::IsNotFound(client_.Parse(ConfigRef("nobody"), batch).status()));
+}
+
+TEST_F(ClientTest, ManagesConfigs) {
+  EXPECT_EQ(client_.RegisterConfig(plan_->config()).value(), plan_->id());
+  EXPECT_EQ(client_.GetConfig(plan_->id())->config().features_size(), 2);
+  EXPECT_EQ(client_.ListConfigs()->at(0).config_id(), plan_->id());
+  EXPECT_TRUE(client_.Parse(ConfigRef(plan_->id()), RecordBatch(Records(1))).ok());
+}
+
+TEST_F(ClientTest, StreamAnswersEachBatchOnceAndInOrderWhateverHappens) {
+  Stream stream = client_.OpenStream();
+  int64_t next = 0;
+  const auto receive = [&] {
+    const absl::StatusOr<Response> response = stream.Receive();
+    if (next == 10) {
+      EXPECT_EQ(ErrorOf(response.status()).reason(), v1::REASON_MALFORMED);
+    } else if (next == 20) {
+      EXPECT_EQ(ErrorOf(response.status()).limit(), "max-request-bytes");
+    } else {
+      EXPECT_THAT(response.value().Find("id")->values<int64_t>(), ElementsAre(next));
+    }
+    ++next;
+  };
+  for (int64_t id = 0; id < 60; ++id) {
+    // The second of these is so large that gRPC itself ends the stream.
+    const std::vector<std::string> bad = {std::string(id == 10 ? 4 : 3 << 20, '\0')};
+    stream.Send(config_, RecordBatch(id == 10 || id == 20 ? bad : Records(id)));
+    if (id == 30 || id == 45) {
+      Stop(id == 30 ? SIGKILL : SIGTERM);
+      Start();
+    }
+    if (stream.pending() == 5) receive();
+  }
+  while (stream.pending() > 0) receive();
+  EXPECT_EQ(next, 60);
+  EXPECT_TRUE(absl::IsFailedPrecondition(stream.Receive().status()));
+}
+
+TEST_F(ClientTest, GivesUpAtTheTimeout) {
+  ASSERT_TRUE(client_.ListConfigs().ok());
+  const ClientOptions brief{.timeout = std::chrono::milliseconds(200)};
+  EXPECT_TRUE(
+      absl::IsUnavailable(Client::Connect(target_ + ".none", brief)->ListConfigs().status()));
+  kill(server_, SIGSTOP);
+  Stream stream = Client::Connect(target_, brief)->OpenStream();
+  stream.Send(config_, RecordBatch(Records(1)));
+  EXPECT_TRUE(absl::IsDeadlineExceeded(stream.Receive().status()));
+  kill(server_, SIGCONT);
+  EXPECT_FALSE(Client::Connect(target_, {.tls = {.cert = "only.pem", .key = "", .ca = ""}}).ok());
+}
+
+}  // namespace
+}  // namespace exparse::testing

@@ -1,0 +1,205 @@
+#include "core/message_converter.h"
+#include "core/record_kind.h"
+#include "tests/support/parsing.h"
+
+namespace exparse::testing {
+namespace {
+
+std::string ProblemIn(const std::string& text) {
+  return std::string(ParseConfigText(text, "f").status().message());
+}
+
+std::string IdOf(const std::string& text) { return PlanOf(text)->id(); }
+
+TEST(ConfigTest, BadFeatureIsRefusedByName) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {R"(dtype: "complex64")", "unsupported dtype"},
+      {R"(dtype: "int32")", "need decode"},
+      {R"(dtype: "string" decode: "raw")", "integer or floating"},
+      {R"(dtype: "int8" decode: "int64")", "float32 or int32"},
+      {R"(dtype: "int64" decode: "zip")", "unknown decode"},
+      {R"(dtype: "int64" fixed { shape: 3 default { ints: [1, 2] } })",
+       "has 2 values, but needs 3"},
+      {R"(dtype: "int64" fixed { default { floats: 1.5 } })", "has floats"},
+      {R"(dtype: "int64" fixed { default { strings: "1" } })", "has strings"},
+      {R"(dtype: "string" fixed { default { ints: 1 } })", "has numbers"},
+      {R"(dtype: "float32" fixed { default { ints: 1 floats: 1 } })", "just one of"},
+      {R"(dtype: "uint8" decode: "raw" fixed { default { ints: 256 } })", "does not fit uint8"},
+      {R"(dtype: "int64" fixed { shape: -1 })", "unknown or negative dimension"},
+      {R"(dtype: "int64" fixed { shape: [0, 1099511627776, 1099511627776] })", "overflows"},
+      {R"(dtype: "int64" padded { shape: 0 allow_missing: true })", "no elements"},
+      {R"(dtype: "int64" padded {})", "allow_missing"},
+      {R"(dtype: "int64" padded { allow_missing: true pad { ints: [1, 2] } })", "scalar"},
+      {R"(dtype: "int64" sparse {})", "index keys"},
+      {R"(dtype: "int64" sparse { index_keys: "i" })", "0 sizes"},
+      {R"(dtype: "int64" sparse { index_keys: "i" size: -2 })", "negative"},
+      {R"(dtype: "float32" sparse { index_keys: "x" size: 2 })", "both float32 and int64"},
+      {R"(dtype: "int64" ragged { row_splits_dtype: "int8" })", "int32 or int64"},
+      {R"(dtype: "int64" ragged { partitions {} })", "empty"},
+      {R"(dtype: "int64" ragged { partitions { uniform_row_length: 0 } })", "positive"},
+      {R"(dtype: "int64" var_len { names { indices: "n" values: "n" } })", "used twice"},
+      {R"(dtype: "int64" range { min: 1 })", "value_statistics"},
+  };
+  for (const auto& [body, cause] : cases) {
+    EXPECT_THAT(ProblemIn("# A comment.\nfeatures { name: \"x\" " + body + " }"),
+                ::testing::AllOf(::testing::StartsWith("f:2: feature \"x\": "), HasSubstr(cause)));
+  }
+}
+
+TEST(ConfigTest, BadConfigIsRefused) {
+  const std::string x = R"({ name: "x" dtype: "int64" })";
+  EXPECT_THAT(ProblemIn(""), HasSubstr("no features"));
+  EXPECT_THAT(ProblemIn("features " + x + "features " + x), HasSubstr("used twice"));
+  EXPECT_THAT(ProblemIn("feature_lists " + x + "item_features " + x), HasSubstr("both"));
+  EXPECT_THAT(ProblemIn("kind: 'csv' features " + x), HasSubstr("unknown kind"));
+  EXPECT_THAT(ProblemIn("kind: 'example' feature_lists " + x),
+              HasSubstr("need kind sequence_example"));
+  EXPECT_THAT(ProblemIn(R"(feature_lists { name: "x" dtype: "int64" fixed {} })"),
+              HasSubstr("must be padded"));
+  EXPECT_THAT(
+      ProblemIn(R"(value_statistics: true features { dtype: "int64" range { min: 2 max: 1 } })"),
+      HasSubstr("empty"));
+
+  v1::Config newer;
+  ASSERT_TRUE(newer.ParseFromString(Field(2, Field(3, "int64") + Field(99, "an option"))));
+  EXPECT_THAT(std::string(Plan::Compile(newer).status().message()), HasSubstr("does not know"));
+}
+
+TEST(ConfigTest, IdFollowsMeaningAndNotSpelling) {
+  const std::string id = IdOf(
+      R"(features { name: "a" dtype: "float32" fixed { default { ints: 1 } } } features { name: "b" dtype: "string" })");
+  EXPECT_EQ(
+      id,
+      IdOf(
+          "\xEF\xBB\xBF\r\n"
+          R"({"kind": "Example", "features": [{"name": "b", "key": "b", "dtype": "STRING", "fixed": {}},)"
+          "\r\n"
+          R"({"name": "a", "dtype": "float32", "fixed": {"default": {"floats": [1.00000000001]}}}]})"));
+  EXPECT_NE(
+      id,
+      IdOf(
+          R"(features { name: "a" dtype: "float32" fixed { default { ints: 2 } } } features { name: "b" dtype: "string" })"));
+}
+
+// Users store configs and IDs. If this fails, mend the code and not the test.
+TEST(ConfigTest, StoredConfigKeepsItsId) {
+  const auto plan = PlanOf(R"(
+      value_statistics: true
+      features { name: "a" key: "" dtype: "int16" decode: "raw" empty_as_missing: true range { min: 0 }
+                 fixed { shape: 2 default { ints: [-1, 2] } } }
+      features { name: "b" dtype: "string" padded { allow_missing: true pad { bytes: "\xff" } } }
+      features { name: "c" dtype: "float32" fixed { default { floats: 0.1 } } }
+      features { name: "d" dtype: "int64" sparse { index_keys: "i" size: 3 already_sorted: true names { values: "v" } } }
+      feature_lists { name: "e" dtype: "int64" ragged { partitions { row_lengths: "n" } partitions { uniform_row_length: 2 } } }
+      feature_lists { name: "f" dtype: "string" var_len {} })");
+  EXPECT_EQ(plan->id(), "29a63bdef1a660432bc5b164d08030b15b484343331cc0d989009c5f881c1946");
+  EXPECT_EQ(IdOf(ConfigToJson(plan->config())), plan->id());
+  EXPECT_GT(plan->MemoryBytes(), plan->config().ByteSizeLong());
+}
+
+TEST(ConfigFileTest, ErrorsGiveTheLine) {
+  const std::string start = "{\n  \"features\": [\n    {\"name\": \"a\", \"dtype\": \"int64\"},\n";
+  const std::vector<std::array<std::string, 3>> cases = {
+      {start + "  ]\n}", "f:4: ", "syntax error"},
+      {start + "{\"name\": \"b\", \"dtipe\": \"int64\"}]}", "f:4: ", "dtipe"},
+      {start + "\n{\"name\": \"b\", \"dtype\": \"int\"}]}", "f:5: ", "unsupported dtype"},
+      {start + "{}],\n\"feature\": []}", "f:5: ", "unknown field \"feature\""},
+      {"features {\r\n  name: 'a'\r\n  dtipe: 'int64'\r\n}", "f:3: ", "dtipe"},
+      {"\nfeaturez {}", "f:2: ", "featurez"},
+      {std::string("\xFF\xFE{\0", 4), "f:1: ", "UTF-8"},
+  };
+  for (const auto& [text, place, cause] : cases) {
+    EXPECT_THAT(ProblemIn(text), ::testing::AllOf(::testing::StartsWith(place), HasSubstr(cause)));
+  }
+  EXPECT_THAT(std::string(CompileConfigFile("/no/such.json").status().message()),
+              HasSubstr("No such file"));
+}
+
+TEST(SchemaTest, InfersByTheNonLegacyRules) {
+  EXPECT_EQ(IdOf(R"(
+      feature { name: "dense" type: FLOAT presence { min_fraction: 1 } shape { dim { size: 2 } } annotation { tag: "x" } }
+      feature { name: "one" type: BYTES value_count { min: 1 max: 1 } }
+      feature { name: "old" type: INT deprecated: true }
+      feature { name: "soon" type: INT lifecycle_stage: PLANNED }
+      feature { name: "i" type: INT int_domain { min: 0 max: 9 } }
+      feature { name: "j" type: INT }
+      feature { name: "v" type: FLOAT }
+      sparse_feature { name: "sp" index_feature { name: "i" } index_feature { name: "j" } value_feature { name: "v" } is_sorted: true }
+      feature { name: "##SEQUENCE##" type: STRUCT struct_domain { feature { name: "s" type: INT } } })"),
+            IdOf(R"(
+      features { name: "dense" dtype: "float32" fixed { shape: 2 } }
+      features { name: "one" dtype: "string" var_len {} }
+      features { name: "sp" key: "v" dtype: "float32" sparse { index_keys: ["i", "j"] size: [10, -1] already_sorted: true } }
+      feature_lists { name: "##SEQUENCE##.s" key: "s" dtype: "int64" ragged { row_splits_dtype: "int64" } })"));
+  EXPECT_EQ(IdOf(R"(represent_variable_length_as_ragged: true feature { name: "a" type: INT })"),
+            IdOf(R"(features { name: "a" dtype: "int64" ragged { row_splits_dtype: "int64" } })"));
+}
+
+std::string Group(const std::string& representation) {
+  return R"(feature { name: "a" type: INT } feature { name: "unused" type: INT }
+            tensor_representation_group { key: "" value { tensor_representation { key: "out" value { )" +
+         representation + "} } } }";
+}
+
+TEST(SchemaTest, ExplicitGroupReplacesInference) {
+  EXPECT_EQ(
+      IdOf(Group(
+          R"(dense_tensor { column_name: "a" shape { dim { size: 2 } } default_value { int_value: 4 } })")),
+      IdOf(
+          R"(features { name: "out" key: "a" dtype: "int64" fixed { shape: 2 default { ints: [4, 4] } } })"));
+  EXPECT_EQ(
+      IdOf(Group(
+          R"(ragged_tensor { feature_path { step: "a" } partition { row_length: "n" } partition { uniform_row_length: 2 } row_partition_dtype: INT32 })")),
+      IdOf(
+          R"(features { name: "out" key: "a" dtype: "int64" ragged { partitions { row_lengths: "n" } partitions { uniform_row_length: 2 } } })"));
+}
+
+TEST(SchemaTest, WhatIsUnsupportedIsRefusedByName) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"\nfeature { name: 'a' type: INT shape {} presence { min_fraction: 0.5 } }",
+       "f:2: feature \"a\": a feature with a shape"},
+      {"feature { name: 'a' }", "\"a\": type TYPE_UNKNOWN"},
+      {"feature { name: 'a' type: STRUCT struct_domain { feature { name: 'b' type: INT } } }",
+       "\"a\": the only STRUCT"},
+      {"feature { name: 'a' type: STRUCT struct_domain { sparse_feature {} } }",
+       "\"a\": a sparse_feature"},
+      {"sparse_feature { name: 's' index_feature { name: 'i' } }", "\"i\" is not in the schema"},
+      {"feature { name: 'i' type: INT int_domain { min: 1 } } sparse_feature { index_feature { "
+       "name: 'i' } }",
+       "\"i\": the int_domain"},
+      {"generate_legacy_feature_spec: true feature { name: 'a' type: INT }",
+       "generate_legacy_feature_spec"},
+      {"feature { name: 'a' }\nfeature { type: DECIMAL }", "f:2: "},
+      {Group("future_tensor {}"), "\"out\": this kind"},
+      {Group("varlen_sparse_tensor { column_name: 'b' }"), "\"b\", are not in the schema"},
+      {Group("dense_tensor { column_name: 'a' default_value { float_value: 1 } }"),
+       "not of the feature's type"},
+  };
+  for (const auto& [schema, cause] : cases) EXPECT_THAT(ProblemIn(schema), HasSubstr(cause));
+}
+
+TEST(RecordKindTest, TellsTheKindsApart) {
+  const std::string entry = Entry("a", Ints({1}));
+  EXPECT_EQ(GuessRecordKind(Example(entry)), RecordKind::kExample);
+  EXPECT_EQ(GuessRecordKind(Lists(Entry("a", Steps({Ints({1})})))), RecordKind::kSequenceExample);
+  EXPECT_EQ(GuessRecordKind(Item(entry)), RecordKind::kExampleList);
+  EXPECT_EQ(GuessRecordKind(ListContext(entry)), RecordKind::kExampleList);
+  EXPECT_EQ(GuessRecordKind(""), std::nullopt);
+}
+
+TEST(MessageConverterTest, ConvertsMessagesOfThePlansKind) {
+  const auto plan = PlanOf(R"(features { name: "a" dtype: "int64" })");
+  std::vector<v1::Example> examples(1);
+  Result result;
+  EXPECT_EQ(ErrorOf(ConvertMessages(*plan, examples, {}, result)).reason(), v1::REASON_MISSING);
+  (*examples[0].mutable_features()->mutable_feature())["a"].mutable_int64_list()->add_value(4);
+  ASSERT_TRUE(ConvertMessages(*plan, examples, {}, result).ok());
+  EXPECT_THAT(result.Find("a")->values<int64_t>(), ElementsAre(4));
+  EXPECT_EQ(result.Find("b"), nullptr);
+  EXPECT_EQ(
+      ErrorOf(ConvertMessages(*plan, std::vector<v1::SequenceExample>(), {}, result)).reason(),
+      v1::REASON_INVALID_REQUEST);
+}
+
+}  // namespace
+}  // namespace exparse::testing

@@ -1,0 +1,88 @@
+"""What people install, used from outside the checkout."""
+
+import shutil
+import sys
+import tempfile
+
+import pytest
+
+import exparse
+from harness import BUILD, ID, ROOT, example, process, sh
+
+pytestmark = [pytest.mark.integration, pytest.mark.timeout(600)]
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("prefix")
+    sh("cmake", "--install", BUILD, "--prefix", folder)
+    return folder
+
+
+@pytest.fixture
+def target(prefix):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        process(
+            prefix / "bin/exparse",
+            "serve",
+            "--listen",
+            f"unix:{folder}/s",
+            "--metrics-listen",
+            "127.0.0.1:0",
+        ),
+    ):
+        yield f"unix:{folder}/s"
+
+
+def test_installed_binary_serves_the_client_from_a_wheel_and_from_git(target, tmp_path):
+    sh(
+        sys.executable,
+        "-m",
+        "pip",
+        "wheel",
+        "--no-deps",
+        "--wheel-dir",
+        tmp_path,
+        ROOT / "clients/python",
+    )
+    shutil.copytree(ROOT / "clients/python", tmp_path / "repository/clients/python")
+    for command in (
+        ["init"],
+        ["add", "."],
+        ["-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-m", "test"],
+    ):
+        sh("git", *command, cwd=tmp_path / "repository")
+    sh(sys.executable, "-m", "venv", tmp_path / "venv")
+    python = tmp_path / "venv/bin/python"
+    program = f"import exparse as e; print(e.Client({target!r}).parse_example([b''], {{'a': e.FixedLenFeature([], 'int64', 7)}})['a'])"
+    for source in (
+        next(tmp_path.glob("*.whl")),
+        f"git+file://{tmp_path}/repository#subdirectory=clients/python",
+    ):
+        sh(python, "-m", "pip", "install", source)
+        assert sh(python, "-I", "-c", program, cwd=tmp_path) == "[7]\n"
+        sh(python, "-m", "pip", "uninstall", "--yes", "exparse")
+
+
+def test_cmake_project_links_the_installed_libraries(prefix, target, tmp_path):
+    shutil.copytree(ROOT / "examples/cpp", tmp_path, dirs_exist_ok=True)
+    sh("cmake", "-S", tmp_path, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    sh("cmake", "--build", tmp_path / "build")
+    exparse.Config(ID).save(tmp_path / "config.json")
+    printed = sh(
+        tmp_path / "build/count_values",
+        tmp_path / "config.json",
+        target,
+        input=example(id=[1]).decode(),
+    )
+    assert printed == "local id 1\nremote id 1\n"
+    assert (prefix / "include/exparse/exparse/v1/service.proto").exists()
+
+
+def test_debian_package(tmp_path):
+    sh("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path)
+    [package] = tmp_path.glob("*.deb")
+    assert "libgrpc++" in sh("dpkg-deb", "--field", package, "Depends")
+    sh("dpkg-deb", "--extract", package, tmp_path / "root")
+    assert sh(tmp_path / "root/usr/bin/exparse", "--version") == f"exparse {exparse.__version__}\n"

@@ -1,0 +1,124 @@
+import pytest
+
+import exparse
+from harness import ID, eventually, example, run
+
+
+def with_default(value):
+    return {"id": exparse.FixedLenFeature([], "int64", value)}
+
+
+def default_of(client, name):
+    try:
+        return client.parse_example([b""], name)["id"][0]
+    except exparse.UnknownConfigError:
+        return None
+
+
+def test_id_is_the_same_on_every_replica_and_in_the_cli(serve, tmp_path):
+    config = exparse.Config(ID)
+    config.save(tmp_path / "c.pbtxt")
+    first, second = serve().client(), serve().client()
+    assert first.register_config(config) == second.parse_example([example(id=[1])], ID).config_id
+    assert config.id in run("check", tmp_path / "c.pbtxt").stdout
+    assert first.get_config(config.id).message.features[0].name == "id"
+    assert first.list_configs() == [(config.id, None, "example", 1)]
+
+
+def test_cache_evicts_the_least_recently_used_and_clients_resend(serve):
+    server = serve("--cache-bytes", "20KiB")
+    client = server.client()
+    ids = []
+    for value in range(40):
+        ids.append(client.parse_example([b""], with_default(value)).config_id)
+        assert default_of(client, ids[0]) == 0
+    assert default_of(client, ids[1]) is None
+    assert server.metric("exparse_examples_total", config=ids[1][:12]) is None
+    assert server.metric("exparse_config_cache_bytes") <= 20 << 10
+    assert client.parse_example([b""], with_default(1))["id"][0] == 1
+
+
+def test_client_sends_just_the_id_after_the_first_call(serve):
+    server = serve()
+    client, features = server.client(), {"x" * 5000: exparse.VarLenFeature("int64")}
+    for _ in range(10):
+        client.parse_example([b""], features)
+    assert 5000 < server.metric("exparse_received_bytes_total") < 7000
+
+
+def test_listing_has_pages(serve):
+    client = serve().client()
+    ids = {client.register_config(with_default(value)) for value in range(1010)}
+    assert sorted(config.id for config in client.list_configs()) == sorted(ids)
+
+
+def test_broken_file_fails_start_up_with_its_line(tmp_path):
+    (tmp_path / "a.json").write_text('{"features": [\n\n{"name": "x", "dtype": "int"}]}')
+    done = run(
+        "serve",
+        "--config-dir",
+        tmp_path,
+        "--listen",
+        "127.0.0.1:0",
+        "--metrics-listen",
+        "127.0.0.1:0",
+        timeout=30,
+    )
+    assert done.returncode == 1
+    assert 'a.json:3: feature "x": unsupported dtype' in done.stderr
+
+
+def test_reload_follows_edits_and_keeps_the_last_good_version(serve, tmp_path):
+    path = tmp_path / "ranker.json"
+    exparse.Config(with_default(1)).save(path)
+    (tmp_path / "README.md").write_text("not a config")
+    server = serve("--config-dir", tmp_path)
+    client = server.client()
+    assert default_of(client, "ranker") == 1
+
+    path.write_text("{")
+    eventually(lambda: server.metric("exparse_broken_config_files") == 1)
+    assert default_of(client, "ranker") == 1
+    assert "ranker.json:1" in server.events("config_reload_failed")[0]["cause"]
+    assert server.metric("exparse_config_reloads_total", result="failed") >= 1
+
+    exparse.Config(with_default(2)).save(path)
+    eventually(lambda: server.metric("exparse_broken_config_files") == 0)
+    assert default_of(client, "ranker") == 2
+    assert server.metric("exparse_feature_missing_total", config="ranker", feature="id") == 3
+
+    path.unlink()
+    eventually(lambda: default_of(client, "ranker") is None)
+
+
+def test_configmap_symlink_swap_under_load(serve, tmp_path):
+    def publish(value):
+        (tmp_path / f"..v{value}").mkdir()
+        exparse.Config(with_default(value)).save(tmp_path / f"..v{value}/ranker.json")
+        (tmp_path / "..new").symlink_to(f"..v{value}")
+        (tmp_path / "..new").rename(tmp_path / "..data")
+
+    publish(1)
+    (tmp_path / "ranker.json").symlink_to("..data/ranker.json")
+    client = serve("--config-dir", tmp_path).client()
+    seen = {}
+    for result in client.stream(iter(lambda: [b""] * 5000, None), "ranker"):
+        if not seen:
+            publish(2)
+        # Each batch is wholly of the version that its response names.
+        assert set(result["id"]) == {seen.setdefault(result.config_id, result["id"][0])}
+        if len(seen) == 2:
+            break
+    assert list(seen.values()) == [1, 2]
+
+
+def test_operator_can_turn_off_client_configs_and_use_a_schema(serve, tmp_path):
+    (tmp_path / "tfx.pbtxt").write_text('feature { name: "id" type: INT }')
+    client = serve("--config-dir", tmp_path, env={"EXPARSE_CLIENT_CONFIGS": "false"}).client()
+    result = client.parse_example([example(id=[4])], "tfx")
+    assert client.parse_example([example(id=[4])], result.config_id)["id"].values.tolist() == [4]
+    for attempt in (lambda: client.parse_example([], ID), lambda: client.register_config(ID)):
+        with pytest.raises(exparse.InvalidSpecError, match="no configs from clients"):
+            attempt()
+    with pytest.raises(exparse.InvalidSpecError, match="of kind example"):
+        client.parse_sequence_example([], "tfx")

@@ -1,0 +1,259 @@
+"""Long runs against real servers on loopback. Each prints what it measured."""
+
+import contextlib
+import itertools
+import json
+import subprocess
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+import exparse
+from harness import (
+    ID,
+    LOAD,
+    Request,
+    eventually,
+    example,
+    free_port,
+    http_get,
+    parse_stream,
+    process,
+    run,
+    sh,
+)
+
+pytestmark = [pytest.mark.soak, pytest.mark.timeout(900)]
+MIB = 1 << 20
+
+
+def load(target, *flags):
+    return process(
+        LOAD,
+        "run",
+        target,
+        "--json",
+        *flags,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+    )
+
+
+def report(generator):
+    return json.loads(generator.communicate()[0])
+
+
+def memory(server, field):
+    return (
+        int(Path(f"/proc/{server.process.pid}/status").read_text().split(field + ":")[1].split()[0])
+        * 1024
+    )
+
+
+@contextlib.contextmanager
+def repeating(step, pause):
+    """Calls `step` over and over on another thread, and fails if it ever does."""
+    done, failures = threading.Event(), []
+
+    def loop():
+        try:
+            while not done.wait(pause):
+                step()
+        except Exception as failure:
+            failures.append(failure)
+
+    (thread := threading.Thread(target=loop)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+    assert not failures
+
+
+def test_failover_behind_haproxy(serve, tmp_path):
+    ports, front = [free_port() for _ in range(3)], f"127.0.0.1:{free_port()}"
+    replicas = [serve(port=port) for port in ports]
+    (tmp_path / "haproxy").write_text(
+        "defaults\n mode http\n timeout connect 1s\n timeout client 60s\n timeout server 60s\n option redispatch\n"
+        f"listen exparse\n bind {front} proto h2\n balance roundrobin\n"
+        + "".join(
+            f" server s{port} 127.0.0.1:{port} proto h2 check inter 200ms rise 1 fall 1\n"
+            for port in ports
+        )
+    )
+    seconds, rate = 100, 200
+    common = [
+        "--seconds",
+        seconds + 60,
+        "--count",
+        seconds * rate,
+        "--rate",
+        rate,
+        "--verify-every",
+        1,
+        "--batch",
+        32,
+    ]
+    churning, ids = threading.Event(), []
+
+    def stream_numbers():
+        numbers = itertools.takewhile(lambda _: not churning.wait(0.002), itertools.count())
+        ids.extend(
+            out["id"][0]
+            for out in exparse.Client(front).stream(([example(id=[n])] for n in numbers), ID)
+        )
+
+    with (
+        process("haproxy", "-f", tmp_path / "haproxy", stderr=subprocess.DEVNULL),
+        load(front, *common, "--concurrency", 6, "--in-flight", 4) as streams,
+        load(front, *common, "--concurrency", 3, "--unary") as calls,
+    ):
+        with repeating(stream_numbers, 0.1):
+            for turn in range(20):
+                for replica, end in (
+                    (replicas[turn % 3], "stop"),
+                    (replicas[(turn + 1) % 3], "kill"),
+                ):
+                    time.sleep(1)
+                    getattr(replica, end)()
+                    replica.start()
+            churning.set()
+            under_load = streams.poll() is None and calls.poll() is None
+            done_ids = eventually(lambda: len(ids))
+        reports = [report(streams), report(calls)]
+    print("\nfailover:", *reports, f"{done_ids} batches from Python", sep="\n  ")
+    assert under_load
+    assert [(r["verified"], r["errors"]) for r in reports] == [(seconds * rate, {})] * 2
+    assert ids == list(range(len(ids)))
+
+
+def test_overload(serve):
+    budget = 512 * MIB
+    server = serve("--memory-budget", budget)
+    shape = ["--batch", 4096, "--verify-every", 20]  # Requests of about 5 MB.
+
+    def capacity():
+        return json.loads(
+            sh(LOAD, "run", server.target, "--json", *shape, "--concurrency", 4, "--seconds", 5)
+        )["records_per_second"]
+
+    before = capacity()
+    features = exparse.Config({"f": exparse.FixedLenFeature([1000], "float32")}).message
+    greedy = Request(
+        config=features,
+        records=[b""] * 8000,
+        skip_bad_records=True,
+        encoding="ENCODING_SHARED_BUFFER",
+    )
+    stalled, probes, client = [], [], server.client(timeout=60)
+
+    def stall():  # Each asks for responses of 32 MB, and reads none.
+        channel = server.channel(("grpc.http2.bdp_probe", 0))
+        stalled.append((channel, parse_stream(channel)(itertools.repeat(greedy, 50))))
+
+    def oversize(sizes=itertools.cycle([70 * MIB, 150 * MIB])):  # noqa: B008
+        with pytest.raises((exparse.LimitError, exparse.UnavailableError)):
+            client.parse_example([bytes(next(sizes))], ID, timeout=5)
+
+    def probe():
+        start = time.monotonic()
+        assert run("health", server.target).returncode == 0
+        assert http_get(server.http + "/metrics")[0] == 200
+        probes.append(time.monotonic() - start)
+
+    offered = [
+        *shape,
+        "--seconds",
+        60,
+        "--rate",
+        2 * before / 4096,
+        "--timeout",
+        60,
+    ]  # Twice, in each of two.
+    with (
+        repeating(stall, 1),
+        repeating(oversize, 2),
+        repeating(probe, 0.25),
+        load(server.target, *offered, "--concurrency", 96, "--in-flight", 2) as streams,
+        load(server.target, *offered, "--concurrency", 96, "--unary") as calls,
+    ):
+        reports = [report(streams), report(calls)]
+    for channel, _ in stalled:
+        channel.close()
+    peak, after = memory(server, "VmHWM"), capacity()
+    print(
+        f"\noverload: peak {peak / MIB:.0f} MiB, {peak / budget:.2f}x the budget; slowest of {len(probes)} probes {max(probes):.2f} s",
+        f"records/s before {before:.0f}, after {after:.0f}; {server.metric('exparse_refusals_total'):.0f} refusals, "
+        f"{server.metric('exparse_stalled_calls_total'):.0f} stalled calls cut",
+        *reports,
+        sep="\n  ",
+    )
+    assert peak <= 1.25 * budget
+    assert all(r["batches"] > 0 and "DATA_LOSS" not in r["errors"] for r in reports)
+    assert after > before / 2
+    eventually(lambda: server.metric("exparse_memory_in_use_bytes") == 0)
+
+
+def test_soak_with_config_churn(serve, tmp_path):
+    versions = itertools.count()
+
+    def rewrite():
+        exparse.Config({f"v{next(versions)}": exparse.VarLenFeature("int64")} | ID).save(
+            tmp_path / "new"
+        )
+        (tmp_path / "new").rename(tmp_path / "named.pbtxt")
+
+    def churn():
+        with server.client() as client:
+            client.parse_example([example(id=[1])], "named")
+            client.parse_example(
+                [b""], {f"c{next(versions)}": exparse.VarLenFeature("int64") for _ in range(40)}
+            )
+            server.scrape()
+
+    rewrite()
+    start = time.monotonic()
+    server = serve("--config-dir", tmp_path, "--cache-bytes", "4MiB")
+    print(
+        f"\nsoak: ready in {1000 * (time.monotonic() - start):.0f} ms; idle at {memory(server, 'VmRSS') / 1e6:.1f} MB"
+    )
+    samples = []
+    with (
+        repeating(rewrite, 0.7),
+        repeating(churn, 0.1),
+        load(
+            server.target,
+            "--seconds",
+            600,
+            "--rate",
+            200,
+            "--concurrency",
+            4,
+            "--workload",
+            "multi_hot",
+        ) as generator,
+    ):
+        for _ in range(59):
+            time.sleep(10)
+            samples.append(
+                [
+                    server.metric(f"process_{name}")
+                    for name in ("resident_memory_bytes", "threads", "open_fds")
+                ]
+            )
+        assert report(generator)["errors"] == {}
+    early, late = (
+        [max(column) for column in zip(*part, strict=True)]
+        for part in (samples[6:18], samples[-12:])
+    )
+    print(f"  most bytes, threads and descriptors in minutes 2-3: {early}; in minutes 9-10: {late}")
+    print(
+        f"  {server.metric('exparse_config_reloads_total'):.0f} reloads, {server.metric('exparse_config_cache_evictions_total'):.0f} evictions"
+    )
+    assert late[0] <= 1.1 * early[0]
+    assert late[1] <= early[1] + 2
+    assert late[2] <= early[2] + 3

@@ -1,0 +1,161 @@
+"""The conformance cases, and files that others wrote, checked against stock protobuf."""
+
+import base64
+import csv
+import json
+import sys
+
+import numpy as np
+import pytest
+
+import exparse
+from exparse.messages import message_class
+from harness import SHARED, run, sh
+
+pytestmark = pytest.mark.shared
+REAL = SHARED / "real"
+KINDS = {
+    "Example": "example",
+    "SequenceExample": "sequence_example",
+    "ExampleListWithContext": "example_list",
+}
+
+
+def sources():
+    if not REAL.exists():
+        return []
+    return [
+        (row["folder"], row["kind"])
+        for row in csv.DictReader((REAL / "SOURCES.tsv").read_text().splitlines(), delimiter="\t")
+    ]
+
+
+def data_of(folder):
+    return next(path for path in (REAL / folder).iterdir() if path.suffix != ".pbtxt")
+
+
+def values(feature):
+    return list(getattr(feature, kind).value) if (kind := feature.WhichOneof("kind")) else []
+
+
+def flat(printed):
+    """A value from ``exparse parse`` as protobuf has it."""
+    if isinstance(printed, list):
+        return [value for part in printed for value in flat(part)]
+    if isinstance(printed, dict):
+        return [base64.b64decode(printed["base64"])]
+    return [
+        printed.encode()
+        if isinstance(printed, str)
+        else float(np.float32(printed))
+        if isinstance(printed, float)
+        else printed
+    ]
+
+
+def assert_same(printed, features):
+    stock = {key: values(feature) for key, feature in features.feature.items() if values(feature)}
+    assert {key: flat(value) for key, value in printed.items() if flat(value)} == stock
+
+
+def test_conformance(server, capsys):
+    report = sh(
+        sys.executable,
+        "-B",
+        SHARED / "conformance/run.py",
+        server.target,
+        *SHARED.glob("conformance/*.jsonl.gz"),
+    )
+    with capsys.disabled():
+        print("\nconformance:", report.splitlines()[-1])
+    assert report.endswith(" passed, 0 failed\n")
+
+
+@pytest.mark.parametrize(("folder", "kind"), sources())
+def test_inferred_config_gives_protobufs_values(tmp_path, folder, kind):
+    (config := tmp_path / "config").write_text(run("infer", data_of(folder)).stdout)
+    assert json.loads(config.read_text())["kind"] == KINDS[kind]
+    lines = map(
+        json.loads, run("parse", "--config", config, data_of(folder)).stdout.split("\n")[:-1]
+    )
+    for line, record in zip(lines, exparse.read_tfrecord(data_of(folder)), strict=True):
+        message = message_class(kind).FromString(record)
+        if kind == "Example":
+            assert_same(line, message.features)
+        elif kind == "SequenceExample":
+            assert_same(line["context"], message.context)
+            stock = {
+                key: list(map(values, steps.feature))
+                for key, steps in message.feature_lists.feature_list.items()
+                if steps.feature
+            }
+            assert {
+                key: list(map(flat, steps)) for key, steps in line["feature_lists"].items() if steps
+            } == stock
+        else:
+            assert_same(line["context"], message.context.features)
+            assert line["size"] == len(message.examples)
+            for i, item in enumerate(message.examples):
+                assert_same({key: items[i] for key, items in line["items"].items()}, item.features)
+
+
+@pytest.mark.parametrize("folder", ["ranking-elwc-numeric", "ranking-elwc-tokens"])
+def test_ranking_batch_gives_protobufs_values(client, folder):
+    records = list(exparse.read_tfrecord(data_of(folder)))
+    lists = list(map(message_class("ExampleListWithContext").FromString, records))
+    dtypes = {"bytes_list": "string", "float_list": "float32", "int64_list": "int64"}
+
+    def specs(examples):
+        return {
+            k: exparse.RaggedFeature(dtypes[f.WhichOneof("kind")])
+            for e in examples
+            for k, f in e.features.feature.items()
+        }
+
+    context, items, sizes = exparse.to_list(
+        client.parse_example_list(
+            records, specs(m.context for m in lists), specs(e for m in lists for e in m.examples)
+        )
+    )
+    assert items
+    assert sizes == [len(m.examples) for m in lists]
+    assert context == {
+        key: [values(m.context.features.feature[key]) for m in lists] for key in context
+    }
+    assert items == {
+        key: [[values(e.features.feature[key]) for e in m.examples] for m in lists] for key in items
+    }
+
+
+def test_raw_integers(client):
+    records = list(exparse.read_tfrecord(data_of("ibc-kitchen")))
+    stock = [
+        values(message_class("Example").FromString(r).features.feature["step_type"])[0]
+        for r in records
+    ]
+    out = client.parse_example(
+        records, {"step_type": exparse.FixedLenFeature([], "int32", decode="raw")}
+    )
+    assert out["step_type"].tolist() == [
+        int.from_bytes(raw, "little", signed=True) for raw in stock
+    ]
+
+
+@pytest.mark.parametrize(
+    "folder", ["tfx-taxi", "tfx-taxi-transformed", "tfx-penguin", "tfx-sequence"]
+)
+def test_schema_parses_its_own_file(folder):
+    done = run("parse", "--config", REAL / folder / "schema.pbtxt", data_of(folder))
+    assert (done.returncode, done.stdout.count("\n")) == (
+        0,
+        len(list(exparse.read_tfrecord(data_of(folder)))),
+    )
+
+
+def test_schema_on_other_data_names_every_differing_feature():
+    done = run("check", REAL / "tfx-taxi/schema.pbtxt", data_of("tfx-taxi-float"))
+    named = {row[0] for row in map(str.split, done.stdout.splitlines()) if row[1:2] == ["dtype"]}
+    assert (done.returncode, named) == (
+        1,
+        {"dropoff_census_tract", "dropoff_community_area", "trip_seconds"},
+    )
