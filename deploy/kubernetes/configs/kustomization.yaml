@@ -1,0 +1,10 @@
+# Each file is a config, named by its stem.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+configMapGenerator:
+  - name: exparse-configs
+    files:
+      - example.json
+    options:
+      # With a constant name, a change reloads in place and restarts no pod.
+      disableNameSuffixHash: true

@@ -1,0 +1,133 @@
+# For `promtool test rules`. In each case all is well for 10 minutes, and then it breaks.
+rule_files: [rules.yaml]
+evaluation_interval: 15s
+tests:
+  # Within a minute, and only the feature that broke, not one that is always sparse.
+  - interval: 15s
+    input_series:
+      - series: exparse_examples_total{config="ranker"}
+        values: 0+1500x80
+      - series: exparse_feature_missing_total{config="ranker",feature="age"}
+        values: 0+15x40 2100+1500x39
+      - series: exparse_feature_missing_total{config="ranker",feature="rare"}
+        values: 0+1200x80
+    alert_rule_test:
+      - {alertname: ExparseFeatureMissingJumped, eval_time: 10m, exp_alerts: []}
+      - alertname: ExparseFeatureMissingJumped
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {config: ranker, feature: age, severity: warning}
+            exp_annotations:
+              summary: age in ranker is missing far more than usual
+              action: The model is being served defaults. Check the job that fills this feature.
+
+  # An item feature is measured against items.
+  - interval: 15s
+    input_series:
+      - series: exparse_examples_total{config="ranker"}
+        values: 0+1500x80
+      - series: exparse_items_total{config="ranker"}
+        values: 0+30000x80
+      - series: exparse_feature_missing_total{config="ranker",feature="price",section="item"}
+        values: 0+0x40 30000+30000x39
+      - series: exparse_feature_missing_total{config="ranker",feature="brand",section="item"}
+        values: 0+0x40 1500+1500x39
+    alert_rule_test:
+      - {alertname: ExparseFeatureMissingJumped, eval_time: 10m, exp_alerts: []}
+      - alertname: ExparseFeatureMissingJumped
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {config: ranker, feature: price, section: item, severity: warning}
+            exp_annotations:
+              summary: price in ranker is missing far more than usual
+              action: The model is being served defaults. Check the job that fills this feature.
+
+  - interval: 15s
+    input_series:
+      - series: exparse_examples_total{config="ranker"}
+        values: 0+1500x80
+      - series: exparse_features_per_example_sum{config="ranker"}
+        values: 0+60000x40 2430000+30000x39
+    alert_rule_test:
+      - {alertname: ExparseFeaturesPerExampleDropped, eval_time: 10m, exp_alerts: []}
+      - alertname: ExparseFeaturesPerExampleDropped
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {config: ranker, severity: warning}
+            exp_annotations:
+              summary: Records for ranker have far fewer features than usual
+              action: A whole source of features may be down. See which ones the dashboard shows as missing.
+
+  - interval: 15s
+    input_series:
+      - series: exparse_feature_mismatches_total{config="ranker",feature="age",reason="dtype"}
+        values: 0+0x40 5+5x39
+    alert_rule_test:
+      - {alertname: ExparseFeatureMismatch, eval_time: 10m, exp_alerts: []}
+      - alertname: ExparseFeatureMismatch
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {config: ranker, feature: age, reason: dtype, severity: warning}
+            exp_annotations:
+              summary: Records for ranker are refused over age (dtype)
+              action: The writer or the config has changed. The status page shows found against expected.
+
+  - interval: 15s
+    input_series:
+      - series: exparse_feature_nan_total{config="ranker",feature="ctr"}
+        values: 0+0x40 5+5x39
+      - series: exparse_feature_infinite_total{config="ranker",feature="ctr"}
+        values: 0+0x80
+    alert_rule_test:
+      - {alertname: ExparseFeatureNotFinite, eval_time: 10m, exp_alerts: []}
+      - alertname: ExparseFeatureNotFinite
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {config: ranker, feature: ctr, severity: warning}
+            exp_annotations:
+              summary: ctr in ranker has NaN or infinite values
+              action: Look for a division by zero or a null in the job that computes it.
+
+  - interval: 15s
+    input_series:
+      - series: exparse_examples_total{config="ranker"}
+        values: 0+1500x80
+      - series: exparse_record_errors_total{config="ranker",reason="malformed"}
+        values: 0+1x40 190+150x39
+    alert_rule_test:
+      - {alertname: ExparseRecordsRefused, eval_time: 10m, exp_alerts: []}
+      - alertname: ExparseRecordsRefused
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {config: ranker, severity: warning}
+            exp_annotations:
+              summary: Over 1% of the records for ranker are refused
+              action: Read the recent errors on the status page, or run exparse check on a sample.
+
+  - interval: 15s
+    input_series:
+      - series: exparse_refusals_total{limit="memory-budget"}
+        values: 0+0x40 5+5x39
+    alert_rule_test:
+      - {alertname: ExparseRequestsRefused, eval_time: 10m, exp_alerts: []}
+      - alertname: ExparseRequestsRefused
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {limit: memory-budget, severity: warning}
+            exp_annotations:
+              summary: Requests keep hitting the limit memory-budget
+              action: For memory-budget or max-streams, add replicas. Otherwise send smaller batches or raise the flag.
+
+  - interval: 15s
+    input_series:
+      - series: exparse_broken_config_files
+        values: 0+0x40 1+0x39
+    alert_rule_test:
+      - {alertname: ExparseConfigReloadFailed, eval_time: 10m, exp_alerts: []}
+      - alertname: ExparseConfigReloadFailed
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A config file is broken, and its last good version is being served
+              action: Mend the file that the log names. A pod that restarts now will fail to start.
