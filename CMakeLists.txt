@@ -26,6 +26,8 @@ add_subdirectory(protos)
 add_compile_options(-Wall -Wextra $<$<BOOL:${EXPARSE_WERROR}>:-Werror>)
 # GCC 12 gives this warning, wrongly, for "literal" + std::string.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+# And Clang 19 gives this one inside libstdc++ 12's own std::stable_sort.
+add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 add_subdirectory(core)
 add_subdirectory(transport)
 add_subdirectory(clients/cpp)

@@ -14,7 +14,7 @@ export PATH := $(PATH):$(CURDIR)/$(TOOLS)/bin
 
 .NOTPARALLEL:
 .PHONY: build demo test all configure package descriptors format lint sanitize fuzz coverage \
-	test-shared test-integration test-tensorflow test-conda test-deploy soak bench clean
+	test-shared test-integration test-tensorflow test-torch test-conda test-deploy soak bench clean
 
 build: configure  ## The release binary, build/exparse
 	cmake --build build --target exparse
@@ -83,6 +83,9 @@ test-integration: all $(VENV)/.done $(TOOLS)/.done  ## Prometheus, Chromium, HAP
 test-tensorflow: build build/venv-oracle/.done build/venv-peers/.done  ## Against TensorFlow and tfx-bsl
 	build/venv-oracle/bin/pytest -m tensorflow
 	build/venv-peers/bin/pytest -m 'tensorflow or peers'
+
+test-torch: build build/venv-torch/.done  ## The conversion to PyTorch
+	build/venv-torch/bin/pytest -m torch
 
 test-conda: $(VENV)/.done  ## The tests, built against current gRPC as the image is
 	test -d build/conda-env || micromamba create --yes --quiet --prefix $(CURDIR)/build/conda-env --file environment.yml

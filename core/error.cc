@@ -35,7 +35,9 @@ absl::Status ToStatus(const v1::Error& error) {
   const auto code = static_cast<absl::StatusCode>(error.code());
   absl::Status status(code == absl::StatusCode::kOk ? absl::StatusCode::kUnknown : code,
                       error.message());
-  status.SetPayload(kPayloadType, absl::Cord(error.SerializeAsString()));
+  // By view: Clang 18 and later cannot link the constructor from a string in a GCC-built Abseil.
+  const std::string payload = error.SerializeAsString();
+  status.SetPayload(kPayloadType, absl::Cord(absl::string_view(payload)));
   return status;
 }
 

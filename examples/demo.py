@@ -41,9 +41,7 @@ def stream(target: str, records: list[bytes]) -> None:
         start = time.perf_counter()
         count = sum(len(result["label"]) for result in client.stream(batches * ROUNDS, FEATURES))
         seconds = time.perf_counter() - start
-    print(
-        f"\nStreamed {count} records to NumPy arrays in {seconds:.2f} s: {count / seconds:,.0f} a second"
-    )
+    print(f"\nStreamed {count} records to NumPy arrays: {count / seconds:,.0f} a second")
 
 
 def print_metrics(address: str) -> None:

@@ -1,7 +1,7 @@
 find_package(benchmark CONFIG REQUIRED)
 
 add_library(exparse_workloads STATIC workloads.cc)
-target_link_libraries(exparse_workloads PUBLIC exparse_core)
+target_link_libraries(exparse_workloads PUBLIC exparse_files)
 
 add_executable(exparse-load echo.cc load_generator.cc main.cc)
 target_link_libraries(exparse-load PRIVATE

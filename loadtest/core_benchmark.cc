@@ -1,11 +1,16 @@
 // Benchmarks of core, named VARIANT/WORKLOAD/BATCH. Each cycles through inputs several
 // times the size of an L2 cache, and reports records per second.
+//
+//   exparse-benchmark [--benchmark_...] [CONFIG TFRECORD]...
+//
+// Each file given is one more workload, named file0, file1 and so on.
 
 #include <benchmark/benchmark.h>
 #include <google/protobuf/arena.h>
 
 #include <atomic>
 #include <cstring>
+#include <iostream>
 #include <map>
 #include <tuple>
 
@@ -27,7 +32,19 @@ struct Case {
   bool statistics = true;
 };
 
+std::map<std::string, Workload>& Files() {
+  static std::map<std::string, Workload> files;
+  return files;
+}
+
+absl::Status AddFile(const std::string& config_path, const std::string& path) {
+  absl::StatusOr<Workload> workload = ReadWorkload(config_path, {.paths = {path}}, kMinInputBytes);
+  if (workload.ok()) Files().emplace(absl::StrCat("file", Files().size()), *std::move(workload));
+  return workload.status();
+}
+
 const Workload& WorkloadOf(const Case& c) {
+  if (const auto it = Files().find(c.workload); it != Files().end()) return it->second;
   static std::map<std::tuple<std::string, size_t, int>, Workload> made;
   const size_t records = std::max<size_t>(c.batch_size, 256);
   const auto [it, is_new] = made.try_emplace({c.workload, records, c.scale});
@@ -101,7 +118,9 @@ void Register(const char* variant, void (*run)(benchmark::State&, const Case&), 
 }
 
 void RegisterAll() {
-  for (const std::string& name : WorkloadNames()) {
+  std::vector<std::string> names = WorkloadNames();
+  for (const auto& file : Files()) names.push_back(file.first);
+  for (const std::string& name : names) {
     for (const size_t batch : {1, 32, 256, 4096}) {
       Register("parse", Parse, {name, batch});
       Register("memcpy", Memcpy, {name, batch});
@@ -121,7 +140,13 @@ void RegisterAll() {
 
 int main(int argc, char** argv) {
   benchmark::Initialize(&argc, argv);
-  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
+  for (int i = 1; i < argc; i += 2) {
+    if (const absl::Status status = exparse::AddFile(argv[i], i + 1 < argc ? argv[i + 1] : "");
+        !status.ok()) {
+      std::cerr << status.message() << "\n";
+      return 2;
+    }
+  }
   exparse::RegisterAll();
   benchmark::RunSpecifiedBenchmarks();
 }

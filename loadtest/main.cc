@@ -55,19 +55,12 @@ struct Traffic {
 };
 
 absl::Status Prepare(const Flags& flags, Traffic& traffic) {
-  if (flags.config.empty()) {
-    traffic.workload = MakeWorkload(flags.workload, flags.batch_size, kGeneratedBytes);
-  } else {
-    EXPARSE_RETURN_IF_ERROR(
-        ForEachRecord(flags.files, true, [&](const std::string& record, const RecordPlace&) {
-          traffic.workload.Add(record);
-          return absl::OkStatus();
-        }));
-    if (traffic.workload.size() == 0)
-      return absl::InvalidArgumentError("the files have no records");
-  }
-  const auto plan = flags.config.empty() ? Plan::Compile(traffic.workload.config)
-                                         : CompileConfigFile(flags.config);
+  absl::StatusOr<Workload> workload =
+      flags.config.empty() ? MakeWorkload(flags.workload, flags.batch_size, kGeneratedBytes)
+                           : ReadWorkload(flags.config, flags.files, 0);
+  if (!workload.ok()) return workload.status();
+  traffic.workload = *std::move(workload);
+  const auto plan = Plan::Compile(traffic.workload.config);
   if (!plan.ok()) return plan.status();
   traffic.plan = *plan;
   traffic.batches = traffic.workload.Batches(flags.batch_size);

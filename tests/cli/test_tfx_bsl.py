@@ -8,7 +8,8 @@ from harness import SHARED, run
 pytestmark = pytest.mark.peers
 
 INFERRED = """
-feature { name: "dense" type: FLOAT presence { min_fraction: 1 } shape { dim { size: 2 } dim { size: 3 } } }
+feature { name: "dense" type: FLOAT presence { min_fraction: 1 }
+          shape { dim { size: 2 } dim { size: 3 } } }
 feature { name: "scalar" type: BYTES presence { min_fraction: 1 } shape {} lifecycle_stage: BETA }
 feature { name: "one" type: INT value_count { min: 1 max: 1 } presence { min_fraction: 1 } }
 feature { name: "old" type: INT deprecated: true }
@@ -32,7 +33,8 @@ tensor_representation_group { key: "" value {
   tensor_representation { key: "c" value { sparse_tensor {
     dense_shape { dim { size: 4 } } index_column_names: "i" value_column_name: "v" } } }
   tensor_representation { key: "d" value { ragged_tensor { feature_path { step: "old" }
-    partition { row_length: "j" } partition { uniform_row_length: 2 } row_partition_dtype: INT32 } } }
+    partition { row_length: "j" } partition { uniform_row_length: 2 }
+    row_partition_dtype: INT32 } } }
   tensor_representation { key: "e" value { ragged_tensor {
     feature_path { step: "##SEQUENCE##" step: "s" } partition { row_length: "n" } } } } } }
 """

@@ -57,7 +57,7 @@ def test_sparse_tensor_with_gaps_is_never_shown_as_lists(client):
         exparse.to_list(out)
 
 
-@pytest.mark.peers
+@pytest.mark.torch
 def test_to_torch(client):
     out = exparse.to_torch(
         client.parse_example(

@@ -1,4 +1,4 @@
-"""Builds the image with buildah, and runs it. Neither a registry nor a container engine is needed."""
+"""Builds the image with buildah and runs it, with no registry and no container engine."""
 
 import json
 import os

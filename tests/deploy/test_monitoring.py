@@ -162,7 +162,8 @@ def test_status_page_treats_names_as_text(loaded, tmp_path):
 
 
 def test_status_page_sorts(loaded, tmp_path):
-    click = "<script>[...document.querySelectorAll('button')].find(b => b.textContent == 'Values each').click()</script>"
+    click = """<script>[...document.querySelectorAll('button')]
+        .find(button => button.textContent == 'Values each').click()</script>"""
     (tmp_path / "page.html").write_text(http_get(loaded.http)[1] + click)
     order = first_column(chromium(tmp_path, "--dump-dom", (tmp_path / "page.html").as_uri()).stdout)
     assert (order[0], order[-1]) == ("history", HOSTILE)

@@ -55,7 +55,10 @@ def test_installed_binary_serves_the_client_from_a_wheel_and_from_git(target, tm
         sh("git", *command, cwd=tmp_path / "repository")
     sh(sys.executable, "-m", "venv", tmp_path / "venv")
     python = tmp_path / "venv/bin/python"
-    program = f"import exparse as e; print(e.Client({target!r}).parse_example([b''], {{'a': e.FixedLenFeature([], 'int64', 7)}})['a'])"
+    program = (
+        "import exparse; features = {'a': exparse.FixedLenFeature([], 'int64', 7)};"
+        f"print(exparse.Client({target!r}).parse_example([b''], features)['a'])"
+    )
     for source in (
         next(tmp_path.glob("*.whl")),
         f"git+file://{tmp_path}/repository#subdirectory=clients/python",

@@ -78,7 +78,8 @@ def test_failover_behind_haproxy(serve, tmp_path):
     ports, front = [free_port() for _ in range(3)], f"127.0.0.1:{free_port()}"
     replicas = [serve(port=port) for port in ports]
     (tmp_path / "haproxy").write_text(
-        "defaults\n mode http\n timeout connect 1s\n timeout client 60s\n timeout server 60s\n option redispatch\n"
+        "defaults\n mode http\n option redispatch\n"
+        " timeout connect 1s\n timeout client 60s\n timeout server 60s\n"
         f"listen exparse\n bind {front} proto h2\n balance roundrobin\n"
         + "".join(
             f" server s{port} 127.0.0.1:{port} proto h2 check inter 200ms rise 1 fall 1\n"
@@ -186,8 +187,10 @@ def test_overload(serve):
         channel.close()
     peak, after = memory(server, "VmHWM"), capacity()
     print(
-        f"\noverload: peak {peak / MIB:.0f} MiB, {peak / budget:.2f}x the budget; slowest of {len(probes)} probes {max(probes):.2f} s",
-        f"records/s before {before:.0f}, after {after:.0f}; {server.metric('exparse_refusals_total'):.0f} refusals, "
+        f"\noverload: peak {peak / MIB:.0f} MiB, {peak / budget:.2f}x the budget",
+        f"slowest of {len(probes)} probes {max(probes):.2f} s",
+        f"records/s before {before:.0f}, after {after:.0f}",
+        f"{server.metric('exparse_refusals_total'):.0f} refusals, "
         f"{server.metric('exparse_stalled_calls_total'):.0f} stalled calls cut",
         *reports,
         sep="\n  ",
@@ -219,7 +222,8 @@ def test_soak_with_config_churn(serve, tmp_path):
     start = time.monotonic()
     server = serve("--config-dir", tmp_path, "--cache-bytes", "4MiB")
     print(
-        f"\nsoak: ready in {1000 * (time.monotonic() - start):.0f} ms; idle at {memory(server, 'VmRSS') / 1e6:.1f} MB"
+        f"\nsoak: ready in {1000 * (time.monotonic() - start):.0f} ms",
+        f"and idle at {memory(server, 'VmRSS') / 1e6:.1f} MB",
     )
     samples = []
     with (
@@ -252,7 +256,8 @@ def test_soak_with_config_churn(serve, tmp_path):
     )
     print(f"  most bytes, threads and descriptors in minutes 2-3: {early}; in minutes 9-10: {late}")
     print(
-        f"  {server.metric('exparse_config_reloads_total'):.0f} reloads, {server.metric('exparse_config_cache_evictions_total'):.0f} evictions"
+        f"  {server.metric('exparse_config_reloads_total'):.0f} reloads,",
+        f"{server.metric('exparse_config_cache_evictions_total'):.0f} evictions",
     )
     assert late[0] <= 1.1 * early[0]
     assert late[1] <= early[1] + 2

@@ -1,0 +1,210 @@
+"""Prints exparse beside its peers, and the ratios that show how it scales, from one run.
+
+Every figure is the best of several rounds, and each round measures everything once, so that a
+noisy neighbour slows both sides of a ratio.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import statistics
+import subprocess
+import tempfile
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import exparse
+import peers
+
+BATCH = 256
+PARSE_BOUND = ["clicks", "clicks_shuffled", "wide", "tokens", "multi_hot", "sessions"]
+COPY_BOUND = ["embeddings", "images"]
+PEERS = {"tensorflow": peers.tensorflow, "tfx_bsl": peers.tfx_bsl}
+SCALING = "two_threads/(clicks|sessions)|parse/(clicks|sessions)/(1|32|2560|4096)/|tenfold"
+ROUND_TRIPS = {
+    "stream": [],
+    "stream echo": ["--echo"],
+    "unary": ["--unary"],
+    "unary echo": ["--unary", "--echo"],
+}
+
+
+def output(*command: object) -> str:
+    return subprocess.run(
+        list(map(str, command)), check=True, capture_output=True, text=True
+    ).stdout
+
+
+@dataclass
+class Workload:
+    name: str  # As the C++ benchmarks know it.
+    title: str
+    config: Path
+    data: Path
+
+
+class Bench:
+    def __init__(self, build: Path, folder: Path, files: list[Path]) -> None:
+        self.build, self.target = build, f"unix:{folder}/socket"
+        self.workloads = [
+            Workload(n, n, folder / f"{n}.json", folder / f"{n}.tfrecord")
+            for n in PARSE_BOUND + COPY_BOUND
+        ]
+        for workload in self.workloads:
+            output(build / "exparse-load", "generate", workload.name, folder)
+        self.files = [
+            Workload(f"file{i}", path.parent.name, folder / f"{i}.json", path)
+            for i, path in enumerate(files)
+        ]
+        for workload in self.files:
+            workload.config.write_text(output(build / "exparse", "infer", workload.data))
+        self.workloads += self.files
+        #: Nanoseconds per record, by VARIANT/WORKLOAD/BATCH.
+        self.best: dict[str, float] = defaultdict(lambda: float("inf"))
+        self.memory: dict[str, float] = {}
+        self.timers = {w.name: self._peer_timers(w) for w in self.workloads}
+
+    def _peer_timers(self, workload: Workload) -> dict[str, tuple[peers.Timer, int]]:
+        records = list(exparse.read_tfrecord(workload.data))
+        records *= max(-(-(4 << 20) // sum(map(len, records))), -(-BATCH // len(records)))
+        batches = [records[i : i + BATCH] for i in range(0, len(records) - BATCH + 1, BATCH)]
+        config = json.loads(workload.config.read_text())
+        return {
+            name: (make(config, batches), BATCH * len(batches))
+            for name, make in PEERS.items()
+            if peers.version(name)
+        }
+
+    def _note(self, name: str, nanoseconds: float) -> None:
+        self.best[name] = min(self.best[name], nanoseconds)
+
+    def _run_core(self, pattern: str) -> None:
+        flags = [
+            f"--benchmark_filter={pattern}",
+            "--benchmark_min_time=0.05",
+            "--benchmark_format=json",
+        ]
+        files = [path for w in self.files for path in (w.config, w.data)]
+        for run in json.loads(output(self.build / "exparse-benchmark", *flags, *files))[
+            "benchmarks"
+        ]:
+            name = run["name"].removesuffix("/real_time")
+            self._note(name, 1e9 / run["items_per_second"])
+            self.memory[name] = run.get("memory", 0)
+
+    def run_round(self) -> None:
+        for name, timers in self.timers.items():
+            self._run_core(f"^(parse|memcpy|libprotobuf|no_statistics)/{name}/{BATCH}/")
+            for peer, (timer, count) in timers.items():
+                self._note(f"{peer}/{name}/{BATCH}", 1e9 * timer() / count)
+        self._run_core(SCALING)
+        for name, flags in ROUND_TRIPS.items():
+            report = output(
+                self.build / "exparse-load", "run", self.target, "--seconds", 0.3, "--json", *flags
+            )
+            self._note(f"{name}/clicks/{BATCH}", 1e6 * json.loads(report)["p50_ms"] / BATCH)
+
+    def ns(self, variant: str, workload: str, batch: int = BATCH) -> float:
+        return self.best.get(f"{variant}/{workload}/{batch}", float("nan"))
+
+    def speed_up(self, workload: Workload) -> float:
+        return self.ns("tensorflow", workload.name) / self.ns("parse", workload.name)
+
+    def print_table(self) -> None:
+        titles = [f"{name} {peers.version(name) or '(not installed)'}" for name in PEERS]
+        print("| ns per record | exparse", *titles, "libprotobuf | memcpy | speed-up |", sep=" | ")
+        print("|---" + "|--:" * 6 + "|")
+        for w in self.workloads:
+            times = " | ".join(
+                f"{self.ns(v, w.name):,.0f}" for v in ("parse", *PEERS, "libprotobuf", "memcpy")
+            )
+            print(f"| {w.title} | {times} | {self.speed_up(w):.1f}x |")
+
+    def ratios(self) -> dict[str, float]:
+        ns, clicks = self.ns, self.ns("parse", "clicks")
+
+        def mean_over_parse(variant: str) -> float:
+            return statistics.geometric_mean(ns(variant, w) / ns("parse", w) for w in PARSE_BOUND)
+
+        def tenfold(what: str, name: str, base: str, records: int = 1) -> dict[str, float]:
+            base = f"parse/{base}/{BATCH}"
+            return {
+                f"Ten times the {what}: time": records * self.best[name] / self.best[base],
+                f"Ten times the {what}: memory": self.memory[name] / self.memory[base],
+            }
+
+        ratios = {
+            "Over TensorFlow, geometric mean of the first six": mean_over_parse("tensorflow"),
+            "Time with statistics over time without, the same six": 1
+            / mean_over_parse("no_statistics"),
+            "Time per record at batch 1 over batch 256, clicks": ns("parse", "clicks", 1) / clicks,
+        }
+        ratios |= {f"Time over memcpy, {w}": ns("parse", w) / ns("memcpy", w) for w in COPY_BOUND}
+        for w, batch in ((w, batch) for batch in (4096, 32) for w in ("clicks", "sessions")):
+            ratios[f"Two threads over one, {w}, batch {batch}"] = ns("parse", w, batch) / ns(
+                "two_threads", w, batch
+            )
+        for call in ("stream", "unary"):
+            trip, echo = ns(call, "clicks"), ns(f"{call} echo", "clicks")
+            title = f"Round trip of clicks ({call}, {trip * BATCH / 1e3:.0f} us)"
+            floor = f"echo ({echo * BATCH / 1e3:.0f} us) plus parse"
+            ratios[f"{title}: speed over TensorFlow's op"] = ns("tensorflow", "clicks") / trip
+            ratios[f"{title}: time over {floor}"] = trip / (echo + clicks)
+        return (
+            ratios
+            | tenfold("records", "parse/clicks/2560", "clicks", records=10)
+            | tenfold("features", f"tenfold/clicks/{BATCH}", "clicks")
+            | tenfold("values in a list", f"tenfold/multi_hot/{BATCH}", "multi_hot")
+            | tenfold("steps", f"tenfold/sessions/{BATCH}", "sessions")
+        )
+
+    def draw(self, path: Path) -> None:
+        from matplotlib import pyplot
+
+        shown = self.workloads[::-1]
+        axes: Any = pyplot.subplots(figsize=(7, 0.32 * len(shown) + 1), layout="constrained")[1]
+        bars = axes.barh(
+            [w.title for w in shown],
+            list(map(self.speed_up, shown)),
+        )
+        axes.bar_label(bars, fmt="%.1fx", padding=3)
+        axes.axvline(1, color="black", linewidth=0.8)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.set_xlabel(
+            f"Parser speed over TensorFlow {peers.version('tensorflow')}: one thread, batch {BATCH}"
+        )
+        pyplot.savefig(path, dpi=110)
+
+
+def main() -> None:
+    cli = argparse.ArgumentParser(description=__doc__)
+    cli.add_argument("build", type=Path, help="the build folder")
+    cli.add_argument("--files", type=Path, nargs="+", default=[], help="TFRecord files to time too")
+    cli.add_argument("--rounds", type=int, default=7)
+    cli.add_argument("--chart", type=Path, help="an image to write")
+    args = cli.parse_args()
+
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(args.build, Path(folder), args.files)
+        flags = ["--listen", bench.target, "--metrics-listen", "127.0.0.1:0"]
+        with subprocess.Popen(
+            [args.build / "exparse", "serve", *flags], stderr=subprocess.DEVNULL
+        ) as server:
+            try:
+                for _ in range(args.rounds):
+                    bench.run_round()
+            finally:
+                server.terminate()
+    bench.print_table()
+    print("\n| Ratio | |\n|---|--:|")
+    for name, ratio in bench.ratios().items():
+        print(f"| {name} | {ratio:.2f}x |")
+    if args.chart:
+        bench.draw(args.chart)
+
+
+if __name__ == "__main__":
+    main()

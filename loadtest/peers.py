@@ -1,0 +1,99 @@
+"""Times TensorFlow's parse op and tfx-bsl's decoder, on one thread."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import importlib.util
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+Batches = list[list[bytes]]
+#: Parses all its batches once, and returns the seconds that took.
+Timer = Callable[[], float]
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+
+def version(module: str) -> str | None:
+    """The installed version, or None."""
+    if importlib.util.find_spec(module) is None:
+        return None
+    return importlib.metadata.version(importlib.metadata.packages_distributions()[module][0])
+
+
+def _timer(work: Callable[[], object]) -> Timer:
+    def run() -> float:
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
+
+    work()
+    return run
+
+
+def _tf_spec(tf: Any, spec: dict[str, Any]) -> Any:
+    dtype = tf.as_dtype(spec["dtype"])
+    if "var_len" in spec:
+        return tf.io.VarLenFeature(dtype)
+    if "ragged" in spec:
+        return tf.io.RaggedFeature(dtype)
+    layout = spec.get("fixed", spec.get("padded"))
+    shape = [int(dim) for dim in layout.get("shape", [])]
+    if "padded" in spec:
+        return tf.io.FixedLenSequenceFeature(shape, dtype, layout.get("allow_missing", False))
+    default = layout.get("default", {})
+    return tf.io.FixedLenFeature(
+        shape, dtype, [int(v) for v in default.get("ints", [])] or default.get("floats")
+    )
+
+
+def tensorflow(config: dict[str, Any], batches: Batches) -> Timer:
+    """All the batches go through one graph, so that Python's share of the time is slight."""
+    import tensorflow as tf
+
+    tf.config.threading.set_intra_op_parallelism_threads(1)
+    tf.config.threading.set_inter_op_parallelism_threads(1)
+    context, lists = (
+        {s["name"]: _tf_spec(tf, s) for s in config.get(part, [])}
+        for part in ("features", "feature_lists")
+    )
+
+    def parse_all(inputs: list[Any]) -> Any:
+        parsed = [
+            tf.io.parse_sequence_example(i, context, lists)
+            if lists
+            else tf.io.parse_example(i, context)
+            for i in inputs
+        ]
+        # One small output that depends on every op keeps them all in the graph.
+        return sum(tf.size(tf.nest.flatten(p, expand_composites=True)[0]) for p in parsed)
+
+    signature = [[tf.TensorSpec([None], tf.string)] * len(batches)]
+    graph, inputs = (
+        tf.function(parse_all, input_signature=signature, autograph=False),
+        list(map(tf.constant, batches)),
+    )
+    return _timer(lambda: graph(inputs))
+
+
+def tfx_bsl(config: dict[str, Any], batches: Batches) -> Timer:
+    """It decodes the config's features to Arrow, which is less than making tensors."""
+    from tensorflow_metadata.proto.v0 import schema_pb2
+    from tfx_bsl.coders import example_coder, sequence_example_coder
+
+    schema = schema_pb2.Schema()
+    types = {"int64": "INT", "float32": "FLOAT", "string": "BYTES"}
+    for spec in config["features"]:
+        schema.feature.add(name=spec["name"], type=types[spec["dtype"]])
+    if lists := config.get("feature_lists"):
+        members = schema.feature.add(name="lists", type="STRUCT").struct_domain.feature
+        for spec in lists:
+            members.add(name=spec["name"], type=types[spec["dtype"]])
+        decoder = sequence_example_coder.SequenceExamplesToRecordBatchDecoder(
+            "lists", schema.SerializeToString()
+        )
+    else:
+        decoder = example_coder.ExamplesToRecordBatchDecoder(schema.SerializeToString())
+    return _timer(lambda: [decoder.DecodeBatch(batch).num_rows for batch in batches])

@@ -1,0 +1,102 @@
+"""Runs the manual's examples, and checks that its references are whole."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import exparse
+from harness import BUILD, LOAD, ROOT, run, sh
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def pages_with(fence):
+    # grpcurl is not among the tools of `make test`.
+    return [
+        pytest.param(
+            page, id=page.name, marks=[pytest.mark.integration] * ("$ grpcurl" in page.read_text())
+        )
+        for page in PAGES
+        if blocks(page, fence)
+    ]
+
+
+def blocks(page, fence):
+    return re.findall(rf"^```(?:{fence})\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    return tmp_path
+
+
+@pytest.mark.parametrize("page", pages_with("python"))
+def test_python_examples(page, server, folder):
+    program = "\n".join(blocks(page, "python")).replace("unix:/tmp/exparse.sock", server.target)
+    printed = sh(sys.executable, "-c", program, cwd=folder).splitlines()
+    assert set(re.findall(r"^print\(.*\)  # (.*)", program, re.M)) <= set(printed)
+
+
+@pytest.mark.parametrize("page", pages_with("console"))
+def test_console_examples(page, server, folder):
+    env = os.environ | {"PATH": f"{BUILD}:{os.environ['PATH']}"}
+    for block in blocks(page, "console"):
+        command, expected = (
+            block.removeprefix("$ ").replace("127.0.0.1:50051", server.tcp).split("\n", 1)
+        )
+        done = subprocess.run(
+            command, shell=True, cwd=folder, env=env, capture_output=True, text=True
+        )
+        assert (done.returncode, done.stdout + done.stderr) == (0, expected)
+
+
+@pytest.mark.parametrize("page", pages_with("json|textproto"))
+def test_config_examples(page, tmp_path):
+    for block in blocks(page, "json|textproto"):
+        (tmp_path / "config").write_text(block)
+        assert run("check", tmp_path / "config").stderr == ""
+
+
+def test_onnx_example(server, tmp_path):
+    sh(LOAD, "generate", "clicks", tmp_path)
+    printed = sh(
+        sys.executable, ROOT / "examples/onnx_model.py", server.target, tmp_path / "clicks.tfrecord"
+    )
+    assert (
+        len({probability for probability in map(float, printed.split()) if 0 < probability < 1})
+        == 8
+    )
+
+
+def test_every_flag_is_documented():
+    flags = set(re.findall(r"--[a-z][a-z-]+", run("serve", "--help").stdout)) - {"--help"}
+    assert flags == set(
+        re.findall(
+            r"(?:^\| |, )`(--[a-z-]+)`(?=.*\|$)", (ROOT / "docs/operations.md").read_text(), re.M
+        )
+    )
+
+
+def test_every_metric_is_documented(serve):
+    server = serve()
+    server.client().parse_example_list(
+        [b""], {"x": exparse.VarLenFeature("float32", value_range=(0, 1))}
+    )
+    documented = re.findall(r"`((?:exparse|process)_\w+)`", (ROOT / "docs/metrics.md").read_text())
+    assert set(re.findall(r"^# TYPE (\w+)", server.scrape(), re.M)) == set(documented)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            assert re.search(
+                rf"^#+ {anchor.replace('-', '.')}$", target.read_text(), re.M | re.I
+            ), anchor
