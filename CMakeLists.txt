@@ -4,6 +4,7 @@ project(exparse VERSION 0.1.0 LANGUAGES C CXX
 
 option(EXPARSE_DEVELOP "Build the tests, the benchmarks and the load generator" ON)
 option(EXPARSE_FUZZ "Build the libFuzzer targets (needs Clang)" OFF)
+option(EXPARSE_UNITY "Compile each target as one file, which is several times faster" ON)
 option(EXPARSE_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -23,6 +24,10 @@ include(cmake/program_dependencies.cmake)
 include(cmake/protos.cmake)
 
 add_subdirectory(protos)
+# Most of a file's compile time goes to the gRPC and protobuf headers, so files are compiled
+# together. Private names must therefore differ within a target.
+set(CMAKE_UNITY_BUILD ${EXPARSE_UNITY})
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 add_compile_options(-Wall -Wextra $<$<BOOL:${EXPARSE_WERROR}>:-Werror>)
 # GCC 12 gives this warning, wrongly, for "literal" + std::string.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)

@@ -23,8 +23,10 @@ class AnyRecord {
       return plain::PartsOf(sequence_);
     if (kind == RecordKind::kExampleList && list_.ParseFromString(bytes))
       return plain::PartsOf(list_);
-    return absl::DataLossError(place.ToString() + ": the record is damaged, or is not of kind " +
-                               kRecordKindNames[static_cast<size_t>(kind)]);
+    return absl::DataLossError(
+        place.ToString() +
+        ": the record is damaged, has a key that is not UTF-8, or is not of kind " +
+        kRecordKindNames[static_cast<size_t>(kind)]);
   }
 
  private:

@@ -16,8 +16,8 @@ std::string DTypeName(DType dtype) {
 
 std::optional<DType> ParseDType(const std::string& name) {
   DType dtype = v1::DATA_TYPE_UNSPECIFIED;
-  v1::DataType_Parse(kEnumPrefix + absl::AsciiStrToUpper(name), &dtype);
-  if (dtype == v1::DATA_TYPE_UNSPECIFIED) return std::nullopt;
+  const bool known = v1::DataType_Parse(kEnumPrefix + absl::AsciiStrToUpper(name), &dtype);
+  if (!known || dtype == v1::DATA_TYPE_UNSPECIFIED) return std::nullopt;
   return dtype;
 }
 

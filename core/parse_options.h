@@ -16,6 +16,10 @@ namespace exparse {
 // at least a byte of it, so int32 row splits and string offsets cannot overflow.
 inline constexpr size_t kMaxOutputBytes = std::numeric_limits<int32_t>::max();
 
+// One row id can ask for any number of empty rows. A record that asks for this many is
+// at fault by itself, and so can be skipped: making a row takes up to 32 bytes.
+constexpr size_t MaxRowsFromRowIds(size_t max_output_bytes) { return max_output_bytes / 32; }
+
 // The messages of a ranking list nest this deep, so no lower limit can be set.
 inline constexpr int kMinNesting = 5;
 

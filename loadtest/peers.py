@@ -39,7 +39,7 @@ def _tf_spec(tf: Any, spec: dict[str, Any]) -> Any:
         return tf.io.VarLenFeature(dtype)
     if "ragged" in spec:
         return tf.io.RaggedFeature(dtype)
-    layout = spec.get("fixed", spec.get("padded"))
+    layout = spec["fixed" if "fixed" in spec else "padded"]
     shape = [int(dim) for dim in layout.get("shape", [])]
     if "padded" in spec:
         return tf.io.FixedLenSequenceFeature(shape, dtype, layout.get("allow_missing", False))

@@ -57,10 +57,6 @@ ConfigStore::Handle ConfigStore::Lookup(const std::string& id_or_name) {
 }
 
 absl::StatusOr<v1::Config> ConfigStore::Admit(std::string_view serialized) const {
-  if (!options_.client_configs) {
-    return Refusal(v1::REASON_INVALID_CONFIG,
-                   "this server takes no configs from clients; name one of its own");
-  }
   if (CountFeatures(serialized) > options_.max_features) {
     return LimitError("max-features", "the number of features", options_.max_features);
   }
@@ -81,6 +77,10 @@ absl::StatusOr<ConfigStore::Handle> ConfigStore::Register(std::string_view seria
   const absl::StatusOr<v1::Config> config = Admit(serialized);
   if (!config.ok()) return config.status();
   if (Handle known = Lookup(ConfigId(*config))) return known;
+  if (!options_.client_configs) {
+    return Refusal(v1::REASON_INVALID_CONFIG,
+                   "this server takes no configs from clients; name one of its own");
+  }
   const absl::StatusOr<std::shared_ptr<const Plan>> plan = Plan::Compile(*config);
   if (!plan.ok()) return plan.status();
   const size_t bytes = (*plan)->MemoryBytes();

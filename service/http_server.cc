@@ -12,9 +12,6 @@
 namespace exparse {
 namespace {
 
-using httplib::Request;
-using httplib::Response;
-
 constexpr size_t kThreads = 8;
 constexpr time_t kTimeoutSeconds = 2;
 constexpr char kPlainText[] = "text/plain; charset=utf-8";
@@ -41,25 +38,26 @@ HttpServer::HttpServer(ServerState& state) : server_(std::make_unique<httplib::S
     setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
   });
   // Before any body is read.
-  server_->set_pre_routing_handler([](const Request& request, Response& response) {
-    if (request.method == "GET" || request.method == "HEAD")
-      return httplib::Server::HandlerResponse::Unhandled;
-    response.status = 405;
-    return httplib::Server::HandlerResponse::Handled;
-  });
+  server_->set_pre_routing_handler(
+      [](const httplib::Request& request, httplib::Response& response) {
+        if (request.method == "GET" || request.method == "HEAD")
+          return httplib::Server::HandlerResponse::Unhandled;
+        response.status = 405;
+        return httplib::Server::HandlerResponse::Handled;
+      });
 
-  server_->Get("/healthz", [](const Request&, Response& response) {
+  server_->Get("/healthz", [](const httplib::Request&, httplib::Response& response) {
     response.set_content("ok\n", kPlainText);
   });
-  server_->Get("/readyz", [&state](const Request&, Response& response) {
+  server_->Get("/readyz", [&state](const httplib::Request&, httplib::Response& response) {
     const bool ready = state.ready;
     response.status = ready ? 200 : 503;
     response.set_content(ready ? "ready\n" : "not ready\n", kPlainText);
   });
-  server_->Get("/metrics", [&state](const Request&, Response& response) {
+  server_->Get("/metrics", [&state](const httplib::Request&, httplib::Response& response) {
     response.set_content(RenderMetrics(state), "text/plain; version=0.0.4; charset=utf-8");
   });
-  server_->Get("/", [&state](const Request&, Response& response) {
+  server_->Get("/", [&state](const httplib::Request&, httplib::Response& response) {
     response.set_header("Content-Security-Policy", StatusPagePolicy());
     response.set_content(RenderStatusPage(state), "text/html; charset=utf-8");
   });

@@ -1,5 +1,6 @@
 #include "service/parse_call.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/error.h"
@@ -14,8 +15,11 @@ namespace {
 using std::chrono::milliseconds;
 using Seconds = std::chrono::duration<double>;
 
-// A read that has taken this long is taken to be idle, and gives up its guess.
+// A read that has taken this long is taken to be idle, and gives up its guess. So does
+// any read, when others wait and the guesses have not come true.
 constexpr milliseconds kIdleAfter(1000);
+// A new stream may send nothing at all.
+constexpr size_t kMaxFirstGuess = 2 * kMiB;
 // When memory is short, a write is cut off once it falls behind this pace.
 constexpr milliseconds kStalledAfter(1000);
 constexpr double kSlowestReaderBytesPerSecond = 20e6;
@@ -94,7 +98,10 @@ void ParseService::Call::OnAccepted(bool ok) {
     return Finish(OverloadError("max-streams", "too many calls and streams are open"));
   }
   expected_request_bytes_ = service_.admission_.typical_request_bytes();
-  if (method_ == Method::kParseStream) return AwaitAdmission();
+  if (method_ == Method::kParseStream) {
+    expected_request_bytes_ = std::min(expected_request_bytes_, kMaxFirstGuess);
+    return AwaitAdmission();
+  }
   if (service_.draining_) return Finish(ReasonToEnd(opened_));
   if (!service_.admission_.TryAdmit(memory_, expected_request_bytes_)) {
     return Finish(OverloadError("memory-budget", "too much memory is in use"));
@@ -224,18 +231,19 @@ void ParseService::Call::OnFinished(bool ok) {
 
 void ParseService::Call::OnDone(bool /*ok*/) { cancelled_ = context_.IsCancelled(); }
 
-void ParseService::Call::Sweep(Clock::time_point now, bool memory_is_short) {
+void ParseService::Call::Sweep(Clock::time_point now, Pressure pressure) {
   const std::lock_guard lock(mutex_);
   const Seconds elapsed = now - state_since_;
   if (state_ == State::kReading) {
-    if (elapsed > kIdleAfter) memory_.Set(0);
+    if (elapsed > kIdleAfter || (pressure.budget_is_short && !pressure.memory_is_held))
+      memory_.Set(0);
     if (method_ != Method::kParseStream) return;
     if (const absl::Status end = ReasonToEnd(now); !end.ok()) {
       SetState(State::kFinishing);
       outcome_ = end.code();
       stream_.Finish(ToGrpc(end), Tag(finished_));
     }
-  } else if (state_ == State::kWriting && memory_is_short && !cancelled_ &&
+  } else if (state_ == State::kWriting && pressure.budget_is_short && !cancelled_ &&
              elapsed > kStalledAfter + Seconds(static_cast<double>(memory_.bytes()) /
                                                kSlowestReaderBytesPerSecond)) {
     cancelled_ = true;

@@ -28,7 +28,7 @@ class ParseService::Call {
   static void Dispatch(void* tag, bool ok);
 
   // Runs on any thread, under the service's mutex.
-  void Sweep(Clock::time_point now, bool memory_is_short);
+  void Sweep(Clock::time_point now, Pressure pressure);
 
  private:
   enum class State : uint8_t { kBusy, kReading, kWriting, kFinishing };

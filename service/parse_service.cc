@@ -31,11 +31,13 @@ bool ParseService::Step() {
 void ParseService::Sweep() {
   // Every thread that is awake may be deep in a parse.
   if (scheduler_.busy()) pollers_.WakeSpare();
-  const bool memory_is_short = admission_.TakeShortage();
+  const bool is_short = admission_.TakeShortage();
+  const Pressure pressure{
+      is_short, is_short && ResidentBytes() > resident_at_start_ + state_.budget.limit() / 2};
   {
     const std::lock_guard lock(mutex_);
     const auto now = Call::Clock::now();
-    for (Call* call : calls_) call->Sweep(now, memory_is_short);
+    for (Call* call : calls_) call->Sweep(now, pressure);
   }
   admission_.Poll();
 }

@@ -14,6 +14,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "service/admission.h"
 #include "service/pollers.h"
+#include "service/resources.h"
 #include "service/scheduler.h"
 #include "service/server_state.h"
 
@@ -43,6 +44,11 @@ class ParseService {
  private:
   class Call;
 
+  struct Pressure {
+    bool budget_is_short;  // Something has gone without memory.
+    bool memory_is_held;   // And the process really has grown.
+  };
+
   // Handles one event. False once the queue is shut down and empty.
   bool Step();
 
@@ -52,6 +58,7 @@ class ParseService {
   Admission admission_;
   Scheduler scheduler_;
   Pollers pollers_;
+  const size_t resident_at_start_ = ResidentBytes();
   std::atomic<bool> draining_ = false;
   std::atomic<size_t> open_calls_ = 0;
 

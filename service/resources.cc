@@ -80,12 +80,19 @@ ServerOptions WithResourceDefaults(ServerOptions options, const CgroupLimits& li
   }
   if (options.cache_bytes == 0)
     options.cache_bytes = std::min(options.memory_budget / 8, 256 * kMiB);
+  // A request that the budget can never hold must meet a size limit, and not look like
+  // overload, which clients retry.
+  options.max_request_bytes = std::min(options.max_request_bytes, options.memory_budget / 4);
+  options.max_response_bytes = std::min(options.max_response_bytes, options.memory_budget / 2);
   return options;
 }
 
+size_t ResidentBytes() {
+  return static_cast<size_t>(ReadNumbers("/proc/self/statm")[1] * PageBytes());
+}
+
 ProcessUsage ReadProcessUsage() {
-  return {static_cast<double>(std::clock()) / CLOCKS_PER_SEC,
-          static_cast<size_t>(ReadNumbers("/proc/self/statm")[1] * PageBytes()),
+  return {static_cast<double>(std::clock()) / CLOCKS_PER_SEC, ResidentBytes(),
           CountEntries("/proc/self/fd"), CountEntries("/proc/self/task")};
 }
 

@@ -20,8 +20,11 @@ struct CgroupLimits {
 // or v2. `root` stands for "/".
 CgroupLimits ReadCgroupLimits(const std::filesystem::path& root = "/");
 
-// Replaces the zeros that stand for "follow the container".
+// Replaces the zeros that stand for "follow the container", and fits the limits on
+// messages to the memory budget.
 ServerOptions WithResourceDefaults(ServerOptions options, const CgroupLimits& limits);
+
+size_t ResidentBytes();
 
 struct ProcessUsage {
   double cpu_seconds = 0;

@@ -152,6 +152,15 @@ class FirstError : public pb::io::ErrorCollector {
   int at_line = 1;
 };
 
+int LineOf(const pb::TextFormat::ParseInfoTree& places, const pb::FieldDescriptor* field,
+           int index) {
+// Protobuf 3.21 has only the call that later releases deprecate.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+  return std::max(places.GetLocation(field, index).line, 0) + 1;
+#pragma GCC diagnostic pop
+}
+
 absl::Status ParseTextFormat(const std::string& text, const std::string& file, bool allow_unknown,
                              pb::TextFormat::ParseInfoTree& places, pb::Message& message) {
   FirstError errors;
@@ -174,7 +183,7 @@ absl::StatusOr<v1::Config> FromSchema(const tfx::v1::Schema& schema,
   const auto line_in = [&](const auto& declared, const char* field) {
     for (int i = 0; i < declared.size(); ++i) {
       if (declared[i].name() != feature) continue;
-      return places.GetLocation(tfx::v1::Schema::descriptor()->FindFieldByName(field), i).line + 1;
+      return LineOf(places, tfx::v1::Schema::descriptor()->FindFieldByName(field), i);
     }
     return 1;
   };
@@ -190,14 +199,14 @@ absl::StatusOr<v1::Config> ParseText(const std::string& text, const std::string&
   absl::Status as_config = ParseTextFormat(text, file, /*allow_unknown=*/false, places, config);
   if (as_config.ok()) {
     return Check(std::move(config), file, [&](const SpecLocation& where) {
-      return std::max(places.GetLocation(SectionField(where.section), where.index).line, 0) + 1;
+      return LineOf(places, SectionField(where.section), where.index);
     });
   }
   // A config and a schema have no top-level field in common.
   if (config.ByteSizeLong() > 0) return as_config;
   tfx::v1::Schema schema;
   pb::TextFormat::ParseInfoTree schema_places;
-  const absl::Status as_schema =
+  absl::Status as_schema =
       ParseTextFormat(text, file, /*allow_unknown=*/true, schema_places, schema);
   if (schema.ByteSizeLong() == 0) return as_config;
   if (!as_schema.ok()) return as_schema;

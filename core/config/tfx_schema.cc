@@ -12,7 +12,7 @@
 namespace exparse {
 namespace {
 
-using tfx::v1::Feature;
+using Declared = tfx::v1::Feature;
 using tfx::v1::Schema;
 using tfx::v1::SparseFeature;
 using Representation = tfx::v1::TensorRepresentation;
@@ -24,8 +24,8 @@ constexpr char kSequenceStruct[] = "##SEQUENCE##";
 // A schema gives one default value for a whole shape, which a config spells out.
 constexpr int64_t kMaxDefaultValues = int64_t{1} << 22;
 
-template <typename Declared>
-bool InUse(const Declared& feature) {
+template <typename Either>
+bool InUse(const Either& feature) {
   const tfx::v1::LifecycleStage stage = feature.lifecycle_stage();
   return !feature.deprecated() && (stage == tfx::v1::UNKNOWN_STAGE || stage == tfx::v1::BETA ||
                                    stage == tfx::v1::PRODUCTION);
@@ -39,9 +39,9 @@ void SetPath(const Path& path, Representation& representation) {
 class Deriver {
  public:
   explicit Deriver(const Schema& schema) : schema_(schema) {
-    for (const Feature& feature : schema.feature()) {
+    for (const Declared& feature : schema.feature()) {
       features_[{feature.name()}] = &feature;
-      for (const Feature& member : feature.struct_domain().feature()) {
+      for (const Declared& member : feature.struct_domain().feature()) {
         features_[{feature.name(), member.name()}] = &member;
       }
     }
@@ -59,7 +59,7 @@ class Deriver {
       for (const SparseFeature& sparse : schema_.sparse_feature()) {
         if (InUse(sparse)) EXPARSE_RETURN_IF_ERROR(InferSparse(sparse));
       }
-      for (const Feature& feature : schema_.feature()) {
+      for (const Declared& feature : schema_.feature()) {
         if (InUse(feature) && !in_sparse_.contains(feature.name()))
           EXPARSE_RETURN_IF_ERROR(Infer(feature));
       }
@@ -81,7 +81,7 @@ class Deriver {
                             "the index feature " + Quote(index.name()) + " is not in the schema");
       }
       int64_t size = -1;
-      if (const Feature::IntDomain& domain = it->second->int_domain();
+      if (const Declared::IntDomain& domain = it->second->int_domain();
           it->second->has_int_domain()) {
         if (!domain.has_min() || domain.min() != 0 || !domain.has_max() ||
             domain.max() == INT64_MAX) {
@@ -100,13 +100,13 @@ class Deriver {
     return absl::OkStatus();
   }
 
-  absl::Status Infer(const Feature& feature) {
+  absl::Status Infer(const Declared& feature) {
     const std::string& name = feature.name();
-    if (feature.type() == Feature::STRUCT) {
+    if (feature.type() == Declared::STRUCT) {
       if (feature.struct_domain().sparse_feature_size() > 0) {
         return FeatureError(name, "a sparse_feature in a struct_domain is not supported");
       }
-      for (const Feature& member : feature.struct_domain().feature()) {
+      for (const Declared& member : feature.struct_domain().feature()) {
         SetPath({name, member.name()}, tensors_[name + "." + member.name()]);
       }
     } else if (feature.has_shape()) {
@@ -185,12 +185,12 @@ class Deriver {
     const auto it = features_.find(path);
     if (it == features_.end())
       return FeatureError(name, "its values, " + Quote(path.back()) + ", are not in the schema");
-    const std::map<Feature::Type, const char*> dtypes = {
-        {Feature::BYTES, "string"}, {Feature::INT, "int64"}, {Feature::FLOAT, "float32"}};
-    const Feature::Type type = it->second->type();
+    const std::map<Declared::Type, const char*> dtypes = {
+        {Declared::BYTES, "string"}, {Declared::INT, "int64"}, {Declared::FLOAT, "float32"}};
+    const Declared::Type type = it->second->type();
     if (!dtypes.contains(type)) {
       return FeatureError(
-          path.back(), absl::StrCat("type ", Feature::Type_Name(type), " is not supported here"));
+          path.back(), absl::StrCat("type ", Declared::Type_Name(type), " is not supported here"));
     }
 
     v1::FeatureSpec& spec =
@@ -206,7 +206,7 @@ class Deriver {
   }
 
   const Schema& schema_;
-  std::map<Path, const Feature*> features_;
+  std::map<Path, const Declared*> features_;
   std::set<std::string> in_sparse_;
   Representations tensors_;
 };

@@ -303,7 +303,7 @@ bool Chunk::ShapeBlock(size_t first, size_t count) {
   const Plan& plan = job_->plan;
   for (const size_t index : plan.shaped_features()) {
     Shaper shaper(plan, plan.features()[index], absl::MakeSpan(columns_),
-                  job_->max_output_bytes / sizeof(int64_t), job_->allowance);
+                  MaxRowsFromRowIds(job_->max_output_bytes), job_->allowance);
     for (size_t record = first; record < first + count; ++record) {
       if (std::optional<Fault> fault = shaper.ShapeRecord(record - first_record_)) {
         fault->record = record;

@@ -23,7 +23,7 @@ constexpr size_t kMaxHashesPerGroup = 8192;
 KeyTable::KeyTable(std::vector<std::string> keys)
     : keys_(std::move(keys)), rules_(kMaxProbeSize + 1), entries_(1) {
   buckets_.resize(std::bit_ceil(std::max(kMinBuckets, kBucketsPerKey * keys_.size())));
-  shift_ = static_cast<size_t>(std::countl_zero(buckets_.size()) + 1);
+  shift_ = static_cast<size_t>(std::countl_zero(buckets_.size() - 1));
   std::vector<Group> groups(rules_.size());
   slots_.reserve(keys_.size());
   for (uint32_t slot = 0; slot < keys_.size(); ++slot) {

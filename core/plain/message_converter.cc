@@ -193,7 +193,7 @@ std::vector<Fault> AddRecord(const Plan& plan, const RecordParts& record, size_t
   for (size_t i = 0; i < roots.size(); ++i) {
     Node& tree = roots[i].children.emplace_back();
     const auto fault =
-        BuildTree(plan, plan.features()[i], record, max_bytes / sizeof(int64_t), tree, values);
+        BuildTree(plan, plan.features()[i], record, MaxRowsFromRowIds(max_bytes), tree, values);
     if (fault) faults.push_back(*fault);
   }
   size_t keys = record.outer->feature().size() + record.lists->feature_list().size();

@@ -1,6 +1,7 @@
 import asyncio
 import pickle
 import threading
+from collections import namedtuple
 
 import numpy as np
 import pyarrow as pa
@@ -130,6 +131,14 @@ def test_options_beyond_tf_io(client):
         "size": [1, 1],
     }
     assert tensors["what"].dtype == np.int32
+
+
+def test_specs_like_tensorflows_and_a_pickled_config(client):
+    lengths = namedtuple("RowLengths", "key")  # As there, these classes cannot be pickled.
+    ragged = namedtuple("RaggedFeature", "dtype value_key partitions row_splits_dtype validate")
+    config = exparse.Config({"nested": ragged("string", "tags", [lengths("n")], "int32", False)})
+    out = client.parse_example(RECORDS, pickle.loads(pickle.dumps(config)))
+    assert exparse.to_list(out["nested"]) == AS_LISTS["nested"]
 
 
 def test_record_error(client):

@@ -50,6 +50,20 @@ def test_survives_bad_batches_kills_and_drains(serve, stream):
     ]
 
 
+def test_resent_batch_is_the_one_that_was_given(serve, stream):
+    server, reused = serve(), bytearray(len(example(id=[0])))
+
+    def batches():
+        server.kill()
+        for number in range(3):
+            reused[:] = example(id=[number])
+            yield [memoryview(reused)]
+        server.start()
+
+    stream(server.target, results := [], batches(), ID, timeout=float("inf"))
+    assert outcomes(results) == [0, 1, 2]
+
+
 def test_bad_batch_raises_after_those_before_it(server, stream):
     with pytest.raises(exparse.InvalidRecordError):
         stream(server.target, results := [], [[example(id=[0])], [b""], [example(id=[2])]], ID)

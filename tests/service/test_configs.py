@@ -117,6 +117,7 @@ def test_operator_can_turn_off_client_configs_and_use_a_schema(serve, tmp_path):
     client = serve("--config-dir", tmp_path, env={"EXPARSE_CLIENT_CONFIGS": "false"}).client()
     result = client.parse_example([example(id=[4])], "tfx")
     assert client.parse_example([example(id=[4])], result.config_id)["id"].values.tolist() == [4]
+    assert len(list(client.stream([[b""]], client.get_config("tfx")))) == 1  # Its own, sent back.
     for attempt in (lambda: client.parse_example([], ID), lambda: client.register_config(ID)):
         with pytest.raises(exparse.InvalidSpecError, match="no configs from clients"):
             attempt()

@@ -28,7 +28,7 @@ def filler(floats):
         ("max-config-bytes", 500, [RECORD], MANY),
         ("max-features", 99, [RECORD], MANY),
         ("cache-bytes", "20KiB", [RECORD], MANY),
-        ("memory-budget", "16MiB", [example(id=[1] * 2000)] + [b""] * 1000, PADDED),
+        ("memory-budget", "16MiB", [example(id=[1] * 1000)] + [b""] * 1000, PADDED),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -60,6 +60,19 @@ def test_request_of_nearly_64_mebibytes_passes_by_default(client):
         [example(b=[b"x" * (1 << 20)])] * 63, {"b": exparse.FixedLenFeature([], "string")}
     )
     assert len(out["b"].data) == 63 << 20
+
+
+def test_small_budget_lowers_the_size_limits(serve):
+    client = serve("--memory-budget", "64MiB").client()
+    for mebibytes in (17, 35):
+        with pytest.raises(exparse.LimitError, match="max-request-bytes"):
+            client.parse_example([bytes(1 << 20)] * mebibytes, ID)
+    # The most rows that one record may ask for still fit, and more make just that record bad.
+    rows = {
+        "v": exparse.RaggedFeature("int64", None, [exparse.RaggedFeature.ValueRowIds("r")], "int64")
+    }
+    records = [example(v=[1], r=[row]) for row in (2**20 - 1, 2**20)]
+    assert client.parse_example(records, rows, on_error="skip").valid.tolist() == [True, False]
 
 
 def test_nesting_limit(serve):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import grpc
 
 from exparse import errors
-from exparse.batch import Options, Records, Source
+from exparse.batch import TIMEOUT, Options, Records, Source, seconds
 from exparse.channel import Channel, Tls
 from exparse.config import Config
 from exparse.methods import Methods
@@ -35,8 +35,8 @@ class AsyncClient(
     ...     result = await client.parse_example(records, features)
     """
 
-    def __init__(self, target: str, *, timeout: float = 30.0, tls: Tls | None = None) -> None:
-        self._channel, self._timeout = Channel(grpc.aio, target, tls), timeout
+    def __init__(self, target: str, *, timeout: float = TIMEOUT, tls: Tls | None = None) -> None:
+        self._channel, self._timeout = Channel(grpc.aio, target, tls), seconds(timeout, TIMEOUT)
 
     async def stream(
         self,

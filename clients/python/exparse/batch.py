@@ -15,9 +15,13 @@ Source = Specs | Config | str
 #: Serialized records: any iterable of bytes, a NumPy array, or a TensorFlow tensor.
 Records = Iterable[bytes] | bytes
 
+#: The default for a call, in seconds.
+TIMEOUT = 30.0
+
 _ParseRequest = message_class("ParseRequest")
 _RECORDS_TAG = b"\x1a"
 _MAX_CACHED_LENGTH = 1 << 16
+_MAX_SECONDS = 1e8
 
 
 class Options(TypedDict, total=False):
@@ -28,7 +32,7 @@ class Options(TypedDict, total=False):
     #: Fills ``result.statistics``.
     statistics: bool
     #: Seconds, instead of the client's.
-    timeout: float
+    timeout: float | None
 
 
 class _Prefixes(dict[int, bytes]):
@@ -68,6 +72,19 @@ def _as_list(values: Any) -> tuple[list[Any], bool]:
     return list(values), False
 
 
+def _own_bytes(record: Any) -> bytes:
+    """A copy, since the caller may reuse a buffer before the batch has to be sent again."""
+    try:
+        return bytes(memoryview(record))
+    except TypeError:
+        raise TypeError(f"a record must be serialized bytes, not {type(record).__name__}") from None
+
+
+def seconds(timeout: float | None, default: float) -> float:
+    """A timeout that gRPC and the clocks can hold, however long the one given."""
+    return min(default if timeout is None else timeout, _MAX_SECONDS)
+
+
 class Batch:
     """Encodes a request, as often as it must be sent, and decodes its response.
 
@@ -88,6 +105,8 @@ class Batch:
         if options.get("on_error", "raise") not in ("raise", "skip"):
             raise ValueError(f'on_error must be "raise" or "skip", not {options["on_error"]!r}')
         listed, scalar = _as_list(records)
+        if set(map(type, listed)) - {bytes}:
+            listed = list(map(_own_bytes, listed))
         if single and not scalar:
             raise TypeError("this method takes one record, as bytes")
         self.timeout = options.get("timeout")
@@ -122,13 +141,7 @@ class Batch:
         else:
             self._header.config_id = config.id if isinstance(config, Config) else config
             self._parts[0] = self._header.SerializeToString()
-        try:
-            return b"".join(self._parts)
-        except TypeError:
-            odd = next(r for r in self._parts[2::2] if not isinstance(r, bytes))
-            raise TypeError(
-                f"a record must be serialized bytes, not {type(odd).__name__}"
-            ) from None
+        return b"".join(self._parts)
 
     def decode(self, data: bytes) -> Any:
         # Of the single-record methods, only the one for sequences has a part to drop.

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import grpc
 
 from exparse import errors
-from exparse.batch import Options, Records, Source
+from exparse.batch import TIMEOUT, Options, Records, Source, seconds
 from exparse.channel import Channel, Tls
 from exparse.config import Config
 from exparse.methods import Methods
@@ -39,8 +39,8 @@ class Client(Methods[Features, Parts, str, Config, list[ConfigInfo]]):
         None for plaintext.
     """
 
-    def __init__(self, target: str, *, timeout: float = 30.0, tls: Tls | None = None) -> None:
-        self._channel, self._timeout = Channel(grpc, target, tls), timeout
+    def __init__(self, target: str, *, timeout: float = TIMEOUT, tls: Tls | None = None) -> None:
+        self._channel, self._timeout = Channel(grpc, target, tls), seconds(timeout, TIMEOUT)
 
     def stream(
         self,

@@ -75,6 +75,13 @@ class Config:
             text = text_format.MessageToString(self.message, as_utf8=True)
         Path(path).write_text(text, encoding="utf-8")
 
+    def __getstate__(self) -> bytes:
+        # The message's class is made at run time, and so cannot be pickled.
+        return self.request_field
+
+    def __setstate__(self, state: bytes) -> None:
+        self.message, self.id = _ParseRequest.FromString(state).config, None
+
     @functools.cached_property
     def request_field(self) -> bytes:
         """The config as a field of a ParseRequest."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from exparse import operations
-from exparse.batch import Batch, Options, Records, Source, resolve
+from exparse.batch import Batch, Options, Records, Source, resolve, seconds
 from exparse.config import Config, Specs
 
 if TYPE_CHECKING:
@@ -28,8 +28,7 @@ class Methods(Generic[FeaturesT, PartsT, IdT, ConfigT, ListT]):
         raise NotImplementedError
 
     def _parse(self, batch: Batch) -> Any:
-        timeout = self._timeout if batch.timeout is None else batch.timeout
-        return self._run(operations.parse(batch, timeout))
+        return self._run(operations.parse(batch, seconds(batch.timeout, self._timeout)))
 
     def parse_example(
         self,

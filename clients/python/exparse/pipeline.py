@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from exparse import operations
-from exparse.batch import Batch, Options, Records, Source, resolve
+from exparse.batch import Batch, Options, Records, Source, resolve, seconds
 from exparse.errors import DeadlineExceededError, Error, UnavailableError, UnknownConfigError
 
 
@@ -34,7 +34,7 @@ class Pipeline:
     ) -> None:
         if in_flight < 1:
             raise ValueError("in_flight must be at least 1")
-        self.timeout = options.get("timeout", timeout)
+        self.timeout = seconds(options.get("timeout"), timeout)
         self._open_link, self._in_flight, self._options = open_link, in_flight, options
         self._config = resolve("example", source)
         self._pending: deque[Batch] = deque()

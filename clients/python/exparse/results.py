@@ -124,8 +124,8 @@ def _read_layout(head: bytes) -> _Layout:
     for index, output in enumerate(message.outputs):
         region, name, role = output.region, output.name, _ROLES[output.role]
         dtype = _DTYPES[region.dtype]
-        strings = (region.size, base + region.string_offsets) if dtype is None else (0, 0)
-        layout.regions.append((tuple(region.shape), dtype, base + region.offset, *strings))
+        size, offsets = (region.size, base + region.string_offsets) if dtype is None else (0, 0)
+        layout.regions.append((tuple(region.shape), dtype, base + region.offset, size, offsets))
         section = layout.sections[output.section != _SECTION_FEATURES]
         section.names.append((name, index))
         if role == "values":

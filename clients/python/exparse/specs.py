@@ -192,12 +192,14 @@ def serialize(spec: Any) -> bytes:
 
 
 class _Keyed(bytes):
-    """A spec's pickle, which carries the spec along."""
+    """A spec's key in the cache, which carries the spec along."""
 
     spec: Any
 
     def __new__(cls, spec: Any) -> _Keyed:
-        keyed = super().__new__(cls, pickle.dumps(spec))
+        # TensorFlow's partitions cannot be pickled. They hold no arrays, so their repr is whole.
+        key = repr(spec).encode() if hasattr(spec, "partitions") else pickle.dumps(spec)
+        keyed = super().__new__(cls, key)
         keyed.spec = spec
         return keyed
 
