@@ -35,7 +35,8 @@ def data_of(folder):
 
 
 def values(feature):
-    return list(getattr(feature, kind).value) if (kind := feature.WhichOneof("kind")) else []
+    listed = getattr(feature, kind).value if (kind := feature.WhichOneof("kind")) else []
+    return [b"NaN" if value != value else value for value in listed]  # As it is printed.
 
 
 def flat(printed):
