@@ -103,8 +103,9 @@ absl::StatusOr<grpc::ByteBuffer> Connection::Call(const std::string& method,
 
 absl::StatusOr<Response> Connection::Parse(const Request& request, Deadline deadline) {
   absl::StatusOr<grpc::ByteBuffer> bytes =
-      Call(kParseMethod, request.Bytes(/*with_config=*/false), deadline);
+      Call(kParseMethod, request.Bytes(/*with_config=*/request.TakeResend()), deadline);
   if (absl::IsNotFound(bytes.status()) && request.can_send_config()) {
+    request.NoteMiss();
     bytes = Call(kParseMethod, request.Bytes(/*with_config=*/true), deadline);
   }
   if (!bytes.ok()) return bytes.status();

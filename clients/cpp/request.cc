@@ -77,4 +77,19 @@ grpc::ByteBuffer Request::Bytes(bool with_config) const {
   return {slices.data(), slices.size()};
 }
 
+// A race between threads only changes the count a little.
+void Request::NoteMiss() const {
+  constexpr int kMostResends = 1024;
+  ConfigRef::Fields& fields = *config_.fields_;
+  if (fields.resends_left > 0) return;
+  const int resends = fields.resends_per_miss;
+  fields.resends_left = resends;
+  fields.resends_per_miss = std::min(2 * resends, kMostResends);
+}
+
+bool Request::TakeResend() const {
+  std::atomic<int>& left = config_.fields_->resends_left;
+  return left > 0 && left-- > 0;
+}
+
 }  // namespace exparse

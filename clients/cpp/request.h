@@ -39,6 +39,8 @@ class ConfigRef {
     grpc::Slice config;  // Empty if there is only a name or ID.
     grpc::Slice id;
     std::atomic<bool> server_has_it = false;
+    std::atomic<int> resends_left = 0;
+    std::atomic<int> resends_per_miss = 1;
   };
 
   std::shared_ptr<Fields> fields_ = std::make_shared<Fields>();
@@ -57,6 +59,11 @@ class Request {
   void NoteSuccess() const {
     config_.fields_->server_has_it.store(true, std::memory_order_relaxed);
   }
+  // Calls go round the replicas, so the one that is resent after a miss reaches the next
+  // replica and not the one that missed. Further calls carry the config too, twice as many
+  // with each miss, until they come full circle. TakeResend says if this call is one of them.
+  void NoteMiss() const;
+  bool TakeResend() const;
 
  private:
   Request(ConfigRef config, grpc::Slice body)

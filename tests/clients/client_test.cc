@@ -18,25 +18,29 @@ class ClientTest : public ::testing::Test {
   void SetUp() override { Start(); }
   void TearDown() override { EXPECT_EQ(Stop(SIGTERM), 0); }
 
-  void Start() {
+  void Start() { Start(target_, server_); }
+
+  static void Start(const std::string& target, pid_t& server) {
     const std::vector<const char*> arguments = {EXPARSE_BINARY,
                                                 "serve",
                                                 "--listen",
-                                                target_.c_str(),
+                                                target.c_str(),
                                                 "--metrics-listen",
                                                 "127.0.0.1:0",
                                                 "--max-request-bytes",
                                                 "1MiB",
                                                 nullptr};
-    ASSERT_EQ(posix_spawn(&server_, arguments[0], nullptr, nullptr,
+    ASSERT_EQ(posix_spawn(&server, arguments[0], nullptr, nullptr,
                           const_cast<char**>(arguments.data()), environ),
               0);
   }
 
-  int Stop(int signal) const {
+  int Stop(int signal) const { return Stop(signal, server_); }
+
+  static int Stop(int signal, pid_t server) {
     int status = 0;
-    kill(server_, signal);
-    waitpid(server_, &status, 0);
+    kill(server, signal);
+    waitpid(server, &status, 0);
     return status;
   }
 
@@ -66,6 +70,24 @@ TEST_F(ClientTest, ParsesAndOutlivesARestart) {
     Start();
   }
   EXPECT_TRUE(client_.CheckHealth().ok());
+}
+
+TEST_F(ClientTest, EachReplicaLearnsTheConfig) {
+  const std::string other = target_ + "2";
+  pid_t replica = 0;
+  Start(other, replica);
+  const Client direct = Client::Connect(other).value();
+  const Client both = Client::Connect(target_ + "," + other.substr(other.find(':') + 1)).value();
+  const auto held = [](const Client& client) { return client.ListConfigs().value().size(); };
+  const v1::Config probe = PlanOf(R"(features { name: "id" dtype: "int64" })")->config();
+  // Until both are connected.
+  for (int i = 0; i < 10'000 && held(client_) + held(direct) < 2; ++i)
+    EXPECT_TRUE(both.RegisterConfig(probe).ok());
+
+  for (int i = 0; i < 10; ++i) EXPECT_TRUE(both.Parse(config_, RecordBatch(Records(i))).ok());
+  EXPECT_EQ(held(client_), 2U);
+  EXPECT_EQ(held(direct), 2U);
+  Stop(SIGTERM, replica);
 }
 
 TEST_F(ClientTest, ErrorsKeepTheirDetails) {

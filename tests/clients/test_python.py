@@ -213,17 +213,20 @@ def test_client_waits_for_a_server_that_starts_late(serve):
     starter.join()
 
 
-def test_calls_go_round_the_replicas(serve):
-    replicas = [serve(), serve()]
+@pytest.mark.parametrize("count", [2, 4])
+def test_calls_go_round_the_replicas_and_each_learns_the_config(serve, count):
+    replicas = [serve() for _ in range(count)]
     client = exparse.Client("ipv4:" + ",".join(replica.tcp for replica in replicas))
 
-    def counts_after(calls):
+    def counts_after(calls, config):
         for _ in range(calls):
-            client.parse_example(RECORDS, ID)
+            client.parse_example(RECORDS, config)
         return np.array([replica.metric("exparse_examples_total") or 0 for replica in replicas])
 
-    eventually(lambda: counts_after(4).all())
-    assert (-counts_after(0) + counts_after(100)).tolist() == [100, 100]
+    eventually(lambda: counts_after(count, exparse.Config(ID)).all())  # All are connected.
+    config = exparse.Config(FEATURES)
+    before = counts_after(20, config)
+    assert (counts_after(10 * count, config) - before).tolist() == [10 * len(RECORDS)] * count
 
 
 def test_async_client(server):

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, Literal, TypedDict
 
 from exparse import results
-from exparse.config import Config, Specs, cached_config
+from exparse.config import Config, Resends, Specs, cached_config
 from exparse.errors import InvalidSpecError
 from exparse.messages import message_class
 
@@ -129,8 +129,9 @@ class Batch:
         self._parts[2::2] = listed
 
     @property
-    def can_send_config(self) -> bool:
-        return isinstance(self._config, Config)
+    def resends(self) -> Resends | None:
+        """None if there is only a name or an ID to send."""
+        return self._config.resends if isinstance(self._config, Config) else None
 
     def encode(self, with_config: bool = False) -> bytes:
         """The request. It carries the config if asked to, or if its ID is not yet known."""

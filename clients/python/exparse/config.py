@@ -21,6 +21,30 @@ _Config = message_class("Config")
 _ParseRequest = message_class("ParseRequest")
 
 
+class Resends:
+    """Counts the calls that carry a config although its ID is known.
+
+    Calls go round the replicas, so the one that is resent after a miss reaches the next replica
+    and not the one that missed. Further calls carry the config too, twice as many with each miss,
+    until they come full circle. A race between threads only changes the count a little.
+    """
+
+    _MOST = 1024
+
+    def __init__(self) -> None:
+        self._span, self._left = 1, 0
+
+    def note_miss(self) -> None:
+        if self._left <= 0:
+            self._left, self._span = self._span, min(2 * self._span, self._MOST)
+
+    def take(self) -> bool:
+        if self._left <= 0:
+            return False
+        self._left -= 1
+        return True
+
+
 class Config:
     """Features, converted once. It goes wherever a dict of features does.
 
@@ -53,6 +77,7 @@ class Config:
         self.message = _Config(kind=kind, value_statistics=value_statistics)
         #: The config's ID, once a server has told it.
         self.id: str | None = None
+        self.resends = Resends()
         self._add("features", _serialize(features))
         self._add("feature_lists", _serialize(feature_lists))
         self._add("item_features", _serialize(item_features))
@@ -81,6 +106,7 @@ class Config:
 
     def __setstate__(self, state: bytes) -> None:
         self.message, self.id = _ParseRequest.FromString(state).config, None
+        self.resends = Resends()
 
     @functools.cached_property
     def request_field(self) -> bytes:

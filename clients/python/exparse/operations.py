@@ -67,11 +67,14 @@ def _ask(method: str, timeout: float, **fields: Any) -> Operation[Any]:
 
 def parse(batch: Batch, timeout: float) -> Operation[Any]:
     deadline = time.monotonic() + timeout
+    resends = batch.resends
     try:
-        response = yield from _call("Parse", batch.encode(), deadline)
+        request = batch.encode(with_config=resends is not None and resends.take())
+        response = yield from _call("Parse", request, deadline)
     except UnknownConfigError:
-        if not batch.can_send_config:
+        if resends is None:
             raise
+        resends.note_miss()
         response = yield from _call("Parse", batch.encode(with_config=True), deadline)
     return batch.decode(response)
 
