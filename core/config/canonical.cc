@@ -250,6 +250,7 @@ class SectionChecker {
 
 absl::Status NormalizeFeature(const v1::Config& config, v1::Section section,
                               v1::FeatureSpec& spec) {
+  if (!spec.has_name()) return Bad("it has no name");
   const absl::StatusOr<DType> dtype = NormalizeDType(spec);
   if (!dtype.ok()) return dtype.status();
   if (spec.key() == spec.name()) spec.clear_key();

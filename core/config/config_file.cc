@@ -232,7 +232,9 @@ absl::StatusOr<v1::Config> ParseConfigText(std::string text, const std::string& 
   // Old Mac line ends would let one comment swallow the rest of the file.
   absl::StrReplaceAll({{"\r\n", "\n"}, {"\r", "\n"}}, &text);
   const absl::string_view content = absl::StripLeadingAsciiWhitespace(text);
-  return !content.empty() && content[0] == '{' ? ParseJson(text, file) : ParseText(text, file);
+  // Text format starts with neither, so a slash is a comment in what was meant as JSON.
+  const bool is_json = content.find_first_of("{/") == 0;
+  return is_json ? ParseJson(text, file) : ParseText(text, file);
 }
 
 absl::StatusOr<v1::Config> ReadConfigFile(const std::string& path) {

@@ -57,7 +57,8 @@ TEST(ConfigTest, BadConfigIsRefused) {
   EXPECT_THAT(ProblemIn(R"(feature_lists { name: "x" dtype: "int64" fixed {} })"),
               HasSubstr("must be padded"));
   EXPECT_THAT(
-      ProblemIn(R"(value_statistics: true features { dtype: "int64" range { min: 2 max: 1 } })"),
+      ProblemIn(
+          R"(value_statistics: true features { name: "x" dtype: "int64" range { min: 2 max: 1 } })"),
       HasSubstr("empty"));
 
   v1::Config newer;
@@ -105,6 +106,9 @@ TEST(ConfigFileTest, ErrorsGiveTheLine) {
       {start + "\n{\"name\": \"b\", \"dtype\": \"int\"}]}", "f:5: ", "unsupported dtype"},
       {start + "{}],\n\"feature\": []}", "f:5: ", "unknown field \"feature\""},
       {"features {\r\n  name: 'a'\r\n  dtipe: 'int64'\r\n}", "f:3: ", "dtipe"},
+      {start + "{\"dtype\": \"int64\"}]}", "f:4: ", "has no name"},
+      {start + "{\"name\": null, \"dtype\": \"int64\"}]}", "f:4: ", "has no name"},
+      {"// A comment.\n" + start + "{}]}", "f:1: ", "last read: '/'"},
       {"\nfeaturez {}", "f:2: ", "featurez"},
       {std::string("\xFF\xFE{\0", 4), "f:1: ", "UTF-8"},
   };
