@@ -1,5 +1,4 @@
-// The fast path of the first pass. Highway compiles this file once for each SIMD
-// target, which is what the unusual include guard is for.
+// The fast path of the first pass. Compiled once for each SIMD target.
 
 #if defined(EXPARSE_CORE_DECODE_PLAIN_ENTRIES_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef EXPARSE_CORE_DECODE_PLAIN_ENTRIES_INL_H_

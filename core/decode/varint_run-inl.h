@@ -1,5 +1,4 @@
-// Decodes packed varints. Highway compiles this file once for each SIMD target,
-// which is what the unusual include guard is for.
+// Decodes packed varints. Compiled once for each SIMD target.
 
 #if defined(EXPARSE_CORE_DECODE_VARINT_RUN_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef EXPARSE_CORE_DECODE_VARINT_RUN_INL_H_
@@ -14,6 +13,7 @@
 #include <cstdint>
 
 #include "core/decode/avx2_varints.h"
+#include "core/decode/avx512_varints.h"
 #include "core/decode/wire.h"
 
 #undef EXPARSE_TARGET_IS_AVX2
@@ -22,6 +22,7 @@
 #else
 #define EXPARSE_TARGET_IS_AVX2 0
 #endif
+#define EXPARSE_TARGET_IS_AVX512 (EXPARSE_TARGET_IS_AVX2 && HWY_TARGET <= HWY_AVX3_DL)
 
 HWY_BEFORE_NAMESPACE();
 namespace exparse::HWY_NAMESPACE {
@@ -71,9 +72,9 @@ HWY_INLINE uint64_t ContinuationMask(const char* p) {
   return mask;
 }
 
-// Widens `count` bytes, rounded up to a multiple of 4.
+// Widens `count` bytes, rounded up to a multiple of 8.
 HWY_INLINE void WidenBytes(const char* p, size_t count, int64_t* out) {
-  const hn::CappedTag<uint64_t, 4> d64;
+  const hn::CappedTag<uint64_t, 8> d64;
   const hn::Rebind<uint32_t, decltype(d64)> d32;
   const hn::Rebind<uint8_t, decltype(d64)> d8;
   for (size_t i = 0; i < count; i += hn::Lanes(d64)) {
@@ -119,7 +120,10 @@ HWY_INLINE int64_t* DecodeVarintRun(const char* p, const char* end, int64_t* out
 
     const size_t used = kWindow - hwy::Num0BitsAboveMS1Bit_Nonzero64(stops);
     const uint64_t starts = (stops << 1 | 1) & ~uint64_t{0} >> (kWindow - used);
-#if EXPARSE_TARGET_IS_AVX2
+#if EXPARSE_TARGET_IS_AVX512
+    run_of_4 == 0 ? avx512::Decode<false>(p, count, starts, out)
+                  : avx512::Decode<true>(p, count, starts, out);
+#elif EXPARSE_TARGET_IS_AVX2
     if (HWY_UNLIKELY(room < count + kOvershoot)) {
       DecodeEach<true>(p, starts, out);
     } else if (run_of_4 == 0) {

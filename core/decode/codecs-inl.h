@@ -1,0 +1,169 @@
+// How the kernels read one Feature in the plain encoding. Compiled once for each SIMD target.
+
+#if defined(EXPARSE_CORE_DECODE_CODECS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef EXPARSE_CORE_DECODE_CODECS_INL_H_
+#undef EXPARSE_CORE_DECODE_CODECS_INL_H_
+#else
+#define EXPARSE_CORE_DECODE_CODECS_INL_H_
+#endif
+
+#include <hwy/highway.h>
+
+#include <cstring>
+
+#include "core/decode/cell.h"
+#include "core/decode/plain_entries-inl.h"
+#include "core/decode/varint_run-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace exparse::HWY_NAMESPACE {
+
+using wire::Byte;
+using wire::Load;
+
+constexpr uint32_t TagOf(ListKind kind) {
+  return wire::Tag(static_cast<uint32_t>(kind), wire::kBytes);
+}
+
+// A short Feature with one run or one string is: the list's tag and length, the
+// value's tag and length, and the value. Its size predicts all four header bytes.
+inline constexpr size_t kScalarHeaderBytes = 4;
+
+inline constexpr uint32_t kHeaderStep = 1 << 8 | 1 << 24;  // Both lengths grow with the size.
+
+constexpr uint32_t HeaderAtSizeZero(ListKind kind) {
+  return TagOf(kind) - (2 << 8) + (wire::kField1 << 16) - (4 << 24);
+}
+
+HWY_INLINE bool HasScalarHeader(const Cell& cell, ListKind kind) {
+  return Load<uint32_t>(cell.data) ==
+         HeaderAtSizeZero(kind) + static_cast<uint32_t>(cell.size) * kHeaderStep;
+}
+
+// Reads a length of up to 4 bytes, with no branch between one byte and two. A
+// longer one reads as too long for any record.
+HWY_INLINE size_t ReadLength(const char*& p) {
+  const uint64_t word = Load<uint32_t>(p);
+  if (HWY_LIKELY((word & 0x8080) != 0x8080)) {
+    const uint64_t more = word >> 7 & 1;
+    p += 1 + more;
+    return (word & 0x7F) | (word >> 1 & 0x3F80 & -more);
+  }
+  const uint64_t stops = ~word & 0x80808080;
+  if (stops == 0) return kTooLong;
+  p += LowestBit(stops) / 8 + 1;
+  return Pack56(word & (stops ^ (stops - 1)));
+}
+
+// Moves `p` into the field that starts there. False unless that has this tag and
+// runs exactly to `end`.
+HWY_INLINE bool EnterOnlyField(const char*& p, const char* end, uint32_t tag) {
+  if (Byte(p++) != tag) return false;
+  const size_t size = ReadLength(p);
+  return static_cast<size_t>(end - p) == size;
+}
+
+// A codec decodes one kind of list.
+//   Scalar: sets `value` to anything, and says if that is the cell's one value.
+//   List: decodes a list's body into [out, limit); returns the end, or null.
+
+struct Int64Codec {
+  using Element = int64_t;
+  static constexpr ListKind kKind = ListKind::kInt64;
+  static constexpr size_t kMinEncodedBytes = 1;
+
+  static HWY_INLINE bool Scalar(const Cell& cell, int64_t& value) {
+    const char* p = cell.data + kScalarHeaderBytes;
+    const uint64_t stops = ~Load<uint64_t>(p) & kContinuationBits;
+    size_t size = 0;
+    if (HWY_LIKELY(stops != 0)) {
+      value = VarintAt<false>(p);
+      size = hwy::Num0BitsBelowLS1Bit_Nonzero64(stops) / 8 + 1;
+    } else {
+      if ((Byte(p + 8) & Byte(p + 9)) >= 0x80) return false;
+      value = VarintAt<true>(p);
+      size = 9 + (Byte(p + 8) >> 7);
+    }
+    return (cell.size == kScalarHeaderBytes + size) & HasScalarHeader(cell, kKind);
+  }
+
+  static HWY_INLINE int64_t* List(const char* p, const char* end, int64_t* out,
+                                  const int64_t* limit) {
+    if (p == end) return out;
+    return EnterOnlyField(p, end, wire::kField1) ? DecodeVarintRun(p, end, out, limit) : nullptr;
+  }
+};
+
+// Floats move as bits, which keeps every NaN as it is.
+struct FloatCodec {
+  using Element = uint32_t;
+  static constexpr ListKind kKind = ListKind::kFloat;
+  static constexpr size_t kMinEncodedBytes = sizeof(float);
+  static constexpr size_t kShortRunBytes = 32;
+
+  static HWY_INLINE bool Scalar(const Cell& cell, uint32_t& value) {
+    value = Load<uint32_t>(cell.data + kScalarHeaderBytes);
+    return (cell.size == kScalarHeaderBytes + sizeof(float)) & HasScalarHeader(cell, kKind);
+  }
+
+  static HWY_INLINE uint32_t* List(const char* p, const char* end, uint32_t* out,
+                                   const uint32_t* limit) {
+    if (p == end) return out;
+    if (!EnterOnlyField(p, end, wire::kField1)) return nullptr;
+    const auto size = static_cast<size_t>(end - p);
+    const size_t room = static_cast<size_t>(limit - out) * sizeof(float);
+    if (size % sizeof(float) != 0 || size > room) return nullptr;
+    if (size <= kShortRunBytes && room >= kShortRunBytes) {
+      std::memcpy(out, p, kShortRunBytes);  // A constant size, so no call.
+    } else {
+      std::memcpy(out, p, size);
+    }
+    return out + size / sizeof(float);
+  }
+};
+
+struct BytesCodec {
+  using Element = StringRef;
+  static constexpr ListKind kKind = ListKind::kBytes;
+  static constexpr size_t kMinEncodedBytes = 2;
+
+  static HWY_INLINE bool Scalar(const Cell& cell, StringRef& value) {
+    value = {cell.data + kScalarHeaderBytes, cell.size - kScalarHeaderBytes};
+    return (value.size + 2 < 0x80) & (value.size < 0x80) & HasScalarHeader(cell, kKind);
+  }
+
+  static HWY_INLINE StringRef* List(const char* p, const char* end, StringRef* out,
+                                    const StringRef* limit) {
+    while (p != end) {
+      if (HWY_UNLIKELY(Byte(p++) != wire::kField1 || out == limit)) return nullptr;
+      const size_t size = ReadShortLength(p);
+      if (HWY_UNLIKELY(static_cast<ptrdiff_t>(size) > end - p)) return nullptr;
+      *out++ = {p, size};
+      p += size;
+    }
+    return out;
+  }
+};
+
+template <typename Codec, typename Element>
+HWY_INLINE Element* DecodeCell(const Cell& cell, Element* out, const Element* limit) {
+  if (HWY_UNLIKELY(cell.size >= Cell::kInParts)) return nullptr;
+  const char* p = cell.data;
+  const char* end = p + cell.size;
+  return EnterOnlyField(p, end, TagOf(Codec::kKind)) ? Codec::List(p, end, out, limit) : nullptr;
+}
+
+// Arithmetic, since whether a feature is present cannot be predicted.
+template <typename T>
+HWY_INLINE T Choose(bool first, T a, T b) {
+  return b ^ ((a ^ b) & -static_cast<T>(first));
+}
+
+HWY_INLINE StringRef Choose(bool first, StringRef a, StringRef b) {
+  return {first ? a.data : b.data, Choose(first, a.size, b.size)};
+}
+
+}  // namespace exparse::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif  // EXPARSE_CORE_DECODE_CODECS_INL_H_

@@ -1,0 +1,161 @@
+// The kernels for columns of fixed shape. Compiled once for each SIMD target.
+
+#if defined(EXPARSE_CORE_DECODE_EXACT_KERNELS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef EXPARSE_CORE_DECODE_EXACT_KERNELS_INL_H_
+#undef EXPARSE_CORE_DECODE_EXACT_KERNELS_INL_H_
+#else
+#define EXPARSE_CORE_DECODE_EXACT_KERNELS_INL_H_
+#endif
+
+#include <hwy/highway.h>
+
+#include <cstring>
+
+#include "core/decode/codecs-inl.h"
+#include "core/decode/kernels.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace exparse::HWY_NAMESPACE {
+
+template <typename Codec, bool kHasDefault>
+HWY_INLINE size_t DecodeScalars(ExactTask& task, size_t unit) {
+  using Element = typename Codec::Element;
+  const CellRun cells = task.cells;
+  uint32_t* const tally = task.tally;
+  auto* const out = reinterpret_cast<Element*>(task.out);
+  Element fill{};
+  if constexpr (kHasDefault) fill = Load<Element>(task.scalar_default);
+  size_t missing = 0;
+#if EXPARSE_TARGET_IS_AVX2
+  if constexpr (Codec::kKind == ListKind::kInt64) {
+    for (; unit + 4 <= cells.count; unit += 4) {
+      const int absent =
+          avx2::DecodeScalars(&cells[unit], cells.stride, HeaderAtSizeZero(Codec::kKind),
+                              kHeaderStep, kHasDefault ? &fill : nullptr, out + unit, tally + unit);
+      if (absent < 0) break;
+      missing += hwy::PopCount(static_cast<uint64_t>(absent));
+    }
+  }
+#endif
+  for (const Cell* next = &cells[unit]; unit < cells.count; ++unit, next += cells.stride) {
+    const Cell cell = *next;
+    Element value{};
+    const bool present = Codec::Scalar(cell, value);
+    if constexpr (kHasDefault) {
+      const bool absent = cell.size == 0;
+      if (HWY_UNLIKELY(present == absent)) break;
+      value = Choose(present, value, fill);
+      missing += absent;
+    } else if (HWY_UNLIKELY(!present)) {
+      break;
+    }
+    out[unit] = value;
+    tally[unit] += present;
+  }
+  task.missing += missing;
+  return unit;
+}
+
+// True if none of the `count` floats at `p` is a NaN or an infinity. With kCopy it copies
+// them to `out` as well, and the check hides in the time that the copy waits on memory.
+template <bool kCopy>
+HWY_INLINE bool CheckFloats(const char* p, size_t count, char* out) {
+  constexpr int32_t kExponent = 0x7F800000;  // All ones in those.
+  const size_t size = count * sizeof(float);
+  size_t at = 0;
+  bool finite = true;
+#if HWY_TARGET != HWY_SCALAR
+  const hn::ScalableTag<int32_t> d;
+  const hn::Repartition<uint8_t, decltype(d)> d8;
+  auto greatest = hn::Zero(d);
+#pragma GCC unroll 4
+  for (; at + hn::Lanes(d8) <= size; at += hn::Lanes(d8)) {
+    const auto bytes = hn::LoadU(d8, reinterpret_cast<const uint8_t*>(p + at));
+    if constexpr (kCopy) hn::StoreU(bytes, d8, reinterpret_cast<uint8_t*>(out + at));
+    greatest = hn::Max(greatest, hn::And(hn::BitCast(d, bytes), hn::Set(d, kExponent)));
+  }
+  finite = hn::AllTrue(d, hn::Lt(greatest, hn::Set(d, kExponent)));
+#endif
+  for (; at < size; at += sizeof(float)) {
+    if constexpr (kCopy) std::memcpy(out + at, p + at, sizeof(float));
+    finite &= (Load<int32_t>(p + at) & kExponent) != kExponent;
+  }
+  return finite;
+}
+
+inline size_t DecodeFloatVectors(ExactTask& task, size_t unit) {
+  const CellRun cells = task.cells;
+  const size_t count = task.count;
+  const size_t size = count * sizeof(float);
+  const size_t first = unit;
+  char* out = task.out + unit * size;
+  // A short vector's whole header is known, and one copy of constant size moves it.
+  constexpr size_t kShort = FloatCodec::kShortRunBytes;
+  for (; size <= kShort && unit * size + kShort <= cells.count * size; ++unit, out += size) {
+    if (cells[unit].size != kScalarHeaderBytes + size ||
+        !HasScalarHeader(cells[unit], ListKind::kFloat))
+      break;
+    std::memcpy(out, cells[unit].data + kScalarHeaderBytes, kShort);
+  }
+  for (; unit < cells.count && cells[unit].size < Cell::kInParts; ++unit, out += size) {
+    const char* p = cells[unit].data;
+    const char* end = p + cells[unit].size;
+    if (!EnterOnlyField(p, end, TagOf(ListKind::kFloat)) ||
+        !EnterOnlyField(p, end, wire::kField1) || static_cast<size_t>(end - p) != size) {
+      break;
+    }
+    task.known_finite += CheckFloats<true>(p, count, out) ? 1 : 0;
+  }
+  for (size_t i = first; i < unit; ++i) task.tally[i] += static_cast<uint32_t>(count);
+  return unit;
+}
+
+template <typename Codec>
+HWY_NOINLINE size_t DecodeVectors(ExactTask& task, size_t unit, size_t end_unit) {
+  using Element = typename Codec::Element;
+  const CellRun cells = task.cells;
+  const size_t count = task.count;
+  auto* const out = reinterpret_cast<Element*>(task.out);
+  for (; unit < end_unit; ++unit) {
+    Element* row = out + unit * count;
+    if (DecodeCell<Codec>(cells[unit], row, out + cells.count * count) != row + count) break;
+    task.tally[unit] += static_cast<uint32_t>(count);
+  }
+  return unit;
+}
+
+template <typename Codec>
+HWY_NOINLINE size_t DecodeManyExact(ExactTask& task, size_t unit) {
+  const size_t units = task.cells.count;
+  if (task.count > 1) {
+    return Codec::kKind == ListKind::kFloat ? DecodeFloatVectors(task, unit)
+                                            : DecodeVectors<Codec>(task, unit, units);
+  }
+  for (;; ++unit) {
+    unit = task.scalar_default != nullptr ? DecodeScalars<Codec, true>(task, unit)
+                                          : DecodeScalars<Codec, false>(task, unit);
+    // A long string is a plain scalar too.
+    if (unit == units || DecodeVectors<Codec>(task, unit, unit + 1) == unit) return unit;
+  }
+}
+
+template <typename Codec>
+size_t DecodeExact(ExactTask& task, size_t unit) {
+  // A batch of one should not pay for setting up loops.
+  typename Codec::Element value{};
+  if (task.cells.count == 1 && task.count == 1 && Codec::Scalar(task.cells[0], value)) {
+    std::memcpy(task.out, &value, sizeof(value));
+    ++task.tally[0];
+    return 1;
+  }
+  return DecodeManyExact<Codec>(task, unit);
+}
+
+inline bool AllFinite(const float* values, size_t count) {
+  return CheckFloats<false>(reinterpret_cast<const char*>(values), count, nullptr);
+}
+
+}  // namespace exparse::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif  // EXPARSE_CORE_DECODE_EXACT_KERNELS_INL_H_
