@@ -147,7 +147,7 @@ void AddServe(CLI::App& app, Commands& commands) {
   commands[&serve] = [flags] {
     flags->server.socket_mode = static_cast<unsigned>(std::stoul(flags->socket_mode, nullptr, 8));
     StartLogging(flags->log_format == "json");
-    const absl::Status status = RunServer(flags->server);
+    absl::Status status = RunServer(flags->server);
     if (status.ok() || flags->log_format != "json") return status;
     Log(Severity::kError, "start_failed", {{"cause", std::string(status.message())}});
     return absl::Status(status.code(), "");  // Leaves every line of the log JSON.

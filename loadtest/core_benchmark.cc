@@ -39,8 +39,9 @@ std::map<std::string, Workload>& Files() {
 
 absl::Status AddFile(const std::string& config_path, const std::string& path) {
   absl::StatusOr<Workload> workload = ReadWorkload(config_path, {.paths = {path}}, kMinInputBytes);
-  if (workload.ok()) Files().emplace(absl::StrCat("file", Files().size()), *std::move(workload));
-  return workload.status();
+  if (!workload.ok()) return workload.status();
+  Files().emplace(absl::StrCat("file", Files().size()), *std::move(workload));
+  return absl::OkStatus();
 }
 
 const Workload& WorkloadOf(const Case& c) {

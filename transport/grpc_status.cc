@@ -1,5 +1,7 @@
 #include "transport/grpc_status.h"
 
+#include <tuple>
+
 #include "absl/strings/match.h"
 #include "core/error.h"
 #include "core/text.h"
@@ -17,7 +19,7 @@ grpc::Status ToGrpc(const absl::Status& status) {
   v1::StatusDetails details;
   details.set_code(error.code());
   details.set_message(message);
-  details.add_details()->PackFrom(error);
+  std::ignore = details.add_details()->PackFrom(error);  // Fails only past 2 GiB.
   return {static_cast<grpc::StatusCode>(error.code()), message, details.SerializeAsString()};
 }
 

@@ -87,7 +87,7 @@ void AddHistogram(const char* title, const CountHistogram& histogram, uint64_t e
       kHeight + 14);
   const uint64_t tallest = *std::max_element(histogram.buckets.begin(), histogram.buckets.end());
   for (size_t i = 0; i < histogram.buckets.size(); ++i) {
-    std::string bound = "more";
+    std::string bound = "+";
     if (i < kCountBounds.size()) {
       bound = kCountBounds[i] < 1024 ? absl::StrCat(kCountBounds[i])
                                      : absl::StrCat(kCountBounds[i] / 1024, "k");

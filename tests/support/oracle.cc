@@ -101,7 +101,7 @@ std::optional<std::string> Strip(const std::string& record, const Plan& plan) {
       stripped += Item(RequestedEntries(Member(item, 0), plan.inner(), plan));
     return stripped;
   }
-  const std::string context = Example(RequestedEntries(Member(*shallow, 0), plan.outer(), plan));
+  std::string context = Example(RequestedEntries(Member(*shallow, 0), plan.outer(), plan));
   if (plan.kind() == RecordKind::kExample) return context;
   return context + Lists(RequestedEntries(Member(*shallow, 1), plan.inner(), plan));
 }
