@@ -25,6 +25,14 @@ inline constexpr size_t kTooLong = size_t{1} << 40;
 // Each address in these loops comes from the load before, so a cache miss stalls them.
 inline constexpr size_t kPrefetchAhead = 1024;
 
+// Hides where a value came from. Once a check has shown two values to be equal, a compiler
+// may use either, and so make the next address wait on the one that takes longer to load.
+template <typename T>
+HWY_INLINE T Opaque(T value) {
+  asm("" : "+r"(value));
+  return value;
+}
+
 // Reads a length of up to 4 bytes. It branches, for when the next address waits on it.
 HWY_INLINE size_t ReadShortLength(const char*& p) {
   size_t length = 0;
@@ -78,17 +86,17 @@ const char* ScanPlainEntries(const KeyTable& keys, const char* p, const char* en
     Cell value;
     if (HWY_LIKELY((wire::Load<uint32_t>(p) & kShortMask) == kShort)) {
       const size_t size = Byte(p + 1);
-      value = {key + key_size + 2, Byte(key + key_size + 1)};
-      if (HWY_UNLIKELY(Byte(key + key_size) != wire::kField2 ||
-                       key_size + value.size + kShortOverhead != size))
+      const char* next = Opaque(Opaque(p + 2) + size);
+      value = {key + key_size + 2, size - key_size - kShortOverhead};
+      if (HWY_UNLIKELY(wire::Load<uint16_t>(key + key_size) != (value.size << 8 | wire::kField2) ||
+                       next > end))
         break;
-      if (HWY_UNLIKELY(p + 2 + size > end)) break;
-      p += 2 + size;
+      p = next;
     } else {
       const char* q = p + 1;
       const size_t size = ReadShortLength(q);
       if (Byte(p) != wire::kField1 || static_cast<ptrdiff_t>(size) > end - q) break;
-      const char* next = q + size;
+      const char* next = Opaque(q + size);
       key = q + 2;
       key_size = Byte(q + 1);
       if (Byte(q) != wire::kField1 || key_size > KeyTable::kMaxProbeSize) break;
