@@ -23,7 +23,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 inline constexpr size_t kTooLong = size_t{1} << 40;
 
 // Each address in these loops comes from the load before, so a cache miss stalls them.
-inline constexpr size_t kPrefetchAhead = 1024;
+inline constexpr size_t kPrefetchAhead = 4096;
 
 // Hides where a value came from. Once a check has shown two values to be equal, a compiler
 // may use either, and so make the next address wait on the one that takes longer to load.
