@@ -1,6 +1,7 @@
 #include "core/decode/chunk.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <tuple>
 
@@ -15,11 +16,15 @@ using wire::kField1;
 using wire::kField2;
 
 // A block's records and cells are read twice, so they should stay in cache.
-constexpr size_t kBlockBytes = size_t{128} << 10;
+constexpr size_t kBlockBytes = size_t{256} << 10;
 constexpr size_t kBlockCells = 2048;
+// With many keys, the cost of starting each column matters more, up to a larger table.
+constexpr size_t kWorthwhileRows = 32;
+constexpr size_t kMaxBlockCells = 16384;
 
 size_t RowsPerTable(const MapScanner& scanner) {
-  return std::clamp<size_t>(kBlockCells / scanner.row_size(), 1, kMaxUnits);
+  const size_t cells = std::clamp(kWorthwhileRows * scanner.row_size(), kBlockCells, kMaxBlockCells);
+  return std::clamp<size_t>(cells / scanner.row_size(), 1, kMaxUnits);
 }
 
 // The scan skips over values, in strides that hardware prefetchers do not follow.
@@ -32,6 +37,14 @@ void Prefetch(std::string_view record) {
     for (size_t line = 0; line < 4; ++line)
       __builtin_prefetch(record.data() + at + line * kLine, 0, 2);
   }
+}
+
+// With one store for each cell, where std::fill would make two.
+void Clear(Cell* cells, size_t count) {
+  using Bits = uint64_t __attribute__((vector_size(sizeof(Cell))));
+  const auto absent = std::bit_cast<Bits>(Cell{});
+#pragma GCC unroll 4
+  for (size_t i = 0; i < count; ++i) std::memcpy(static_cast<void*>(cells + i), &absent, sizeof(Cell));
 }
 
 Cell* Table(std::vector<Cell>& cells, size_t count) {
@@ -173,7 +186,7 @@ void Chunk::ScanMaps(const MapScanner& scanner, std::string_view message, MapPat
       return wire::ForEach(inner, path.tag, depth - 1, visit);
     });
   };
-  std::fill_n(row, scanner.row_size(), Cell{});
+  Clear(row, scanner.row_size());
   const uint64_t entries_before = entries_.all;
   size_t maps = 0;
   const Damage damage = for_each_map([&](std::string_view map) {

@@ -4,13 +4,9 @@ namespace exparse {
 
 using wire::kField1;
 
-wire::Damage MapScanner::Scan(std::string_view map, int depth, Cell* row,
+wire::Damage MapScanner::ScanRest(const char* p, const char* end, int depth, Cell* row,
                               EntryCounts& counts) const {
-  const char* p = map.data();
-  const char* const end = p + map.size();
-  while (true) {
-    if (fast_ != nullptr) p = fast_(keys_, p, end, row, counts.all);
-    if (p == end) return {};
+  for (; p != end; p = ScanPlain(p, end, row, counts)) {
     wire::Reader fields({p, static_cast<size_t>(end - p)}, depth);
     if (!fields.Next()) return fields.damage();
     p = fields.position();
@@ -24,6 +20,7 @@ wire::Damage MapScanner::Scan(std::string_view map, int depth, Cell* row,
     ++counts.all;
     ++counts.general;
   }
+  return {};
 }
 
 }  // namespace exparse

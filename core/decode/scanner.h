@@ -32,9 +32,18 @@ class MapScanner {
 
   // Points row[slot] at the value of each entry of `map`, which has slack after
   // it. `depth` is how many levels may nest inside the map.
-  wire::Damage Scan(std::string_view map, int depth, Cell* row, EntryCounts& counts) const;
+  wire::Damage Scan(std::string_view map, int depth, Cell* row, EntryCounts& counts) const {
+    const char* const end = map.data() + map.size();
+    const char* p = ScanPlain(map.data(), end, row, counts);
+    return p == end ? wire::Damage() : ScanRest(p, end, depth, row, counts);
+  }
 
  private:
+  const char* ScanPlain(const char* p, const char* end, Cell* row, EntryCounts& counts) const {
+    return fast_ == nullptr ? p : fast_(keys_, p, end, row, counts.all);
+  }
+  wire::Damage ScanRest(const char* p, const char* end, int depth, Cell* row, EntryCounts& counts) const;
+
   const KeyTable& keys_;
   Kernels::Scan fast_;
 };
