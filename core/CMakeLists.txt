@@ -29,6 +29,8 @@ add_library(exparse_core STATIC
 # Highway includes this file in itself. GCC 12 gives this warning inside its own AVX-512 headers.
 set_source_files_properties(decode/kernels.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+# GCC would join neighbouring loads, which then stall on the separate stores just before them.
+target_compile_options(exparse_core PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-tree-slp-vectorize>)
 target_compile_features(exparse_core PUBLIC cxx_std_20)
 target_include_directories(exparse_core PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 target_include_directories(exparse_core SYSTEM PRIVATE ${UTF8CPP_INCLUDE_DIR})

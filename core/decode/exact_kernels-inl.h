@@ -56,11 +56,14 @@ HWY_INLINE size_t DecodeScalars(ExactTask& task, size_t unit) {
   return unit;
 }
 
+inline constexpr int32_t kExponent = 0x7F800000;  // All ones in a NaN or an infinity.
+
+HWY_INLINE bool IsFinite(uint32_t bits) { return (bits & kExponent) != kExponent; }
+
 // True if none of the `count` floats at `p` is a NaN or an infinity. With kCopy it copies
 // them to `out` as well, and the check hides in the time that the copy waits on memory.
 template <bool kCopy>
 HWY_INLINE bool CheckFloats(const char* p, size_t count, char* out) {
-  constexpr int32_t kExponent = 0x7F800000;  // All ones in those.
   const size_t size = count * sizeof(float);
   size_t at = 0;
   bool finite = true;
@@ -78,7 +81,7 @@ HWY_INLINE bool CheckFloats(const char* p, size_t count, char* out) {
 #endif
   for (; at < size; at += sizeof(float)) {
     if constexpr (kCopy) std::memcpy(out + at, p + at, sizeof(float));
-    finite &= (Load<int32_t>(p + at) & kExponent) != kExponent;
+    finite &= IsFinite(Load<uint32_t>(p + at));
   }
   return finite;
 }
@@ -141,14 +144,23 @@ HWY_NOINLINE size_t DecodeManyExact(ExactTask& task, size_t unit) {
 
 template <typename Codec>
 size_t DecodeExact(ExactTask& task, size_t unit) {
+  if (task.cells.count != 1 || task.count != 1) return DecodeManyExact<Codec>(task, unit);
   // A batch of one should not pay for setting up loops.
-  typename Codec::Element value{};
-  if (task.cells.count == 1 && task.count == 1 && Codec::Scalar(task.cells[0], value)) {
-    std::memcpy(task.out, &value, sizeof(value));
-    ++task.tally[0];
-    return 1;
+  using Element = typename Codec::Element;
+  const Cell cell = task.cells[0];
+  Element value{};
+  const bool present = Codec::Scalar(cell, value);
+  if (task.scalar_default != nullptr) {
+    if (HWY_UNLIKELY(present == (cell.size == 0))) return DecodeManyExact<Codec>(task, unit);
+    value = Choose(present, value, Load<Element>(task.scalar_default));
+  } else if (HWY_UNLIKELY(!present)) {
+    return DecodeManyExact<Codec>(task, unit);
   }
-  return DecodeManyExact<Codec>(task, unit);
+  if constexpr (Codec::kKind == ListKind::kFloat) task.known_finite += IsFinite(value);
+  task.missing += !present;
+  task.tally[0] += present;
+  std::memcpy(task.out, &value, sizeof(value));
+  return 1;
 }
 
 inline bool AllFinite(const float* values, size_t count) {
