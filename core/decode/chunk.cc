@@ -23,7 +23,8 @@ constexpr size_t kWorthwhileRows = 32;
 constexpr size_t kMaxBlockCells = 16384;
 
 size_t RowsPerTable(const MapScanner& scanner) {
-  const size_t cells = std::clamp(kWorthwhileRows * scanner.row_size(), kBlockCells, kMaxBlockCells);
+  const size_t cells =
+      std::clamp(kWorthwhileRows * scanner.row_size(), kBlockCells, kMaxBlockCells);
   return std::clamp<size_t>(cells / scanner.row_size(), 1, kMaxUnits);
 }
 
@@ -44,7 +45,8 @@ void Clear(Cell* cells, size_t count) {
   using Bits = uint64_t __attribute__((vector_size(sizeof(Cell))));
   const auto absent = std::bit_cast<Bits>(Cell{});
 #pragma GCC unroll 4
-  for (size_t i = 0; i < count; ++i) std::memcpy(static_cast<void*>(cells + i), &absent, sizeof(Cell));
+  for (size_t i = 0; i < count; ++i)
+    std::memcpy(static_cast<void*>(cells + i), &absent, sizeof(Cell));
 }
 
 Cell* Table(std::vector<Cell>& cells, size_t count) {

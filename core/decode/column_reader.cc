@@ -28,7 +28,10 @@ void ColumnReader::Start(const Plan& plan, const Kernels* kernels, Allowance& al
                                                            FeatureCounts& counts) {
   const size_t count = units.cells.count;
   const bool by_kernel = kernels_ != nullptr && column.decode == Decode::kPlain && column.count > 0;
-  ExactTask task{{units.cells.first, units.cells.stride, count}, units.tally, column.count, out,
+  ExactTask task{{units.cells.first, units.cells.stride, count},
+                 units.tally,
+                 column.count,
+                 out,
                  column.required ? nullptr : column.fill.data()};
   size_t declined = 0;
   for (size_t unit = 0; unit < count; ++unit, ++declined) {
@@ -124,7 +127,11 @@ bool ColumnReader::ReadVariable(size_t index, const Units& units, StagedColumn& 
   int64_t* ends = staged.units.AddRows(units.cells.count, *allowance_);
   if (ends == nullptr) return false;
   const bool by_kernel = kernels_ != nullptr && column.decode == Decode::kPlain;
-  VariableTask task{{units.cells.first, units.cells.stride, units.cells.count}, units.tally, &staged.values, allowance_, ends};
+  VariableTask task{{units.cells.first, units.cells.stride, units.cells.count},
+                    units.tally,
+                    &staged.values,
+                    allowance_,
+                    ends};
   for (size_t unit = 0; unit < units.cells.count; ++unit) {
     if (by_kernel) unit = kernels_->variable[static_cast<size_t>(column.kind)](task, unit);
     if (unit == units.cells.count) break;

@@ -5,7 +5,7 @@ namespace exparse {
 using wire::kField1;
 
 wire::Damage MapScanner::ScanRest(const char* p, const char* end, int depth, Cell* row,
-                              EntryCounts& counts) const {
+                                  EntryCounts& counts) const {
   for (; p != end; p = ScanPlain(p, end, row, counts)) {
     wire::Reader fields({p, static_cast<size_t>(end - p)}, depth);
     if (!fields.Next()) return fields.damage();

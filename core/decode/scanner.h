@@ -42,7 +42,8 @@ class MapScanner {
   const char* ScanPlain(const char* p, const char* end, Cell* row, EntryCounts& counts) const {
     return fast_ == nullptr ? p : fast_(keys_, p, end, row, counts.all);
   }
-  wire::Damage ScanRest(const char* p, const char* end, int depth, Cell* row, EntryCounts& counts) const;
+  wire::Damage ScanRest(const char* p, const char* end, int depth, Cell* row,
+                        EntryCounts& counts) const;
 
   const KeyTable& keys_;
   Kernels::Scan fast_;

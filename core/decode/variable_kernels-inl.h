@@ -9,6 +9,7 @@
 
 #include <hwy/highway.h>
 
+#include <array>
 #include <cstring>
 #include <utility>
 
@@ -58,14 +59,35 @@ size_t DecodeVariable(VariableTask& task, size_t unit) {
   return DecodeCells<Codec>(task, unit, task.cells.count);
 }
 
+// What a plain int64 Feature of some small size must look like.
+struct ShortList {
+  uint32_t header_mask = 0;
+  uint32_t header = 1;  // Matches nothing under that mask.
+  uint8_t run_bytes = 0;
+  uint8_t last_byte = 0;  // Its offset. That byte must end a varint.
+  uint8_t missing = 0;
+  uint8_t empty = 0;
+};
+
+// By size. The last stands for all that are too long for one-byte lengths.
+inline constexpr auto kShortLists = [] {
+  std::array<ShortList, 2 + 0x80 + 1> lists{};
+  lists[0] = {.header = 0, .missing = 1};
+  lists[2] = {.header_mask = 0xFFFF, .header = TagOf(ListKind::kInt64), .empty = 1};
+  for (uint32_t size = kScalarHeaderBytes + 1; size + 1 < lists.size(); ++size) {
+    lists[size] = {~uint32_t{0}, HeaderAtSizeZero(ListKind::kInt64) + size * kHeaderStep,
+                   static_cast<uint8_t>(size - kScalarHeaderBytes), static_cast<uint8_t>(size - 1)};
+  }
+  return lists;
+}();
+
 // Decoding short lists one by one costs several mispredicted branches each. So this
 // copies their runs end to end, decodes those as one, and then counts each list's
 // values. It takes cells from `unit` on while they fit, and returns where it stopped.
-HWY_INLINE size_t DecodeGathered(VariableTask& task, size_t unit) {
+// Each run with one-byte lengths has at most kCopyBytes.
+template <size_t kCopyBytes>
+HWY_NOINLINE size_t DecodeGathered(VariableTask& task, size_t unit) {
   constexpr size_t kMaxBytes = 8192;
-  constexpr size_t kCopyBytes = 128;
-  constexpr size_t kMaxShortRun = 0x7F - 2;
-  constexpr uint16_t kEmptyList = TagOf(ListKind::kInt64);
   static_assert(kScalarHeaderBytes + kCopyBytes <= kSlack);
   alignas(kWindow) char runs[kMaxBytes + kCopyBytes + kSlack];
 
@@ -73,23 +95,23 @@ HWY_INLINE size_t DecodeGathered(VariableTask& task, size_t unit) {
   int64_t* const ends = task.ends;  // In bytes of `runs`, at first.
   const size_t first = unit;
   size_t bytes = 0;
-  size_t missing = 0;
-  size_t without_values = 0;
-  for (; unit < cells.count && bytes <= kMaxBytes - kCopyBytes; ++unit) {
+  uint8_t missing = 0;
+  uint8_t empty = 0;
+  const size_t end_unit = HWY_MIN(cells.count, unit + UINT8_MAX);
+  for (; unit < end_unit && bytes <= kMaxBytes - kCopyBytes; ++unit) {
     const Cell cell = cells[unit];
+    const ShortList& list = kShortLists[HWY_MIN(cell.size, kShortLists.size() - 1)];
     const char* run = cell.data + kScalarHeaderBytes;
-    size_t size = cell.size - kScalarHeaderBytes;
-    const bool is_short = (size - 1 < kMaxShortRun) & HasScalarHeader(cell, ListKind::kInt64);
-    const bool is_blank =
-        (cell.size == 0) | ((cell.size == 2) & (Load<uint16_t>(cell.data) == kEmptyList));
-    if (HWY_LIKELY(is_short != is_blank)) {
-      size = Choose(is_short, size, size_t{0});
-      if (HWY_UNLIKELY(is_short & (Byte(run + size - 1) >= 0x80))) break;
+    size_t size = list.run_bytes;
+    if (HWY_LIKELY((Load<uint32_t>(cell.data) & list.header_mask) == list.header)) {
+      if (HWY_UNLIKELY(Byte(cell.data + list.last_byte) >= 0x80)) break;
       const hn::CappedTag<uint8_t, kCopyBytes> d;
       for (size_t at = 0; at < kCopyBytes; at += hn::Lanes(d)) {
         hn::StoreU(hn::LoadU(d, reinterpret_cast<const uint8_t*>(run + at)), d,
                    reinterpret_cast<uint8_t*>(runs + bytes + at));
       }
+      missing += list.missing;
+      empty += list.empty;
     } else {
       if (cell.size > kMaxBytes - bytes) break;
       const char* end = cell.data + cell.size;
@@ -101,8 +123,6 @@ HWY_INLINE size_t DecodeGathered(VariableTask& task, size_t unit) {
       size = static_cast<size_t>(end - run);
       std::memcpy(runs + bytes, run, size);
     }
-    missing += cell.size == 0;
-    without_values += is_blank;
     bytes += size;
     ends[unit] = static_cast<int64_t>(bytes);
   }
@@ -136,16 +156,20 @@ HWY_INLINE size_t DecodeGathered(VariableTask& task, size_t unit) {
     ends[i] = static_cast<int64_t>(start + end);
   }
   task.missing += missing;
-  task.empty += without_values - missing;
+  task.empty += empty;
   return unit;
 }
 
 inline size_t DecodeVariableInts(VariableTask& task, size_t unit) {
   constexpr size_t kMinCellsToGather = 4;
   const size_t units = task.cells.count;
+  constexpr size_t kTinyBytes = 32;
+  size_t size_bits = 0;
+  for (size_t i = unit; i < units && size_bits < kTinyBytes; ++i) size_bits |= task.cells[i].size;
+  const auto gather = size_bits < kTinyBytes ? DecodeGathered<kTinyBytes> : DecodeGathered<128>;
   while (unit < units) {
     const size_t first = unit;
-    if (units - unit >= kMinCellsToGather) unit = DecodeGathered(task, unit);
+    if (units - unit >= kMinCellsToGather) unit = gather(task, unit);
     if (unit > first) continue;
     unit = DecodeCells<Int64Codec>(task, unit, unit + 1);
     if (unit == first) break;

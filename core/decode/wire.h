@@ -121,7 +121,8 @@ Damage ReadEntry(std::string_view bytes, int depth, Entry& entry);
 // Calls visit(payload) for each field of `message` with this tag, until one
 // returns damage. Passing `visit` through memory would cost more than a short message does.
 template <typename Visitor>
-[[gnu::always_inline]] inline Damage ForEach(std::string_view message, uint32_t tag, int depth, Visitor visit) {
+[[gnu::always_inline]] inline Damage ForEach(std::string_view message, uint32_t tag, int depth,
+                                             Visitor visit) {
   Reader fields(message, depth);
   while (fields.Next()) {
     if (fields.tag() != tag) continue;
