@@ -14,7 +14,7 @@ namespace exparse {
 namespace {
 
 // More chunks than threads, so that a late or slow thread takes fewer.
-constexpr size_t kChunksPerThread = 4;
+constexpr size_t kChunksPerThread = 8;
 // Every chunk stages every column, so a very wide plan gets fewer chunks.
 constexpr size_t kMaxChunkColumns = size_t{1} << 17;
 
