@@ -84,6 +84,22 @@ void AddLimitFlags(CLI::App& serve, ServerOptions& options) {
         "Per-feature series of all clients' configs");
 }
 
+void AllowFromEnvironment(CLI::App& command) {
+  for (CLI::Option* option : command.get_options()) {
+    if (option == command.get_help_ptr()) continue;
+    option->envname("EXPARSE_" + absl::AsciiStrToUpper(
+                                     absl::StrReplaceAll(option->get_lnames()[0], {{"-", "_"}})));
+  }
+  // Newer CLI11 passes over a value that fails its check, which would leave a limit unset.
+  command.final_callback([&command] {
+    for (CLI::Option* option : command.get_options()) {
+      const char* value = std::getenv(option->get_envname().c_str());
+      if (option->count() == 0 && value != nullptr && *value != '\0')
+        option->add_result(value)->run_callback();
+    }
+  });
+}
+
 void AddServe(CLI::App& app, Commands& commands) {
   struct Flags {
     ServerOptions server;
@@ -138,11 +154,7 @@ void AddServe(CLI::App& app, Commands& commands) {
   seconds("--shutdown-grace", options.shutdown_grace,
           "Then allow this long to finish accepted batches");
   AddLimitFlags(serve, options);
-  for (CLI::Option* option : serve.get_options()) {
-    if (option == serve.get_help_ptr()) continue;
-    option->envname("EXPARSE_" + absl::AsciiStrToUpper(
-                                     absl::StrReplaceAll(option->get_lnames()[0], {{"-", "_"}})));
-  }
+  AllowFromEnvironment(serve);
 
   commands[&serve] = [flags] {
     flags->server.socket_mode = static_cast<unsigned>(std::stoul(flags->socket_mode, nullptr, 8));

@@ -53,6 +53,7 @@ def tensorflow(config: dict[str, Any], batches: Batches) -> Timer:
     """All the batches go through one graph, so that Python's share of the time is slight."""
     import tensorflow as tf
 
+    tf.get_logger().setLevel("ERROR")
     tf.config.threading.set_intra_op_parallelism_threads(1)
     tf.config.threading.set_inter_op_parallelism_threads(1)
     context, lists = (

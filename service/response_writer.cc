@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstring>
+#include <tuple>
 #include <vector>
 
 #include "core/decode/wire.h"
@@ -100,7 +101,7 @@ grpc::Slice SerializeHead(const Response& message, size_t size, size_t buffer_by
   *out++ = static_cast<uint8_t>(padding);
   out = std::fill_n(out, padding, 0);
   *out++ = wire::Tag(Response::kBufferFieldNumber, wire::kBytes);
-  CodedOutputStream::WriteVarint64ToArray(buffer_bytes, out);
+  std::ignore = CodedOutputStream::WriteVarint64ToArray(buffer_bytes, out);
   return slice;
 }
 

@@ -53,7 +53,7 @@ constexpr char kShallowSchema[] = R"pb(
 std::unique_ptr<pb::Message> NewShallow(const std::string& kind) {
   static auto* const pool = [] {
     pb::FileDescriptorProto file;
-    pb::TextFormat::ParseFromString(kShallowSchema, &file);
+    if (!pb::TextFormat::ParseFromString(kShallowSchema, &file)) std::abort();
     auto* made = new pb::DescriptorPool;
     made->BuildFile(file);
     return made;
