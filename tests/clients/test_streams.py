@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import threading
 
 import pytest
 
@@ -34,17 +35,21 @@ def outcomes(results):
 def test_survives_bad_batches_kills_and_drains(serve, stream):
     server = serve("--max-request-bytes", "1MiB")
 
+    # On a thread, since the client must go on reading for the server to drain.
+    restart = threading.Thread(target=lambda: (server.process.wait(), server.start()))
+
     def batches():
         for number in range(60):
-            if number in (30, 45):
-                server.kill() if number == 30 else server.process.terminate()
-            if number == 46:
+            if number == 30:
                 server.kill()
-            if number in (30, 46):
                 server.start()
+            if number == 45:
+                server.process.terminate()
+                restart.start()
             yield {10: [b"\0"], 20: [b"x" * (3 << 20)]}.get(number, [example(id=[number])])
 
     stream(server.target, results := [], batches(), ID, return_errors=True)
+    restart.join()
     assert outcomes(results) == [
         {10: exparse.InvalidRecordError, 20: exparse.LimitError}.get(n, n) for n in range(60)
     ]
