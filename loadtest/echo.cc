@@ -98,7 +98,7 @@ class EchoSession final : public Session {
 absl::Status RunEchoServer(const std::string& address, size_t response_bytes) {
   grpc::ServerBuilder builder;
   grpc::AsyncGenericService service;
-  for (const ChannelArgument& argument : kHttp2Arguments)
+  for (const ChannelArgument& argument : Http2Arguments())
     builder.AddChannelArgument(argument.name, argument.value);
   builder.AddListeningPort(address, grpc::InsecureServerCredentials())
       .RegisterAsyncGenericService(&service)

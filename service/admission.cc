@@ -19,10 +19,19 @@ bool Admission::TryReserve(Reservation& memory, size_t bytes, size_t ceiling) {
 
 bool Admission::TryAdmit(Reservation& memory, size_t bytes) {
   // Waiting streams take memory the moment it is free, so calls get a margin that
-  // streams cannot use.
-  if (TryReserve(memory, bytes, budget_.limit() / 2)) return true;
+  // streams cannot use. Calls would then shut the streams out, so the two take turns.
+  const std::lock_guard lock(mutex_);
+  if ((waiters_.empty() || call_turns_ > 0) && TryReserve(memory, bytes, budget_.limit() / 2)) {
+    if (!waiters_.empty()) --call_turns_;
+    return true;
+  }
   NoteShortage();
   return false;
+}
+
+void Admission::GiveCallsATurn() {
+  constexpr size_t kMaxSavedTurns = 8;
+  call_turns_ = std::min(call_turns_ + 1, kMaxSavedTurns);
 }
 
 void Admission::Admit(Reservation& memory, size_t bytes, const std::atomic<bool>& cancelled,
@@ -42,6 +51,7 @@ void Admission::Poll() {
       return;
     const std::function<void()> admitted = std::move(first.admitted);
     waiters_.pop_front();
+    GiveCallsATurn();
     lock.unlock();
     admitted();
     lock.lock();
@@ -50,6 +60,7 @@ void Admission::Poll() {
 
 bool Admission::TakeShortage() {
   const std::lock_guard lock(mutex_);
+  GiveCallsATurn();  // Even while the streams are stuck.
   return short_.exchange(false) || !waiters_.empty();
 }
 

@@ -39,7 +39,7 @@ class Admission {
 
   // Notes that a batch went without memory.
   void NoteShortage() { short_ = true; }
-  // True if anything went without since the last call.
+  // True if anything went without since the last call, which should be regular.
   bool TakeShortage();
 
  private:
@@ -51,12 +51,14 @@ class Admission {
   };
 
   bool TryReserve(Reservation& memory, size_t bytes, size_t ceiling);
+  void GiveCallsATurn();
 
   MemoryBudget& budget_;
   std::atomic<size_t> typical_request_bytes_ = size_t{1} << 20;
   std::atomic<bool> short_ = false;
-  std::mutex mutex_;
-  std::deque<Waiter> waiters_;  // Guarded by mutex_.
+  std::mutex mutex_;  // Guards the rest.
+  std::deque<Waiter> waiters_;
+  size_t call_turns_ = 0;
 };
 
 }  // namespace exparse

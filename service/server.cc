@@ -53,7 +53,10 @@ void TuneAllocator(const ServerOptions& options) {
 }
 
 void ConfigureTransport(const ServerOptions& options, grpc::ServerBuilder& builder) {
-  for (const ChannelArgument& argument : kHttp2Arguments)
+  // What calls may send before they are admitted must fit gRPC's quota, below.
+  constexpr size_t kMinWindowBytes = size_t{64} << 10;
+  const size_t window = std::max(options.memory_budget / 2 / options.max_streams, kMinWindowBytes);
+  for (const ChannelArgument& argument : Http2Arguments(window))
     builder.AddChannelArgument(argument.name, argument.value);
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS,
@@ -70,7 +73,7 @@ void ConfigureTransport(const ServerOptions& options, grpc::ServerBuilder& build
   // The last resort for bytes that are still arriving, which the budget cannot see:
   // past this, gRPC cancels calls.
   grpc::ResourceQuota quota;
-  quota.Resize(options.memory_budget / 8 * 5)
+  quota.Resize(options.memory_budget / 4 * 3)
       .SetMaxThreads(HealthService::kMaxWatches + kSpareCalls);
   builder.SetResourceQuota(quota);
 }

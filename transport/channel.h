@@ -3,7 +3,10 @@
 #ifndef EXPARSE_TRANSPORT_CHANNEL_H_
 #define EXPARSE_TRANSPORT_CHANNEL_H_
 
+#include <algorithm>
 #include <array>
+#include <cstddef>
+#include <cstdint>
 
 namespace exparse {
 
@@ -19,12 +22,16 @@ struct ChannelArgument {
 
 // Batches are large. gRPC starts with small frames and windows and grows them by
 // probing, which costs round trips and makes the memory held per stream unbounded.
-inline constexpr std::array<ChannelArgument, 4> kHttp2Arguments = {{
-    {"grpc.http2.bdp_probe", 0},
-    {"grpc.http2.lookahead_bytes", 1 << 20},
-    {"grpc.http2.max_frame_size", 1 << 20},
-    {"grpc.enable_channelz", 0},
-}};
+// A peer may send up to `window_bytes` on a stream that is not being read.
+constexpr std::array<ChannelArgument, 4> Http2Arguments(size_t window_bytes = SIZE_MAX) {
+  constexpr int kLarge = 1 << 20;
+  return {{
+      {"grpc.http2.bdp_probe", 0},
+      {"grpc.http2.lookahead_bytes", static_cast<int>(std::min<size_t>(window_bytes, kLarge))},
+      {"grpc.http2.max_frame_size", kLarge},
+      {"grpc.enable_channelz", 0},
+  }};
+}
 
 }  // namespace exparse
 

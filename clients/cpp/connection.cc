@@ -39,7 +39,7 @@ absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(const std::string& 
   } else if (target.starts_with("unix:")) {
     arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
   }
-  for (const ChannelArgument& argument : kHttp2Arguments)
+  for (const ChannelArgument& argument : Http2Arguments())
     arguments.SetInt(argument.name, argument.value);
   arguments.SetMaxReceiveMessageSize(-1);
   arguments.SetLoadBalancingPolicyName("round_robin");

@@ -62,6 +62,25 @@ TEST(AdmissionTest, StreamsWaitInOrderAndCallsAreRefused) {
   EXPECT_FALSE(admission.TakeShortage());
 }
 
+TEST(AdmissionTest, CallsDoNotShutOutWaitingStreams) {
+  MemoryBudget budget(800);
+  Admission admission(budget);
+  Reservation hog(budget);
+  Reservation stream(budget);
+  Reservation calls(budget);
+  const std::atomic<bool> cancelled = false;
+  hog.Set(300);
+  admission.Admit(stream, 10, cancelled, [] {});
+  EXPECT_FALSE(admission.TryAdmit(calls, 1));
+  EXPECT_TRUE(admission.TakeShortage());
+  EXPECT_TRUE(admission.TryAdmit(calls, 1));
+  EXPECT_FALSE(admission.TryAdmit(calls, 1));
+  hog.Set(0);
+  admission.Poll();
+  EXPECT_EQ(stream.bytes(), 10U);
+  for (int i = 0; i < 20; ++i) EXPECT_TRUE(admission.TryAdmit(calls, 1));
+}
+
 CgroupLimits LimitsOf(const std::vector<std::pair<std::string, std::string>>& files) {
   const fs::path root =
       fs::path(::testing::TempDir()) / ("exparse-cgroup-" + std::to_string(getpid()));

@@ -12,6 +12,7 @@ import pytest
 
 import exparse
 from harness import (
+    BINARY,
     ID,
     LOAD,
     Request,
@@ -21,7 +22,6 @@ from harness import (
     http_get,
     parse_stream,
     process,
-    run,
     sh,
 )
 
@@ -162,7 +162,7 @@ def test_overload(serve):
 
     def probe():
         start = time.monotonic()
-        assert run("health", server.target).returncode == 0
+        sh(BINARY, "health", server.target)
         assert http_get(server.http + "/metrics")[0] == 200
         probes.append(time.monotonic() - start)
 
@@ -197,6 +197,7 @@ def test_overload(serve):
     )
     assert peak <= 1.25 * budget
     assert all(r["batches"] > 0 and "DATA_LOSS" not in r["errors"] for r in reports)
+    assert min(r["batches"] for r in reports) > max(r["batches"] for r in reports) / 4
     assert after > before / 2
     eventually(lambda: server.metric("exparse_memory_in_use_bytes") == 0)
 
