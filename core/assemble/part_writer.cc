@@ -51,8 +51,8 @@ void WriteValues(const Feature& feature, const Plan::Column& column, const Chunk
   int32_t* ends = const_cast<int32_t*>(tensor.string_offsets) + 1 + part.elements_before;
   WritePadded(
       feature, chunk, part,
-      StringWriter(AsStrings(staged).data(), AsStrings(column.fill), content,
-                   part.string_bytes_before, part.string_bytes_before + part.string_bytes, ends));
+      StringWriter(AsStrings(staged), AsStrings(column.fill), content, part.string_bytes_before,
+                   part.string_bytes_before + part.string_bytes, ends));
 }
 
 void WriteIndices(const Feature& feature, const Chunk& chunk, bool single, int64_t* out) {

@@ -52,13 +52,13 @@ class NumberWriter {
 class StringWriter {
  public:
   // Writes the bytes to content[start, end), and each string's end to `ends`.
-  StringWriter(const StringRef* staged, absl::Span<const StringRef> fill, char* content,
+  StringWriter(absl::Span<const StringRef> staged, absl::Span<const StringRef> fill, char* content,
                size_t start, size_t end, int32_t* ends)
       : staged_(staged), fill_(fill), content_(content), at_(start), end_(end), ends_(ends) {}
 
   void Copy(size_t count) {
-    Write({staged_, count});
-    staged_ += count;
+    Write(staged_, count);
+    staged_.remove_prefix(count);
   }
 
   void Pad(size_t count) {
@@ -66,11 +66,12 @@ class StringWriter {
       ends_ = std::fill_n(ends_, count, static_cast<int32_t>(at_));
       return;
     }
-    for (; count > 0; count -= fill_.size()) Write(fill_);
+    for (; count > 0; count -= fill_.size()) Write(fill_, fill_.size());
   }
 
  private:
-  void Write(absl::Span<const StringRef> strings) {
+  // Writes the first `count`.
+  void Write(absl::Span<const StringRef> strings, size_t count) {
     // A copy of constant size needs no call. The next string overwrites the excess.
     constexpr size_t kShortBytes = 32;
     static_assert(kShortBytes <= kSlack);
@@ -78,7 +79,11 @@ class StringWriter {
     const size_t end = end_;
     size_t at = at_;
     int32_t* ends = ends_;
-    for (const StringRef string : strings) {
+    for (size_t i = 0; i < count; ++i) {
+      // By now the records may have left the cache.
+      constexpr size_t kAhead = 32;
+      if (i + kAhead < strings.size()) __builtin_prefetch(strings[i + kAhead].data);
+      const StringRef string = strings[i];
       if (string.size <= kShortBytes && at + kShortBytes <= end) {
         std::memcpy(content + at, string.data, kShortBytes);
       } else {
@@ -91,7 +96,7 @@ class StringWriter {
     ends_ = ends;
   }
 
-  const StringRef* staged_;
+  absl::Span<const StringRef> staged_;
   absl::Span<const StringRef> fill_;
   char* content_;
   size_t at_;

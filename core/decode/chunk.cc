@@ -154,12 +154,15 @@ bool Chunk::DecodeBlock(size_t first, size_t count) {
   const bool is_list = plan.kind() == RecordKind::kExampleList;
   ViewRecords(first, count);
 
-  const MapScanner scanner(plan.outer().keys, job_->kernels);
+  MapScanner scanner(plan.outer().keys, job_->kernels);
   const size_t stride = scanner.row_size();
   Cell* cells = Table(outer_cells_, count * stride);
   for (size_t row = 0; row < count; ++row) {
-    if (first + row + kPrefetchRecords < end_record_)
-      Prefetch(job_->records[first + row + kPrefetchRecords].bytes);
+    if (first + row + kPrefetchRecords < end_record_) {
+      const std::string_view later = job_->records[first + row + kPrefetchRecords].bytes;
+      Prefetch(later);
+      scanner.PrefetchAlong(views_[row], later);
+    }
     ScanMaps(scanner, views_[row], {is_list ? kField2 : 0, kField1}, depth_, first + row,
              cells + row * stride);
   }

@@ -16,6 +16,9 @@
 
 namespace exparse {
 
+// In a scan, each address comes from the load before, so a cache miss stalls it.
+inline constexpr size_t kPrefetchAhead = 4096;
+
 // Decodes cells that must each hold `count` elements, which is at least 1.
 struct ExactTask {
   CellRun cells;
@@ -42,9 +45,10 @@ struct VariableTask {
 // All bytes that it is given have slack after them.
 struct Kernels {
   // Points row[slot] at the value of each map entry from `p` on, and counts them.
-  // Returns the first that it declines, or `end`.
+  // Returns the first that it declines, or `end`. Prefetches the address `ahead` bytes after
+  // each entry, which may be any address at all.
   using Scan = const char* (*)(const KeyTable& keys, const char* p, const char* end, Cell* row,
-                               uint64_t& entries);
+                               uint64_t& entries, uintptr_t ahead);
   std::array<Scan, 2> scan;  // Indexed by KeyTable::needs_two_windows().
 
   // Adds a FeatureList's steps from `p` on to the `count` in `steps`, up to

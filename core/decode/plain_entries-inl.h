@@ -12,6 +12,7 @@
 #include <array>
 
 #include "core/decode/cell.h"
+#include "core/decode/kernels.h"
 #include "core/decode/key_table.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -21,9 +22,6 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 // What ReadShortLength gives for a length that it cannot read. It fits no record.
 inline constexpr size_t kTooLong = size_t{1} << 40;
-
-// Each address in these loops comes from the load before, so a cache miss stalls them.
-inline constexpr size_t kPrefetchAhead = 4096;
 
 // Hides where a value came from. Once a check has shown two values to be equal, a compiler
 // may use either, and so make the next address wait on the one that takes longer to load.
@@ -69,7 +67,7 @@ HWY_INLINE bool SameKey(const char* key, const char* known, size_t size) {
 // key lookups overlap.
 template <bool kTwoWindows>
 const char* ScanPlainEntries(const KeyTable& keys, const char* p, const char* end, Cell* row,
-                             uint64_t& entries) {
+                             uint64_t& entries, uintptr_t ahead) {
   using wire::Byte;
   // The first four bytes, when both lengths take one byte.
   constexpr uint32_t kShortMask = 0x80FF80FF;
@@ -80,7 +78,7 @@ const char* ScanPlainEntries(const KeyTable& keys, const char* p, const char* en
   const KeyTable::Probe probe(keys);
   uint64_t count = 0;
   for (; p < end; ++count) {
-    __builtin_prefetch(p + kPrefetchAhead);
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(p) + ahead));
     const char* key = p + 4;
     size_t key_size = Byte(p + 3);
     Cell value;

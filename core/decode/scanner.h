@@ -27,6 +27,12 @@ class MapScanner {
       : keys_(keys),
         fast_(kernels == nullptr ? nullptr : kernels->scan[keys.needs_two_windows() ? 1 : 0]) {}
 
+  // While scanning `record`, prefetches the same offsets in `later`. Records are often
+  // laid out alike, so those are the bytes that its scan will need.
+  void PrefetchAlong(std::string_view record, std::string_view later) {
+    ahead_ = reinterpret_cast<uintptr_t>(later.data()) - reinterpret_cast<uintptr_t>(record.data());
+  }
+
   // The cells in a row: one per key, and one that takes all other keys.
   size_t row_size() const { return keys_.size() + 1; }
 
@@ -40,13 +46,14 @@ class MapScanner {
 
  private:
   const char* ScanPlain(const char* p, const char* end, Cell* row, EntryCounts& counts) const {
-    return fast_ == nullptr ? p : fast_(keys_, p, end, row, counts.all);
+    return fast_ == nullptr ? p : fast_(keys_, p, end, row, counts.all, ahead_);
   }
   wire::Damage ScanRest(const char* p, const char* end, int depth, Cell* row,
                         EntryCounts& counts) const;
 
   const KeyTable& keys_;
   Kernels::Scan fast_;
+  uintptr_t ahead_ = kPrefetchAhead;
 };
 
 }  // namespace exparse
