@@ -59,6 +59,10 @@ void ConfigureTransport(const ServerOptions& options, grpc::ServerBuilder& build
   for (const ChannelArgument& argument : Http2Arguments(window))
     builder.AddChannelArgument(argument.name, argument.value);
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  // By default gRPC drops a client that pings more often than every five minutes.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
+                             kKeepaliveMilliseconds / 10);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS,
                              ClampToInt(static_cast<double>(options.max_streams) + kSpareCalls));
   if (options.max_connection_age > 0) {
@@ -127,6 +131,8 @@ class Server {
   // Call every kSweepEvery.
   void Tick() {
     parse_service_.Sweep();
+    if (const absl::Status status = RefreshCredentials(state_.options.tls); !status.ok())
+      Log(Severity::kError, "tls_reload_failed", {{"cause", std::string(status.message())}});
     if (++ticks_ % kSweepsPerReload == 0 && config_dir_) config_dir_->Reload();
     if (ticks_ % kSweepsPerTrim != 0) return;
     state_.configs.EvictIdle(ConfigStore::Clock::now() - kConfigIdleTime);
@@ -182,6 +188,7 @@ absl::Status RunServer(const ServerOptions& given) {
   sigaddset(&stop_signals, SIGINT);
   pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGHUP, SIG_IGN);  // It asks for a reload, which needs no asking.
 
   const ServerOptions options = WithResourceDefaults(given, ReadCgroupLimits());
   TuneAllocator(options);

@@ -15,6 +15,9 @@ inline constexpr char kParseMethod[] = "/exparse.v1.ParserService/Parse";
 inline constexpr char kParseStreamMethod[] = "/exparse.v1.ParserService/ParseStream";
 inline constexpr char kRegisterConfigMethod[] = "/exparse.v1.ParserService/RegisterConfig";
 
+// How often a client with a call open pings the server, and how long it waits for the answer.
+inline constexpr int kKeepaliveMilliseconds = 10'000;
+
 struct ChannelArgument {
   const char* name;
   int value;

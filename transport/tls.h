@@ -30,6 +30,10 @@ absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> MakeServerCredentials(
 absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> MakeChannelCredentials(
     const TlsFiles& files);
 
+// Call it often: it passes changes in the files on to the credentials made from them. Files
+// that have become unusable give one error, and the last usable ones stay in force.
+absl::Status RefreshCredentials(const TlsFiles& files);
+
 }  // namespace exparse
 
 #endif  // EXPARSE_TRANSPORT_TLS_H_

@@ -48,7 +48,8 @@ class Client {
   // For many batches in a row: sending the next overlaps with parsing the last.
   Stream OpenStream() const;
 
-  // Returns the config's ID.
+  // Returns the config's ID, which only the replica that answered is sure to know. Parse
+  // needs no such call: a ConfigRef made from the config reaches every replica.
   absl::StatusOr<std::string> RegisterConfig(const v1::Config& config) const;
   absl::StatusOr<v1::GetConfigResponse> GetConfig(const std::string& id_or_name) const;
   absl::StatusOr<std::vector<v1::ListConfigsResponse::Entry>> ListConfigs() const;

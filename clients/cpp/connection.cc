@@ -43,15 +43,20 @@ absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(const std::string& 
     arguments.SetInt(argument.name, argument.value);
   arguments.SetMaxReceiveMessageSize(-1);
   arguments.SetLoadBalancingPolicyName("round_robin");
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES,
-                   0);  // Ours do the job, with no second copy of each request.
+  // Our own retries do the job, with no second copy of each request.
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   // A sidecar is back within moments, and gRPC would wait up to two minutes.
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
+  // A replica that has frozen, or whose machine is gone, keeps its connection open.
+  for (const char* name :
+       {GRPC_ARG_KEEPALIVE_TIME_MS, GRPC_ARG_KEEPALIVE_TIMEOUT_MS, "grpc.http2.ping_timeout_ms"})
+    arguments.SetInt(name, kKeepaliveMilliseconds);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 2000);
   return std::make_shared<Connection>(grpc::CreateCustomChannel(target, *credentials, arguments),
-                                      options.timeout);
+                                      options);
 }
 
 bool IsTransient(const absl::Status& status) {
@@ -73,7 +78,7 @@ absl::StatusOr<grpc::ByteBuffer> Connection::CallOnce(const std::string& method,
   context.set_deadline(deadline);
   grpc::ByteBuffer response;
   grpc::Status status;
-  const auto call = stub_.PrepareUnaryCall(&context, method, request, &queue);
+  const auto call = stub().PrepareUnaryCall(&context, method, request, &queue);
   call->StartCall();
   call->Finish(&response, &status, nullptr);
   void* tag = nullptr;

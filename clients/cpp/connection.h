@@ -23,11 +23,15 @@ class Connection {
   static absl::StatusOr<std::shared_ptr<Connection>> Open(const std::string& target,
                                                           const ClientOptions& options);
 
-  Connection(std::shared_ptr<grpc::Channel> channel, std::chrono::milliseconds timeout)
-      : channel_(std::move(channel)), stub_(channel_), timeout_(timeout) {}
+  Connection(std::shared_ptr<grpc::Channel> channel, ClientOptions options)
+      : channel_(std::move(channel)), stub_(channel_), options_(std::move(options)) {}
 
-  grpc::GenericStub& stub() { return stub_; }
-  Deadline NewDeadline() const { return std::chrono::system_clock::now() + timeout_; }
+  // For starting a call.
+  grpc::GenericStub& stub() {
+    RefreshCredentials(options_.tls).IgnoreError();  // Half rotated, and the old ones still serve.
+    return stub_;
+  }
+  Deadline NewDeadline() const { return std::chrono::system_clock::now() + options_.timeout; }
 
   absl::StatusOr<grpc::ByteBuffer> CallOnce(const std::string& method,
                                             const grpc::ByteBuffer& request, Deadline deadline);
@@ -42,7 +46,7 @@ class Connection {
  private:
   std::shared_ptr<grpc::Channel> channel_;
   grpc::GenericStub stub_;
-  std::chrono::milliseconds timeout_;
+  ClientOptions options_;
 };
 
 // True if the same request may well succeed later: the server is overloaded, or the

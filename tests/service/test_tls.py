@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 import exparse
-from harness import ID, eventually, example, run, sh
+from harness import ID, LOAD, eventually, example, process, run, sh
 
 RECORDS = [example(id=[1])]
 
@@ -106,6 +106,23 @@ def test_both_sides_follow_rotated_certificates(serve, pki, tmp_path):
     server.stop()
     serve(*identity(tmp_path), "--tls-client-ca", tmp_path / "ca", port=server.tcp.split(":")[1])
     assert client.parse_example(RECORDS, ID)["id"].tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("name", "source"),
+    [("cert", None), ("key", None), ("ca", None), ("cert", "b/cert"), ("ca", "a/key")],
+)
+def test_half_rotated_files_leave_the_last_good_ones_in_force(serve, pki, tmp_path, name, source):
+    shutil.copytree(pki / "a", tmp_path, dirs_exist_ok=True)
+    server = serve(*identity(tmp_path), "--tls-client-ca", tmp_path / "ca")
+    # A C++ client on the same files, which keeps running while gRPC looks at them again.
+    flags = ["--tls-ca", tmp_path / "ca", *identity(tmp_path), "--unary", "--batch", 1]
+    with process(LOAD, "run", server.tcp, *flags, "--rate", 20, "--count", 40) as client:
+        eventually(lambda: server.metric("exparse_examples_total"))
+        (tmp_path / name).write_bytes((pki / source).read_bytes() if source else b"")
+        assert "TLS" in eventually(lambda: server.events("tls_reload_failed"))[0]["cause"]
+        assert client.wait(60) == 0
+    assert accepted(server.tcp, pki / "a", own=pki / "a")
 
 
 @pytest.mark.parametrize(
