@@ -1,5 +1,6 @@
 import asyncio
 import pickle
+import signal
 import threading
 from collections import namedtuple
 
@@ -15,7 +16,7 @@ from exparse import (
     SparseFeature,
     VarLenFeature,
 )
-from harness import ID, ROOT, eventually, example, ranking_list, sh
+from harness import ID, LOAD, ROOT, eventually, example, process, ranking_list, sh
 
 RECORDS = [example(id=[1], tags=[b"a", b"b\0"], n=[1, 1]), example(id=[2])]
 FEATURES = ID | {
@@ -227,6 +228,38 @@ def test_calls_go_round_the_replicas_and_each_learns_the_config(serve, count):
     config = exparse.Config(FEATURES)
     before = counts_after(20, config)
     assert (counts_after(10 * count, config) - before).tolist() == [10 * len(RECORDS)] * count
+
+
+@pytest.mark.integration
+def test_both_clients_leave_a_frozen_replica(serve):
+    frozen, healthy = serve(), serve()
+    target = f"ipv4:{frozen.tcp},{healthy.tcp}"
+    client, flags = exparse.Client(target), ["--unary", "--batch", 1, "--rate", 20, "--count", 100]
+    eventually(
+        lambda: client.parse_example(RECORDS, ID) and frozen.metric("exparse_examples_total")
+    )
+    before = frozen.metric("exparse_examples_total")
+    with process(LOAD, "run", target, *flags, "--seconds", 100) as in_cpp:
+        eventually(lambda: frozen.metric("exparse_examples_total") > before)
+        frozen.process.send_signal(signal.SIGSTOP)
+        try:
+            assert [client.parse_example(RECORDS, ID)["id"][0] for _ in range(10)] == [1] * 10
+            assert in_cpp.wait(60) == 0
+        finally:
+            frozen.process.send_signal(signal.SIGCONT)
+
+
+def test_used_client_can_go_to_another_process(client):
+    client.parse_example(RECORDS, ID)
+    assert pickle.loads(pickle.dumps(client)).parse_example(RECORDS, ID)["id"].tolist() == [1, 2]
+
+
+def test_records_are_bytes_and_never_another_buffer(client):
+    wrapped = [np.array(RECORDS[0], object), np.frombuffer(RECORDS[1], np.uint8)]
+    assert client.parse_example(wrapped, ID)["id"].tolist() == [1, 2]
+    for wrong in (np.array(RECORDS, object), np.arange(3)):
+        with pytest.raises(TypeError, match="serialized bytes"):
+            client.parse_example([wrong], ID, on_error="skip")
 
 
 def test_async_client(server):

@@ -203,3 +203,21 @@ def test_reads_tensorflows_files(tf, tmp_path):
         with tf.io.TFRecordWriter(str(tmp_path / "data"), compression) as writer:
             writer.write(b"record")
         assert list(exparse.read_tfrecord(tmp_path / "data")) == [b"record"]
+
+
+def test_unusual_specs_and_inputs(tf, client):
+    class Scalar(tf.io.FixedLenFeature):
+        pass
+
+    features = {
+        "subclass": Scalar([], tf.int64, np.bool_(1)),
+        b"id": tf.io.FixedLenFeature([], tf.int64),
+        "tensors": tf.io.FixedLenFeature([2], tf.int64, [tf.constant(n, tf.int64) for n in (1, 2)]),
+        "arrays": tf.io.FixedLenFeature([2], tf.int64, [np.array(1), np.array(2)]),
+        "strings": tf.io.FixedLenFeature([2], tf.string, [tf.constant(b"a\0"), tf.constant(b"")]),
+        "huge": tf.io.FixedLenFeature([], tf.float32, 2**63),
+    }
+    records = [tf.constant(example(id=[n])) for n in range(3)]
+    for name, spec in features.items():
+        expected = tf.io.parse_example(records, {name: spec})
+        assert plain(client.parse_example(records, {name: spec})) == plain(expected)

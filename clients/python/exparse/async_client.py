@@ -36,7 +36,7 @@ class AsyncClient(
     """
 
     def __init__(self, target: str, *, timeout: float = TIMEOUT, tls: Tls | None = None) -> None:
-        self._channel, self._timeout = Channel(grpc.aio, target, tls), seconds(timeout, TIMEOUT)
+        self._channel, self._timeout = Channel(target, tls, aio=True), seconds(timeout, TIMEOUT)
 
     async def stream(
         self,

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable
 from typing import Any, Literal, TypedDict
 
+import numpy as np
+
 from exparse import results
-from exparse.config import Config, Resends, Specs, cached_config
+from exparse.config import Config, Resends, Specs, cached_config, registered
 from exparse.errors import InvalidSpecError
 from exparse.messages import message_class
 
@@ -58,7 +61,7 @@ def resolve(kind: str, outer: Source | None, inner: Specs | None = None) -> Conf
         return cached_config(kind, outer, inner)
     if inner is not None:
         raise InvalidSpecError("a config holds all the features, so pass no others beside it")
-    return outer
+    return registered.get(outer, outer) if isinstance(outer, str) else outer
 
 
 def _as_list(values: Any) -> tuple[list[Any], bool]:
@@ -74,10 +77,14 @@ def _as_list(values: Any) -> tuple[list[Any], bool]:
 
 def _own_bytes(record: Any) -> bytes:
     """A copy, since the caller may reuse a buffer before the batch has to be sent again."""
-    try:
-        return bytes(memoryview(record))
-    except TypeError:
-        raise TypeError(f"a record must be serialized bytes, not {type(record).__name__}") from None
+    value = record.numpy() if hasattr(record, "numpy") else record
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    # Any other buffer holds numbers, or the addresses of objects.
+    with contextlib.suppress(TypeError):
+        if (view := memoryview(value)).format in ("B", "b", "c") and view.ndim == 1:
+            return bytes(view)
+    raise TypeError(f"a record must be serialized bytes, not {type(record).__name__}")
 
 
 def seconds(timeout: float | None, default: float) -> float:
@@ -153,4 +160,5 @@ class Batch:
             )
         if isinstance(self._config, Config):
             self._config.id = result.config_id
+            self._config.restore_names(result)
         return result

@@ -8,7 +8,6 @@ import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import grpc
@@ -25,6 +24,11 @@ _OPTIONS: list[tuple[str, Any]] = [
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
     ("grpc.dns_min_time_between_resolutions_ms", 2000),
+    # A replica that has frozen, or whose machine is gone, keeps its connection open.
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
+    ("grpc.http2.max_pings_without_data", 0),
     # Responses are large, and gRPC would grow these only by probing.
     ("grpc.http2.bdp_probe", 0),
     ("grpc.http2.lookahead_bytes", 4 << 20),
@@ -69,10 +73,10 @@ class Tls:
 
 
 class Channel:
-    """`api` is `grpc` or `grpc.aio`. The channel opens on first use."""
+    """It opens on first use, and so does a pickled copy."""
 
-    def __init__(self, api: ModuleType, target: str, tls: Tls | None) -> None:
-        self._api, self._target, self._tls = api, target, tls
+    def __init__(self, target: str, tls: Tls | None, aio: bool = False) -> None:
+        self._api, self._target, self._tls = grpc.aio if aio else grpc, target, tls
         self._pems = tls.read() if tls else ()
         if tls:
             tls.check()
@@ -81,6 +85,9 @@ class Channel:
         self._methods: dict[str, Any] = {}
         self._closed = False
         self._channel: Any = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Channel, (self._target, self._tls, self._api is grpc.aio)
 
     def method(self, name: str) -> Any:
         """The callable for a method of the service, from bytes to bytes."""

@@ -40,7 +40,7 @@ class Client(Methods[Features, Parts, str, Config, list[ConfigInfo]]):
     """
 
     def __init__(self, target: str, *, timeout: float = TIMEOUT, tls: Tls | None = None) -> None:
-        self._channel, self._timeout = Channel(grpc, target, tls), seconds(timeout, TIMEOUT)
+        self._channel, self._timeout = Channel(target, tls), seconds(timeout, TIMEOUT)
 
     def stream(
         self,

@@ -15,7 +15,8 @@ from exparse.errors import InvalidSpecError
 from exparse.messages import message_class
 
 Specs = Mapping[str, Any]
-_Section = tuple[tuple[str, bytes], ...]
+_Section = tuple[tuple[str | bytes, bytes], ...]
+_MAX_REMEMBERED = 256
 
 _Config = message_class("Config")
 _ParseRequest = message_class("ParseRequest")
@@ -78,6 +79,7 @@ class Config:
         #: The config's ID, once a server has told it.
         self.id: str | None = None
         self.resends = Resends()
+        self._bytes_names: list[tuple[str, bytes]] = []
         self._add("features", _serialize(features))
         self._add("feature_lists", _serialize(feature_lists))
         self._add("item_features", _serialize(item_features))
@@ -90,7 +92,17 @@ class Config:
                 spec.name = name
             except (TypeError, ValueError) as cause:
                 raise _invalid(name, "a name must be text") from cause
+            if isinstance(name, bytes):
+                self._bytes_names.append((field, name))
             self.message.value_statistics |= spec.HasField("range")
+
+    def restore_names(self, result: Any) -> None:
+        """Keys a result's features as they were given, where that was by `bytes`."""
+        for field, name in self._bytes_names:
+            parts = result if isinstance(result, tuple) else (result,)
+            for part in parts[:1] if field == "features" else parts[1:]:
+                if isinstance(part, dict) and name.decode() in part:
+                    part[name] = part.pop(name.decode())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a config file: JSON if the name ends in ".json", and else text format."""
@@ -100,13 +112,13 @@ class Config:
             text = text_format.MessageToString(self.message, as_utf8=True)
         Path(path).write_text(text, encoding="utf-8")
 
-    def __getstate__(self) -> bytes:
+    def __getstate__(self) -> tuple[bytes, list[tuple[str, bytes]]]:
         # The message's class is made at run time, and so cannot be pickled.
-        return self.request_field
+        return self.request_field, self._bytes_names
 
-    def __setstate__(self, state: bytes) -> None:
-        self.message, self.id = _ParseRequest.FromString(state).config, None
-        self.resends = Resends()
+    def __setstate__(self, state: tuple[bytes, list[tuple[str, bytes]]]) -> None:
+        self.message, self.id = _ParseRequest.FromString(state[0]).config, None
+        self.resends, self._bytes_names = Resends(), state[1]
 
     @functools.cached_property
     def request_field(self) -> bytes:
@@ -114,12 +126,23 @@ class Config:
         return bytes(_ParseRequest(config=self.message).SerializeToString())
 
 
+#: The configs that this process last registered, by ID, to send to a replica that lacks one.
+registered: dict[str, Config] = {}
+
+
+def remember(config_id: str, config: Config) -> None:
+    registered.pop(config_id, None)
+    registered[config_id] = config
+    for oldest in list(registered)[:-_MAX_REMEMBERED]:
+        registered.pop(oldest, None)
+
+
 def cached_config(kind: str, outer: Specs | None, inner: Specs | None) -> Config:
     """The same Config for the same features, so that its ID is remembered between calls."""
     return _cached_config(kind, _serialize(outer), _serialize(inner))
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=_MAX_REMEMBERED)
 def _cached_config(kind: str, outer: _Section, inner: _Section) -> Config:
     config = Config(kind=kind)
     config._add("features", outer)
@@ -139,7 +162,7 @@ def _serialize(features: Specs | None) -> _Section:
     return tuple(section)
 
 
-def _invalid(name: str, cause: object) -> InvalidSpecError:
+def _invalid(name: Any, cause: object) -> InvalidSpecError:
     error = InvalidSpecError(f"feature {name!r}: {cause}")
     error.reason, error.feature = "invalid_config", name
     return error

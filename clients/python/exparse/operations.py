@@ -12,7 +12,7 @@ from collections.abc import Generator
 from typing import Any, NamedTuple, TypeVar
 
 from exparse.batch import Batch
-from exparse.config import Config, Specs
+from exparse.config import Config, Specs, remember
 from exparse.errors import Error, UnavailableError, UnknownConfigError
 from exparse.messages import message_class
 
@@ -82,6 +82,7 @@ def parse(batch: Batch, timeout: float) -> Operation[Any]:
 def register_config(config: Config | Specs, timeout: float) -> Operation[str]:
     config = config if isinstance(config, Config) else Config(config)
     config.id = str((yield from _ask("RegisterConfig", timeout, config=config.message)).config_id)
+    remember(config.id, config)
     return config.id
 
 

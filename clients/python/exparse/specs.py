@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import numbers
 import pickle
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields
@@ -185,30 +186,40 @@ def serialize(spec: Any) -> bytes:
     """`Spec.serialized`, for one of these specs or one of ``tf.io``'s."""
     if isinstance(spec, Spec):
         return spec.serialized
-    if type(spec).__name__ not in _SPECS:
-        raise TypeError(f"a {type(spec).__name__} is not a feature spec")
-    # Those hold lists and arrays, which can change and do not hash. A pickle is a cheap key.
-    return _serialize_foreign(_Keyed(spec))
+    kind: type = type(spec)
+    twin, names = _twin_of(kind)
+    return _serialize_foreign(_Keyed(twin, [getattr(spec, name) for name in names]))
+
+
+@functools.lru_cache
+def _twin_of(kind: type) -> tuple[type[Spec], list[str]]:
+    """Our class for one of ``tf.io``'s or a subclass of that, and the names of its arguments."""
+    for base in kind.__mro__:
+        if twin := _SPECS.get(base.__name__):
+            return twin, [field.name for field in fields(twin) if not field.kw_only]
+    raise TypeError(f"a {kind.__name__} is not a feature spec")
 
 
 class _Keyed(bytes):
-    """A spec's key in the cache, which carries the spec along."""
+    """A spec's key in the cache, which carries the spec along.
 
-    spec: Any
+    Arguments may be lists and arrays, which can change and do not hash. A pickle is a cheap key.
+    """
 
-    def __new__(cls, spec: Any) -> _Keyed:
+    twin: type[Spec]
+    arguments: list[Any]
+
+    def __new__(cls, twin: type[Spec], arguments: list[Any]) -> _Keyed:
         # TensorFlow's partitions cannot be pickled. They hold no arrays, so their repr is whole.
-        key = repr(spec).encode() if hasattr(spec, "partitions") else pickle.dumps(spec)
-        keyed = super().__new__(cls, key)
-        keyed.spec = spec
+        key = repr(arguments).encode() if twin is RaggedFeature else pickle.dumps(arguments)
+        keyed = super().__new__(cls, twin.__name__.encode() + key)
+        keyed.twin, keyed.arguments = twin, arguments
         return keyed
 
 
 @functools.lru_cache(maxsize=8192)
 def _serialize_foreign(keyed: _Keyed) -> bytes:
-    twin = _SPECS[type(keyed.spec).__name__]
-    arguments = {f.name: getattr(keyed.spec, f.name) for f in fields(twin) if not f.kw_only}
-    return twin(**arguments).serialized
+    return keyed.twin(*keyed.arguments).serialized
 
 
 def _dtype_name(dtype: Any) -> str:
@@ -228,18 +239,28 @@ def _dims(shape: Any) -> list[int]:
     return [-1 if dim is None else dim for dim in np.asarray(shape, dtype=object).ravel()]
 
 
+def _flatten(value: Any) -> list[Any]:
+    """The Python scalars in any nest of sequences, arrays and tensors."""
+    if isinstance(value, list | tuple):
+        return [scalar for part in value for scalar in _flatten(part)]
+    # As objects, because NumPy's own strings drop trailing zero bytes.
+    flat = np.asarray(value.numpy() if hasattr(value, "numpy") else value, dtype=object).ravel()
+    return [v.item() if isinstance(v, np.number | np.bool_) else v for v in flat]
+
+
 def _set_values(value: Any, values: Any) -> None:
     if value is None:
         return
     values.SetInParent()
-    # As objects, because NumPy's own strings drop trailing zero bytes.
-    flat = np.asarray(value.numpy() if hasattr(value, "numpy") else value, dtype=object).ravel()
+    flat = _flatten(value)
     if all(isinstance(v, str | bytes) for v in flat):
         values.bytes.extend(v.encode() if isinstance(v, str) else bytes(v) for v in flat)
-    elif all(isinstance(v, int | np.integer) for v in flat):
+    elif all(isinstance(v, int) and -(2**63) <= v < 2**63 for v in flat):
         values.ints.extend(map(int, flat))
+    elif all(isinstance(v, numbers.Real) for v in flat):
+        values.floats.extend(map(float, flat))
     else:
-        values.floats.extend(flat)
+        raise TypeError("a default must be all numbers or all strings")
 
 
 def _set_names(names: tuple[str, str, str] | None, layout: Any) -> None:
