@@ -84,7 +84,10 @@ absl::Status RunCheck(const CheckOptions& options) {
           AddEach(result.refusals.by_feature[i], by_feature[i]);
         return absl::OkStatus();
       });
-  std::cout << "\n" << records - failures << " of " << records << " records parse\n" << errors;
+  std::cout << "\n"
+            << records - failures << " of " << records
+            << (reading.ok() ? " records parse\n" : " records parse, and the rest cannot be read\n")
+            << errors;
   if (failures > options.max_errors)
     std::cout << "and " << failures - options.max_errors << " more\n";
   std::cout << FormatFailingFeatures(plan, by_feature);

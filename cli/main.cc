@@ -28,12 +28,19 @@ CLI::App& AddCommand(CLI::App& app, const char* name, const char* description,
   return *app.add_subcommand(name, description)->footer("Example:\n  exparse " + example);
 }
 
+CLI::Validator Matching(const char* pattern, const char* complaint) {
+  return {[=](const std::string& text) {
+            return std::regex_match(text, std::regex(pattern)) ? "" : complaint;
+          },
+          ""};
+}
+
 void AddFiles(CLI::App& command, RecordFiles& files, bool required) {
   command
       .add_option("FILE", files.paths, "TFRecord files: plain, gzip or zlib. - is standard input")
       ->required(required);
   command.add_option("-n,--limit", files.limit, "Read at most this many records")
-      ->check(CLI::NonNegativeNumber.description(""));
+      ->check(Matching("[0-9]{1,18}", "must be a whole number"));
 }
 
 void AddKind(CLI::App& command, std::optional<RecordKind>& kind) {
@@ -57,6 +64,8 @@ void AddLimitFlags(CLI::App& serve, ServerOptions& options) {
                         const char* help) {
     add(flag, value, help)
         ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+        ->transform(Matching(" *[0-9]{1,18} ?[A-Za-z]{0,3} *",
+                             "must be a whole number and maybe a unit, like 1536MiB"))
         ->check(CLI::Range(least, most).description(""))
         ->type_name("SIZE")
         ->default_str(value == 0 ? "" : std::to_string(value / kMiB) + "MiB");
@@ -84,18 +93,25 @@ void AddLimitFlags(CLI::App& serve, ServerOptions& options) {
         "Per-feature series of all clients' configs");
 }
 
+// CLI11's own way passes over a value that fails its check, which would leave a limit unset.
 void AllowFromEnvironment(CLI::App& command) {
-  for (CLI::Option* option : command.get_options()) {
-    if (option == command.get_help_ptr()) continue;
-    option->envname("EXPARSE_" + absl::AsciiStrToUpper(
-                                     absl::StrReplaceAll(option->get_lnames()[0], {{"-", "_"}})));
-  }
-  // Newer CLI11 passes over a value that fails its check, which would leave a limit unset.
+  command.footer(
+      "Each flag can also come from the environment, as EXPARSE_MAX_RECORDS for "
+      "--max-records.\n\n" +
+      command.get_footer());
   command.final_callback([&command] {
     for (CLI::Option* option : command.get_options()) {
-      const char* value = std::getenv(option->get_envname().c_str());
-      if (option->count() == 0 && value != nullptr && *value != '\0')
+      const std::string name = "EXPARSE_" + absl::AsciiStrToUpper(absl::StrReplaceAll(
+                                                option->get_lnames()[0], {{"-", "_"}}));
+      const char* value = std::getenv(name.c_str());
+      if (option == command.get_help_ptr() || option->count() > 0 || value == nullptr ||
+          *value == '\0')
+        continue;
+      try {
         option->add_result(value)->run_callback();
+      } catch (const CLI::ParseError& error) {
+        throw CLI::ValidationError(name, error.what());
+      }
     }
   });
 }
@@ -125,9 +141,7 @@ void AddServe(CLI::App& app, Commands& commands) {
   serve.add_option("--socket-mode", flags->socket_mode, "Permissions of Unix sockets")
       ->type_name("OCTAL")
       ->capture_default_str()
-      ->check([](const std::string& mode) {
-        return std::regex_match(mode, std::regex("0?[0-7]{3}")) ? "" : "must be like 660";
-      });
+      ->check(Matching("0?[0-7]{3}", "must be like 660"));
   serve
       .add_option("--config-dir", options.config_dir, "Folder of named configs, reloaded on change")
       ->type_name("DIR");

@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <climits>
 #include <cstring>
+#include <iostream>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -72,6 +73,7 @@ class TfRecordReader::Source {
  private:
   bool Fill() {
     if (zlib_.avail_in == 0) zlib_.next_in = input_.data();
+    std::cout.flush();  // As std::cin would, since a pipe may keep this waiting.
     const ssize_t count =
         read(file_, input_.data() + zlib_.avail_in, input_.size() - zlib_.avail_in);
     if (count < 0) error_ = std::strerror(errno);

@@ -38,8 +38,8 @@ absl::StatusOr<std::map<std::string, ConfigDir::Source>> ConfigDir::Scan() const
        !error && it != fs::directory_iterator(); it.increment(error)) {
     if (!IsConfigFile(it->path())) continue;
     struct stat file = {};
-    stat(it->path().c_str(),
-         &file);  // Follows links. If it fails, so will reading, which says why.
+    // Follows links. If it fails, so will reading, which says why.
+    stat(it->path().c_str(), &file);
     Source& source = sources[it->path().stem().string()];
     source.paths.push_back(it->path().string());
     source.stamp.insert(source.stamp.end(), {static_cast<int64_t>(file.st_ino), file.st_size,
@@ -58,6 +58,9 @@ absl::Status ConfigDir::Apply(const std::string& name, const Source& source) {
   if (source.paths.size() > 1)
     return refuse(absl::InvalidArgumentError("these files give one name to different configs"));
   if (const absl::Status status = ConfigStore::CheckName(name); !status.ok()) return refuse(status);
+  // Reading a pipe or a device might never end.
+  if (std::error_code ignored; fs::is_other(source.paths[0], ignored))
+    return refuse(absl::InvalidArgumentError("it is not a regular file"));
   absl::StatusOr<std::shared_ptr<const Plan>> plan = CompileConfigFile(source.paths[0]);
   if (!plan.ok()) return plan.status();
   Log(Severity::kInfo, "config_loaded", {{"name", name}, {"id", (*plan)->id()}});

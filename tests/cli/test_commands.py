@@ -243,6 +243,13 @@ def test_version_is_the_clients():
     assert run("--version").stdout == f"exparse {exparse.__version__}\n"
 
 
+def test_output_keeps_up_with_a_live_pipe():
+    with process(BINARY, "show", "-", stdin=subprocess.PIPE, stdout=subprocess.PIPE) as show:
+        show.stdin.write(DATA)
+        show.stdin.flush()
+        assert b"record 0" in show.stdout.readline()
+
+
 def test_long_run_shows_progress_on_a_terminal():
     terminal, stderr = pty.openpty()
     with process(

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 import exparse
@@ -89,6 +91,21 @@ def test_reload_follows_edits_and_keeps_the_last_good_version(serve, tmp_path):
 
     path.unlink()
     eventually(lambda: default_of(client, "ranker") is None)
+
+
+def test_pipe_in_the_folder_is_a_broken_file(serve, tmp_path):
+    server = serve("--config-dir", tmp_path)
+    os.mkfifo(tmp_path / "pipe.json")
+    eventually(lambda: server.metric("exparse_broken_config_files") == 1)
+    assert (
+        "not a regular file"
+        in eventually(lambda: server.events("config_reload_failed"))[0]["cause"]
+    )
+
+
+def test_registered_id_works_on_a_replica_that_lacks_it(serve):
+    config_id = serve().client().register_config(with_default(81))
+    assert default_of(serve().client(), config_id) == 81
 
 
 def test_configmap_symlink_swap_under_load(serve, tmp_path):

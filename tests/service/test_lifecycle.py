@@ -1,5 +1,6 @@
 import os
 import queue
+import signal
 import stat
 import subprocess
 
@@ -51,6 +52,12 @@ def test_grace_period_ends_a_client_that_never_reads(serve):
         call.cancel()
 
 
+def test_sighup_does_no_harm(serve):
+    server = serve()
+    server.process.send_signal(signal.SIGHUP)
+    server.stop()
+
+
 def test_address_in_use_is_an_error(serve):
     first = serve()
     for flags in (
@@ -99,13 +106,19 @@ def test_flags_come_from_the_environment_unless_given(serve):
 
 
 @pytest.mark.parametrize(
-    ("name", "value"), [("THREADS", "many"), ("MAX_RECORDS", "0"), ("MEMORY_BUDGET", "1Xi")]
+    ("name", "value"),
+    [
+        ("THREADS", "many"),
+        ("MAX_RECORDS", "0"),
+        ("MEMORY_BUDGET", "1Xi"),
+        ("CACHE_BYTES", "1.5GiB"),
+    ],
 )
 def test_bad_value_in_the_environment_is_an_error(name, value):
     flags = ["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"]
     done = run("serve", *flags, env=os.environ | {f"EXPARSE_{name}": value}, timeout=10)
     assert done.returncode == 2
-    assert name.lower().replace("_", "-") in done.stderr
+    assert f"EXPARSE_{name}" in done.stderr
 
 
 def test_threads_follow_affinity_and_text_log_gives_the_ports():
