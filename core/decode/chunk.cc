@@ -213,6 +213,10 @@ void Chunk::ScanMaps(const MapScanner& scanner, std::string_view message, MapPat
 }
 
 bool Chunk::ReadNested(size_t index, const Units& units, FeatureCounts& counts) {
+  // A bad record's rows are thrown away, and two bytes of it can stand for a large one.
+  if (job_->plan.columns()[index].exact && !faults_.empty() &&
+      faults_.back().record == units.record)
+    return reader_.Check(index, units);
   const uint64_t values_before = counts.values;
   if (!reader_.Read(index, units, columns_[index], counts)) return false;
   if (job_->plan.columns()[index].tallied) {

@@ -75,6 +75,13 @@ bool ColumnReader::Read(size_t index, const Units& units, StagedColumn& staged,
   return out != nullptr && ReadExact(column, index, units, out, counts);
 }
 
+bool ColumnReader::Check(size_t index, const Units& units) {
+  for (size_t unit = 0; unit < units.cells.count; ++unit) {
+    if (!ReadDeclinedExact(index, units, unit, nullptr, unused_counts_)) return false;
+  }
+  return true;
+}
+
 // Defaults must not count. Nearly every missing unit is an empty cell, and any other
 // looks like the fill, so only those need decoding again to be sure.
 void ColumnReader::ObserveExact(size_t index, const Units& units, const char* out,
@@ -93,10 +100,9 @@ bool ColumnReader::ReadDeclinedExact(size_t index, const Units& units, size_t un
                                      FeatureCounts& counts) {
   const Plan::Column& column = plan_->columns()[index];
   const size_t bytes = column.count * column.width;
-  out += unit * bytes;
   const Outcome outcome = ReadCell(index, units, unit);
   if (outcome == Outcome::kValues && elements_.size() == bytes) {
-    std::copy(elements_.begin(), elements_.end(), out);
+    if (out != nullptr) std::copy(elements_.begin(), elements_.end(), out + unit * bytes);
     units.tally[unit] += static_cast<uint32_t>(column.count);
     counts.values += column.count;
     if (column.count == 0) ++counts.empty;
@@ -116,7 +122,7 @@ bool ColumnReader::ReadDeclinedExact(size_t index, const Units& units, size_t un
              {.reason = is_step ? v1::REASON_SHAPE : v1::REASON_MISSING, .expected = column.count});
     }
   }
-  Repeat(column.fill, bytes, out);
+  if (out != nullptr) Repeat(column.fill, bytes, out + unit * bytes);
   return outcome != Outcome::kNoMemory;
 }
 

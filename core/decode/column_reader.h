@@ -49,6 +49,9 @@ class ColumnReader {
   [[nodiscard]] bool Read(size_t index, const Units& units, StagedColumn& staged,
                           FeatureCounts& counts);
 
+  // Finds the faults that Read would in an exact column, and stages nothing.
+  [[nodiscard]] bool Check(size_t index, const Units& units);
+
   // Where a column's counts go, which is nowhere unless it holds a feature's values.
   FeatureCounts& CountsOf(const Plan::Column& column) {
     return column.is_values && counting_ ? statistics_->features[column.feature] : unused_counts_;
@@ -62,6 +65,7 @@ class ColumnReader {
                  FeatureCounts& counts);
   void ObserveExact(size_t index, const Units& units, const char* out, FeatureCounts& counts);
   bool ReadVariable(size_t index, const Units& units, StagedColumn& staged, FeatureCounts& counts);
+  // `out` is null to write nothing.
   bool ReadDeclinedExact(size_t index, const Units& units, size_t unit, char* out,
                          FeatureCounts& counts);
   // Decodes any one cell into `elements_`, in the column's dtype.

@@ -135,6 +135,23 @@ TEST_P(RefusalTest, SkipLeavesNothingOfABadRecord) {
   EXPECT_EQ(out.result.statistics.features[2].missing, 2U);
 }
 
+TEST_P(RefusalTest, SkipSurvivesARecordOfManyBadStepsOrItems) {
+  const std::string wide = R"({ name: "v" dtype: "float32" )";
+  const std::string row = Floats(std::vector<float>(1024));
+  std::string items;
+  for (int i = 0; i < 100'000; ++i) items += Item("");
+  const std::vector<std::array<std::string, 3>> cases = {
+      {"feature_lists " + wide + "padded { shape: 1024 } }", Lists(Entry("v", Steps({row}))),
+       Lists(Entry("v", Steps(std::vector<std::string>(100'000))))},
+      {"item_features " + wide + "fixed { shape: 1024 } }", Item(Entry("v", row)), items}};
+  for (const auto& [config, good, bad] : cases) {
+    const Parsed out =
+        Parse(config, {good, bad, good}, {.skip_bad_records = true, .max_output_bytes = 1 << 20});
+    EXPECT_THAT(out.result.valid, ElementsAre(1, 0, 1));
+    EXPECT_THAT(out["v"].shape, ElementsAre(3, 1, 1024));
+  }
+}
+
 TEST_P(RefusalTest, SkipCapsItsErrorsButCountsThemAll) {
   const Parsed out = Parse(kRequired, std::vector<std::string>(300), {.skip_bad_records = true});
   EXPECT_EQ(out.result.refusals.errors.size(), Refusals::kMaxErrors);

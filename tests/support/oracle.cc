@@ -153,8 +153,9 @@ std::optional<std::string> CompareWithModel(const Case& test, const Expectation&
   const auto first_bad =
       static_cast<size_t>(std::find(want.valid.begin(), want.valid.end(), 0) - want.valid.begin());
   const bool must_fail = !test.options.skip_bad_records && first_bad < want.valid.size();
-  // With a bad record as well, the limit may be met first.
-  if (ErrorOf(status).reason() == v1::REASON_LIMIT && (must_fail || !expected.status.ok()))
+  // Working memory has a limit too, which a record may meet before it is found to be bad.
+  if (ErrorOf(status).reason() == v1::REASON_LIMIT &&
+      (first_bad < want.valid.size() || !expected.status.ok()))
     return std::nullopt;
   if (must_fail && (got.refusals.errors.size() != 1 ||
                     std::cmp_not_equal(ErrorOf(status).record_index(), first_bad))) {
