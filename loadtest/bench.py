@@ -7,6 +7,7 @@ noisy neighbour slows both sides of a ratio.
 from __future__ import annotations
 
 import argparse
+import functools
 import json
 import statistics
 import subprocess
@@ -24,8 +25,8 @@ PARSE_BOUND = ["clicks", "clicks_shuffled", "wide", "tokens", "multi_hot", "sess
 COPY_BOUND = ["embeddings", "images"]
 PEERS = {"tensorflow": peers.tensorflow, "tfx_bsl": peers.tfx_bsl}
 SCALING = "two_threads/(clicks|sessions)|parse/(clicks|sessions)/(1|32|2560|4096)/|tenfold"
+SMALL_BATCHES = [1, 32]
 ROUND_TRIPS = {
-    "stream": [],
     "stream echo": ["--echo"],
     "unary": ["--unary"],
     "unary echo": ["--unary", "--echo"],
@@ -65,18 +66,40 @@ class Bench:
         #: Nanoseconds per record, by VARIANT/WORKLOAD/BATCH.
         self.best: dict[str, float] = defaultdict(lambda: float("inf"))
         self.memory: dict[str, float] = {}
-        self.timers = {w.name: self._peer_timers(w) for w in self.workloads}
 
     def _peer_timers(self, workload: Workload) -> dict[str, tuple[peers.Timer, int]]:
         records = list(exparse.read_tfrecord(workload.data))
         records *= max(-(-(4 << 20) // sum(map(len, records))), -(-BATCH // len(records)))
         batches = [records[i : i + BATCH] for i in range(0, len(records) - BATCH + 1, BATCH)]
         config = json.loads(workload.config.read_text())
+        makers = {name: make for name, make in PEERS.items() if peers.version(name)}
+        if "tensorflow" in makers:
+            makers["tensorflow_call"] = peers.tensorflow_call
+        makers["client_call"] = functools.partial(self._client_call, workload.config.stem)
         return {
-            name: (make(config, batches), BATCH * len(batches))
-            for name, make in PEERS.items()
-            if peers.version(name)
+            name: (make(config, batches), BATCH * len(batches)) for name, make in makers.items()
         }
+
+    def _client_call(
+        self, name: str, config: dict[str, Any], batches: peers.Batches
+    ) -> peers.Timer:
+        client = exparse.Client(self.target)
+        parse = client.parse_sequence_example if "feature_lists" in config else client.parse_example
+        return peers.timer(lambda: all(parse(batch, name) for batch in batches))
+
+    def _run_load(self, variant: str, workload: Workload, batch: int, *flags: str) -> None:
+        source = ["--config", workload.config, "--files", workload.data, "--batch", batch]
+        report = output(
+            self.build / "exparse-load",
+            "run",
+            self.target,
+            *source,
+            "--seconds",
+            0.3,
+            "--json",
+            *flags,
+        )
+        self._note(f"{variant}/{workload.name}/{batch}", 1e6 * json.loads(report)["p50_ms"] / batch)
 
     def _note(self, name: str, nanoseconds: float) -> None:
         self.best[name] = min(self.best[name], nanoseconds)
@@ -95,17 +118,21 @@ class Bench:
             self._note(name, 1e9 / run["items_per_second"])
             self.memory[name] = run.get("memory", 0)
 
-    def run_round(self) -> None:
-        for name, timers in self.timers.items():
-            self._run_core(f"^(parse|memcpy|libprotobuf|no_statistics)/{name}/{BATCH}/")
-            for peer, (timer, count) in timers.items():
-                self._note(f"{peer}/{name}/{BATCH}", 1e9 * timer() / count)
-        self._run_core(SCALING)
-        for name, flags in ROUND_TRIPS.items():
-            report = output(
-                self.build / "exparse-load", "run", self.target, "--seconds", 0.3, "--json", *flags
-            )
-            self._note(f"{name}/clicks/{BATCH}", 1e6 * json.loads(report)["p50_ms"] / BATCH)
+    def run(self, rounds: int) -> None:
+        timers = [self._peer_timers(w) for w in self.workloads]
+        for _ in range(rounds):
+            for w, peer_timers in zip(self.workloads, timers, strict=True):
+                self._run_core(
+                    f"^(parse|memcpy|libprotobuf|no_statistics|metrics)/{w.name}/{BATCH}/"
+                )
+                for peer, (timer, count) in peer_timers.items():
+                    self._note(f"{peer}/{w.name}/{BATCH}", 1e9 * timer() / count)
+                self._run_load("stream", w, BATCH)
+            self._run_core(SCALING)
+            for variant, flags in ROUND_TRIPS.items():
+                self._run_load(variant, self.workloads[0], BATCH, *flags)
+            for batch in SMALL_BATCHES:
+                self._run_load("stream", self.workloads[0], batch)
 
     def ns(self, variant: str, workload: str, batch: int = BATCH) -> float:
         return self.best.get(f"{variant}/{workload}/{batch}", float("nan"))
@@ -123,6 +150,16 @@ class Bench:
             )
             print(f"| {w.title} | {times} | {self.speed_up(w):.1f}x |")
 
+    def print_calls(self) -> None:
+        print("| us per batch | C++ client | TensorFlow's op | speed-up", end=" | ")
+        print("Python client | TensorFlow's call | speed-up |\n|---" + "|--:" * 6 + "|")
+        for w in self.workloads:
+            for ours, theirs in (("stream", "tensorflow"), ("client_call", "tensorflow_call")):
+                us, peer_us = (self.ns(v, w.name) * BATCH / 1e3 for v in (ours, theirs))
+                start = f"| {w.title} |" if ours == "stream" else ""
+                print(f"{start} {us:,.0f} | {peer_us:,.0f} | {peer_us / us:.2f}x |", end="")
+            print()
+
     def ratios(self) -> dict[str, float]:
         ns, clicks = self.ns, self.ns("parse", "clicks")
 
@@ -138,7 +175,7 @@ class Bench:
 
         ratios = {
             "Over TensorFlow, geometric mean of the first six": mean_over_parse("tensorflow"),
-            "Time with statistics over time without, the same six": 1
+            "Time with statistics over time without, the same six": mean_over_parse("metrics")
             / mean_over_parse("no_statistics"),
             "Time per record at batch 1 over batch 256, clicks": ns("parse", "clicks", 1) / clicks,
         }
@@ -153,6 +190,12 @@ class Bench:
             floor = f"echo ({echo * BATCH / 1e3:.0f} us) plus parse"
             ratios[f"{title}: speed over TensorFlow's op"] = ns("tensorflow", "clicks") / trip
             ratios[f"{title}: time over {floor}"] = trip / (echo + clicks)
+        for batch in SMALL_BATCHES:
+            trip = ns("stream", "clicks", batch)
+            title = f"Round trip of clicks (batch {batch}, {trip * batch / 1e3:.0f} us)"
+            ratios[f"{title}: speed over TensorFlow's op at its best"] = (
+                ns("tensorflow", "clicks") / trip
+            )
         return (
             ratios
             | tenfold("records", "parse/clicks/2560", "clicks", records=10)
@@ -189,16 +232,24 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(args.build, Path(folder), args.files)
-        flags = ["--listen", bench.target, "--metrics-listen", "127.0.0.1:0"]
+        flags = [
+            "--listen",
+            bench.target,
+            "--metrics-listen",
+            "127.0.0.1:0",
+            "--config-dir",
+            folder,
+        ]
         with subprocess.Popen(
             [args.build / "exparse", "serve", *flags], stderr=subprocess.DEVNULL
         ) as server:
             try:
-                for _ in range(args.rounds):
-                    bench.run_round()
+                bench.run(args.rounds)
             finally:
                 server.terminate()
     bench.print_table()
+    print()
+    bench.print_calls()
     print("\n| Ratio | |\n|---|--:|")
     for name, ratio in bench.ratios().items():
         print(f"| {name} | {ratio:.2f}x |")

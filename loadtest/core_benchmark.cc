@@ -18,6 +18,7 @@
 #include "core/parser.h"
 #include "exparse/v1/record.pb.h"
 #include "loadtest/workloads.h"
+#include "service/metrics/config_metrics.h"
 
 namespace exparse {
 namespace {
@@ -30,6 +31,7 @@ struct Case {
   int scale = 1;
   size_t threads = 1;
   bool statistics = true;
+  bool metrics = false;  // Merges the statistics too, as the server does.
 };
 
 std::map<std::string, Workload>& Files() {
@@ -71,8 +73,13 @@ void Parse(benchmark::State& state, const Case& c) {
   Parser parser({.pool = &pool});
   Result result;
   const ParseOptions options{.statistics = c.statistics};
+  const ConfigMetrics metrics(c.workload, plan);
   Cycle(state, c, [&](const RecordBatch& batch) {
-    if (!parser.Parse(*plan, batch, options, result).ok()) state.SkipWithError("the parse failed");
+    if (!parser.Parse(*plan, batch, options, result).ok()) {
+      state.SkipWithError("the parse failed");
+    } else if (c.metrics) {
+      metrics.AddBatch(result, {});
+    }
   });
 
   // What a first parse allocates.
@@ -128,6 +135,7 @@ void RegisterAll() {
     }
     Register("libprotobuf", Libprotobuf, {name, 256});
     Register("no_statistics", Parse, {.workload = name, .batch_size = 256, .statistics = false});
+    Register("metrics", Parse, {.workload = name, .batch_size = 256, .metrics = true});
     for (const size_t batch : {32, 4096})
       Register("two_threads", Parse, {.workload = name, .batch_size = batch, .threads = 2});
   }

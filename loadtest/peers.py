@@ -1,4 +1,4 @@
-"""Times TensorFlow's parse op and tfx-bsl's decoder, on one thread."""
+"""Times TensorFlow's parse op, its Python call and tfx-bsl's decoder, on one thread."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def version(module: str) -> str | None:
     return importlib.metadata.version(importlib.metadata.packages_distributions()[module][0])
 
 
-def _timer(work: Callable[[], object]) -> Timer:
+def timer(work: Callable[[], object]) -> Timer:
     def run() -> float:
         start = time.perf_counter()
         work()
@@ -49,8 +49,7 @@ def _tf_spec(tf: Any, spec: dict[str, Any]) -> Any:
     )
 
 
-def tensorflow(config: dict[str, Any], batches: Batches) -> Timer:
-    """All the batches go through one graph, so that Python's share of the time is slight."""
+def _tf_parser(config: dict[str, Any]) -> tuple[Any, Callable[[Any], Any]]:
     import tensorflow as tf
 
     tf.get_logger().setLevel("ERROR")
@@ -60,23 +59,30 @@ def tensorflow(config: dict[str, Any], batches: Batches) -> Timer:
         {s["name"]: _tf_spec(tf, s) for s in config.get(part, [])}
         for part in ("features", "feature_lists")
     )
+    if lists:
+        return tf, lambda records: tf.io.parse_sequence_example(records, context, lists)
+    return tf, lambda records: tf.io.parse_example(records, context)
+
+
+def tensorflow(config: dict[str, Any], batches: Batches) -> Timer:
+    """All the batches go through one graph, so that Python's share of the time is slight."""
+    tf, parse = _tf_parser(config)
 
     def parse_all(inputs: list[Any]) -> Any:
-        parsed = [
-            tf.io.parse_sequence_example(i, context, lists)
-            if lists
-            else tf.io.parse_example(i, context)
-            for i in inputs
-        ]
         # One small output that depends on every op keeps them all in the graph.
-        return sum(tf.size(tf.nest.flatten(p, expand_composites=True)[0]) for p in parsed)
+        return sum(tf.size(tf.nest.flatten(parse(i), expand_composites=True)[0]) for i in inputs)
 
     signature = [[tf.TensorSpec([None], tf.string)] * len(batches)]
-    graph, inputs = (
-        tf.function(parse_all, input_signature=signature, autograph=False),
-        list(map(tf.constant, batches)),
-    )
-    return _timer(lambda: graph(inputs))
+    graph = tf.function(parse_all, input_signature=signature, autograph=False)
+    inputs = list(map(tf.constant, batches))
+    return timer(lambda: graph(inputs))
+
+
+def tensorflow_call(config: dict[str, Any], batches: Batches) -> Timer:
+    """One call for each batch, from a list of bytes, through a function that is traced once."""
+    tf, parse = _tf_parser(config)
+    call = tf.function(parse, input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
+    return timer(lambda: all(call(tf.constant(batch)) for batch in batches))
 
 
 def tfx_bsl(config: dict[str, Any], batches: Batches) -> Timer:
@@ -97,4 +103,4 @@ def tfx_bsl(config: dict[str, Any], batches: Batches) -> Timer:
         )
     else:
         decoder = example_coder.ExamplesToRecordBatchDecoder(schema.SerializeToString())
-    return _timer(lambda: [decoder.DecodeBatch(batch).num_rows for batch in batches])
+    return timer(lambda: [decoder.DecodeBatch(batch).num_rows for batch in batches])
