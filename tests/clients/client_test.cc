@@ -147,9 +147,10 @@ TEST_F(ClientTest, GivesUpAtTheTimeout) {
   EXPECT_TRUE(
       absl::IsUnavailable(Client::Connect(target_ + ".none", brief)->ListConfigs().status()));
   kill(server_, SIGSTOP);
+  waitpid(server_, nullptr, WUNTRACED);  // Its threads run on until one takes the signal.
   Stream stream = Client::Connect(target_, brief)->OpenStream();
   stream.Send(config_, RecordBatch(Records(1)));
-  EXPECT_TRUE(absl::IsDeadlineExceeded(stream.Receive().status()));
+  EXPECT_EQ(stream.Receive().status().code(), absl::StatusCode::kDeadlineExceeded);
   kill(server_, SIGCONT);
   EXPECT_FALSE(Client::Connect(target_, {.tls = {.cert = "only.pem", .key = "", .ca = ""}}).ok());
 }

@@ -1,6 +1,7 @@
 """Each batch yields exactly one result, in order, from either Python client."""
 
 import asyncio
+import os
 import signal
 import threading
 
@@ -88,6 +89,7 @@ def test_failing_source_loses_no_result(server, stream):
 def test_stopped_server_times_out(serve, stream):
     server = serve()
     server.process.send_signal(signal.SIGSTOP)
+    os.waitpid(server.process.pid, os.WUNTRACED)  # Its threads run on until one takes the signal.
     stream(server.target, results := [], [[b""]], ID, timeout=0.3, return_errors=True)
     server.process.send_signal(signal.SIGCONT)
     assert outcomes(results) == [exparse.DeadlineExceededError]
