@@ -5,7 +5,6 @@
 #include <grpcpp/security/tls_certificate_provider.h>
 #include <grpcpp/security/tls_credentials_options.h>
 
-#include "core/error.h"
 #include "transport/tls_copy.h"
 
 // gRPC 1.51 has only the calls that later releases deprecate.
@@ -22,17 +21,15 @@ bool IsPlaintext(const TlsFiles& files) {
   return files.cert.empty() && files.key.empty() && files.ca.empty();
 }
 
-absl::Status CheckFiles(const TlsFiles& files) {
+// Gives gRPC checked copies of the files, or fails if they are unusable.
+absl::StatusOr<std::shared_ptr<tls::CertificateProviderInterface>> Provider(const TlsFiles& files) {
   if (files.cert.empty() != files.key.empty()) {
     return absl::InvalidArgumentError("a TLS certificate and its key must be given together");
   }
-  return TlsCopy::Of(files).Update();
-}
-
-std::shared_ptr<tls::CertificateProviderInterface> Watcher(const TlsFiles& files) {
-  const TlsFiles copies = TlsCopy::Of(files).paths();
-  return std::make_shared<tls::FileWatcherCertificateProvider>(copies.key, copies.cert, copies.ca,
-                                                               kRefreshSeconds);
+  const absl::StatusOr<TlsFiles> copies = TlsCopy::Of(files).Update();
+  if (!copies.ok()) return copies.status();
+  return std::make_shared<tls::FileWatcherCertificateProvider>(copies->key, copies->cert,
+                                                               copies->ca, kRefreshSeconds);
 }
 
 void Watch(const TlsFiles& files, tls::TlsCredentialsOptions& options) {
@@ -45,10 +42,11 @@ void Watch(const TlsFiles& files, tls::TlsCredentialsOptions& options) {
 absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> MakeServerCredentials(
     const TlsFiles& files) {
   if (IsPlaintext(files)) return grpc::InsecureServerCredentials();
-  EXPARSE_RETURN_IF_ERROR(CheckFiles(files));
+  const auto provider = Provider(files);
+  if (!provider.ok()) return provider.status();
   if (files.cert.empty())
     return absl::InvalidArgumentError("a TLS server needs a certificate and its key");
-  tls::TlsServerCredentialsOptions options(Watcher(files));
+  tls::TlsServerCredentialsOptions options(*provider);
   Watch(files, options);
   options.set_cert_request_type(files.ca.empty()
                                     ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
@@ -59,11 +57,12 @@ absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> MakeServerCredentials(
 absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> MakeChannelCredentials(
     const TlsFiles& files) {
   if (IsPlaintext(files)) return grpc::InsecureChannelCredentials();
-  EXPARSE_RETURN_IF_ERROR(CheckFiles(files));
+  const auto provider = Provider(files);
+  if (!provider.ok()) return provider.status();
   if (files.ca.empty())
     return absl::InvalidArgumentError("a TLS client needs the CA of the server");
   tls::TlsChannelCredentialsOptions options;
-  options.set_certificate_provider(Watcher(files));
+  options.set_certificate_provider(*provider);
   Watch(files, options);
   return tls::TlsCredentials(options);
 }

@@ -68,9 +68,10 @@ TlsCopy& TlsCopy::Of(const TlsFiles& files) {
   return *copy;
 }
 
-absl::Status TlsCopy::Update() {
+absl::StatusOr<TlsFiles> TlsCopy::Update() {
   const std::lock_guard lock(mutex_);
-  return Adopt(Read());
+  EXPARSE_RETURN_IF_ERROR(Adopt(Read()));
+  return PathsOf(*copies_);
 }
 
 absl::Status TlsCopy::Refresh() {
@@ -81,11 +82,6 @@ absl::Status TlsCopy::Refresh() {
   next_refresh_ = now + kInterval;
   Texts texts = Read();
   return texts == last_read_ ? absl::OkStatus() : Adopt(std::move(texts));
-}
-
-TlsFiles TlsCopy::paths() {
-  const std::lock_guard lock(mutex_);
-  return PathsOf(*copies_);
 }
 
 TlsCopy::Texts TlsCopy::Read() const {

@@ -9,7 +9,7 @@
 #include <optional>
 #include <string>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "transport/tls.h"
 
 namespace exparse {
@@ -23,12 +23,10 @@ class TlsCopy {
   // One for each set of files. It is never freed, since gRPC may read it at any time.
   static TlsCopy& Of(const TlsFiles& files);
 
-  // Fails, and changes nothing, if the files are unusable.
-  absl::Status Update();
-  // The same, but does nothing if called again soon, or if the files are as they were.
+  // Returns the paths of the copies. Fails, and changes nothing, if the files are unusable.
+  absl::StatusOr<TlsFiles> Update();
+  // Updates them too, but not if called again soon, or if the files are as they were.
   absl::Status Refresh();
-  // The copies. Needs an update to have succeeded.
-  TlsFiles paths();
 
  private:
   // These hold the certificate, the key and the CA.
