@@ -12,6 +12,7 @@ from exparse import results
 from exparse.config import Config, Resends, Specs, cached_config, registered
 from exparse.errors import InvalidSpecError
 from exparse.messages import message_class
+from exparse.tensors import unwrap
 
 #: A dict of specs, a Config, or the name or ID of a config on the server.
 Source = Specs | Config | str
@@ -66,8 +67,7 @@ def resolve(kind: str, outer: Source | None, inner: Specs | None = None) -> Conf
 
 def _as_list(values: Any) -> tuple[list[Any], bool]:
     """Also tells if `values` was a scalar, which ``tf.io`` parses as a single record."""
-    if hasattr(values, "numpy"):
-        values = values.numpy()
+    values = unwrap(values)
     if hasattr(values, "tolist") and not isinstance(values, memoryview):
         values = values.tolist()
     if isinstance(values, bytes | bytearray | memoryview | str):
@@ -77,7 +77,7 @@ def _as_list(values: Any) -> tuple[list[Any], bool]:
 
 def _own_bytes(record: Any) -> bytes:
     """A copy, since the caller may reuse a buffer before the batch has to be sent again."""
-    value = record.numpy() if hasattr(record, "numpy") else record
+    value = unwrap(record)
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
     # Any other buffer holds numbers, or the addresses of objects.

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from exparse.messages import message_class
+from exparse.tensors import unwrap
 
 _FeatureSpec = message_class("FeatureSpec")
 
@@ -244,7 +245,7 @@ def _flatten(value: Any) -> list[Any]:
     if isinstance(value, list | tuple):
         return [scalar for part in value for scalar in _flatten(part)]
     # As objects, because NumPy's own strings drop trailing zero bytes.
-    flat = np.asarray(value.numpy() if hasattr(value, "numpy") else value, dtype=object).ravel()
+    flat = np.asarray(unwrap(value), dtype=object).ravel()
     return [v.item() if isinstance(v, np.number | np.bool_) else v for v in flat]
 
 

@@ -13,6 +13,11 @@ import numpy.typing as npt
 Array = npt.NDArray[Any]
 
 
+def unwrap(value: Any) -> Any:
+    """What another library's tensor holds, in NumPy's form. Anything else is unchanged."""
+    return value.numpy() if hasattr(value, "numpy") else value
+
+
 class StringArray:
     """An array of byte strings, kept as Arrow keeps them until they are asked for.
 
