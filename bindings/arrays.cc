@@ -14,8 +14,6 @@
 namespace exparse::bindings {
 namespace {
 
-using Storage = std::array<Buffer, 2>;
-
 // They last as long as the process.
 struct ArrayTypes {
   std::array<PyArray_Descr*, v1::DataType_ARRAYSIZE> dtypes = {};
@@ -23,14 +21,28 @@ struct ArrayTypes {
   std::array<PyObject*, 4> string_slots = {};
 } types;
 
+template <typename T>
+nb::object Owning(T value) {
+  auto owned = std::make_unique<T>(std::move(value));
+  nb::capsule owner(owned.get(), [](void* p) noexcept { delete static_cast<T*>(p); });
+  std::ignore = owned.release();
+  return owner;
+}
+
 class ArrayMaker {
  public:
-  explicit ArrayMaker(Storage storage) {
-    auto owned = std::make_unique<Storage>(std::move(storage));
-    owner_ = nb::capsule(owned.get(), [](void* p) noexcept { delete static_cast<Storage*>(p); });
-    storage_ = owned.release();
+  // The arrays keep `owner` alive. All strings are in `buffer`, whose arrays are writable or not.
+  ArrayMaker(nb::object owner, std::string_view buffer, bool writable)
+      : buffer_(buffer), writable_(writable), owner_(std::move(owner)) {}
+
+  nb::object MakeAll(absl::Span<const Tensor> tensors) {
+    nb::object arrays = Checked(PyList_New(std::ssize(tensors)));
+    for (Py_ssize_t i = 0; const Tensor& tensor : tensors)
+      PyList_SET_ITEM(arrays.ptr(), i++, Make(tensor).release().ptr());
+    return arrays;
   }
 
+ private:
   nb::object Make(const Tensor& tensor) {
     if (tensor.info->dtype != v1::DATA_TYPE_STRING)
       return Numbers(tensor.info->dtype, tensor.shape, tensor.content.data());
@@ -48,13 +60,16 @@ class ArrayMaker {
     return strings;
   }
 
- private:
   nb::object Numbers(DType dtype, absl::Span<const int64_t> shape, const void* data) {
     PyArray_Descr* descriptor = types.dtypes[dtype];
     Py_INCREF(descriptor);
+    const bool in_buffer =
+        reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(buffer_.data()) <=
+        buffer_.size();
+    const int flags = in_buffer && !writable_ ? NPY_ARRAY_CARRAY_RO : NPY_ARRAY_CARRAY;
     nb::object array = Checked(PyArray_NewFromDescr(
         &PyArray_Type, descriptor, static_cast<int>(shape.size()), shape.data(), nullptr,
-        const_cast<void*>(data), data != nullptr ? NPY_ARRAY_CARRAY : 0, nullptr));
+        const_cast<void*>(data), data != nullptr ? flags : 0, nullptr));
     if (PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()),
                               owner_.inc_ref().ptr()) < 0) {
       throw nb::python_error();
@@ -62,19 +77,19 @@ class ArrayMaker {
     return array;
   }
 
-  // Strings are in the second buffer. Slicing one view of it is quicker than making several.
+  // Slicing one view of the buffer is quicker than making several.
   nb::object MemoryView(std::string_view bytes) {
-    const Buffer& buffer = (*storage_)[1];
     if (!whole_.is_valid()) {
       const nb::object array =
-          Numbers(v1::DATA_TYPE_UINT8, {static_cast<int64_t>(buffer.size())}, buffer.data());
+          Numbers(v1::DATA_TYPE_UINT8, {static_cast<int64_t>(buffer_.size())}, buffer_.data());
       whole_ = Checked(PyMemoryView_FromObject(array.ptr()));
     }
-    const Py_ssize_t start = bytes.empty() ? 0 : bytes.data() - buffer.data();
+    const Py_ssize_t start = bytes.empty() ? 0 : bytes.data() - buffer_.data();
     return Checked(PySequence_GetSlice(whole_.ptr(), start, start + std::ssize(bytes)));
   }
 
-  const Storage* storage_;
+  std::string_view buffer_;
+  bool writable_;
   nb::object owner_;
   nb::object whole_;
 };
@@ -130,13 +145,25 @@ void ImportArrayTypes() {
 }
 
 nb::tuple ToPython(Result& result, const ParseOptions& options, bool describe) {
-  ArrayMaker maker(std::move(result.storage));
-  const nb::object arrays = Checked(PyList_New(std::ssize(result.tensors)));
-  for (Py_ssize_t i = 0; const Tensor& tensor : result.tensors)
-    PyList_SET_ITEM(arrays.ptr(), i++, maker.Make(tensor).release().ptr());
+  const std::string_view strings = result.storage[1].view();
+  const nb::object arrays =
+      ArrayMaker(Owning(std::move(result.storage)), strings, /*writable=*/true)
+          .MakeAll(result.tensors);
   const bool has_details = options.statistics || options.skip_bad_records;
   return nb::make_tuple(arrays, has_details ? Details(result, options.statistics) : nb::none(),
                         describe ? Outputs(result) : nb::none());
+}
+
+nb::tuple ToPython(Response response, nb::object viewed) {
+  const nb::str config_id(response.message().config_id().data(),
+                          response.message().config_id().size());
+  const nb::bytes head = Bytes(response.head());
+  const absl::Span<const Tensor> tensors = response.tensors();
+  // They are read-only, like the arrays that NumPy makes of a response with no extension.
+  const std::string_view buffer = response.buffer();
+  ArrayMaker maker(Owning(std::pair(std::move(response), std::move(viewed))), buffer,
+                   /*writable=*/false);
+  return nb::make_tuple(maker.MakeAll(tensors), config_id, head);
 }
 
 }  // namespace exparse::bindings

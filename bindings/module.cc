@@ -1,6 +1,7 @@
 // The extension exparse._native. The package's Python modules are its only callers.
 
 #include "bindings/arrays.h"
+#include "bindings/calls.h"
 #include "bindings/epoch.h"
 #include "bindings/parsing.h"
 #include "bindings/sources.h"
@@ -12,6 +13,7 @@ NB_MODULE(_native, module) {
   bindings::ImportArrayTypes();
   bindings::DefineFailure(module);
   bindings::DefineParsing(module);
+  bindings::DefineCalls(module);
   bindings::DefineFindFiles(module);
   bindings::DefineEpoch(module);
 }

@@ -19,6 +19,10 @@ inline void AddClientFlags(CLI::App& command, ClientOptions& options) {
           "Seconds to wait for each answer")
       ->check(CLI::Range(0.001, 1e6).description(""))
       ->default_str(std::to_string(options.timeout.count() / 1000));
+  command
+      .add_option("--shared-memory", options.shared_memory,
+                  "Whether to use it if the server offers it")
+      ->default_str("true");
   command.add_option("--tls-ca", options.tls.ca, "Use TLS, and trust this CA")->type_name("FILE");
   command.add_option("--tls-cert", options.tls.cert, "Certificate for mutual TLS")
       ->type_name("FILE");

@@ -149,6 +149,10 @@ void AddServe(CLI::App& app, Commands& commands) {
       ->capture_default_str()
       ->check(Matching("0?[0-7]{3}", "must be like 660"));
   serve
+      .add_option("--shared-memory", options.shared_memory,
+                  "Whether clients on a Unix socket may use shared memory")
+      ->default_str("true");
+  serve
       .add_option("--config-dir", options.config_dir, "Folder of named configs, reloaded on change")
       ->type_name("DIR");
   serve.add_option("--client-configs", options.client_configs, "Whether clients may send configs")

@@ -1,11 +1,12 @@
 # All that is not gRPC or HTTP, so that it can be tested under ThreadSanitizer.
 add_library(exparse_engine STATIC
   api/api.cc
-  api/piece_reader.cc
+  api/intake.cc
   api/request_reader.cc
   api/response_writer.cc
   configs/config_dir.cc
   configs/config_store.cc
+  configs/spellings.cc
   engine/engine.cc
   engine/memory_budget.cc
   engine/memory_policy.cc
@@ -16,17 +17,18 @@ add_library(exparse_engine STATIC
   metrics/recent_errors.cc
   metrics/service_metrics.cc
   process/log.cc
-  process/resources.cc)
+  process/resources.cc
+  shared_memory/front.cc
+  shared_memory/session.cc)
 target_compile_definitions(exparse_engine PUBLIC EXPARSE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(exparse_engine
-  PUBLIC exparse_core PkgConfig::prometheus absl::time
+  PUBLIC exparse_ring PkgConfig::prometheus absl::time
   PRIVATE nlohmann_json::nlohmann_json)
 
 add_library(exparse_service STATIC
   grpc/call.cc
   grpc/call_table.cc
   grpc/front.cc
-  grpc/intake.cc
   grpc/library_logs.cc
   grpc/standard_services.cc
   http/http_server.cc
@@ -36,7 +38,8 @@ add_library(exparse_service STATIC
   process/address.cc
   process/listener.cc
   process/memory_guard.cc
-  server.cc)
+  server.cc
+  shared_memory/doors.cc)
 # Beast is slow to compile and seldom changes, and its speed does not matter here.
 set_source_files_properties(http/http_server.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_OPTIONS -O1)

@@ -17,6 +17,7 @@ struct ServerOptions {
   std::vector<std::string> listen = {"127.0.0.1:50051"};
   std::string metrics_listen = "127.0.0.1:9464";
   unsigned socket_mode = 0660;
+  bool shared_memory = true;
   TlsFiles tls = {};
 
   std::string config_dir = {};

@@ -20,6 +20,7 @@
 #include "service/process/memory_guard.h"
 #include "service/process/periodic.h"
 #include "service/process/resources.h"
+#include "service/shared_memory/doors.h"
 
 namespace exparse {
 namespace {
@@ -52,7 +53,10 @@ class Server {
     for (const std::string& text : options_.listen) {
       auto listener = Listener::Open(text, options_.socket_mode);
       if (!listener.ok()) return listener.status();
-      addresses.push_back((*listener)->address().ToString());
+      const Address& address = (*listener)->address();
+      if (options_.shared_memory && options_.tls.cert.empty() && !address.path.empty())
+        doors_->OpenBeside(address.path, options_.socket_mode);
+      addresses.push_back(address.ToString());
       listeners.push_back(*std::move(listener));
     }
     const absl::StatusOr<std::string> http = StartHttp();
@@ -64,7 +68,11 @@ class Server {
 
     engine_.Sweep(SteadyClock::now());
     started_ = ready_ = true;
-    grpc_.Start(*credentials, std::move(listeners), [this] { return guard_.has_room(); });
+    const auto has_memory = [this] { return guard_.has_room(); };
+    grpc_.Start(*credentials, std::move(listeners), has_memory);
+    if (!doors_->empty())
+      doors_->Start(shared_memory_.emplace(options_, engine_, api_, metrics_), metrics_,
+                    has_memory);
     upkeep_.emplace(kReloadEvery, [this] { KeepUp(); });
     for (const std::string& address : addresses)
       Log(Severity::kInfo, "listening", {{"address", address}});
@@ -73,6 +81,7 @@ class Server {
         {{"version", EXPARSE_VERSION},
          {"threads", absl::StrCat(options_.threads)},
          {"memory_budget", absl::StrCat(options_.memory_budget)},
+         {"shared_memory", shared_memory_ ? "on" : "off"},
          {"tls", options_.tls.cert.empty() ? "off" : (options_.tls.ca.empty() ? "on" : "mutual")}});
     return absl::OkStatus();
   }
@@ -88,8 +97,10 @@ class Server {
     if (now >= next_sweep_) {
       next_sweep_ = now + (stopping_ ? kSweepWhileDraining : kSweepEvery);
       engine_.Sweep(now);
-      grpc_.Sweep(now,
-                  engine_.short_of_memory() || (config_dir_ && config_dir_->short_of_memory(now)));
+      const bool short_of_memory =
+          engine_.short_of_memory() || (config_dir_ && config_dir_->short_of_memory(now));
+      grpc_.Sweep(now, short_of_memory);
+      if (shared_memory_) shared_memory_->Sweep(now, short_of_memory);
     }
     return std::min(memory.check_again_in, next_sweep_ - now);
   }
@@ -100,9 +111,12 @@ class Server {
     const SteadyClock::time_point until = SteadyClock::now() + FromSeconds(options_.shutdown_delay);
     while (SteadyClock::now() < until) std::this_thread::sleep_for(Tick());
     stopping_ = true;
+    doors_.reset();  // First, so that a new server that can have the gRPC socket can have these.
+    if (shared_memory_) shared_memory_->Drain(FromSeconds(options_.shutdown_grace));
     grpc_.Drain(FromSeconds(options_.shutdown_grace));
     next_sweep_ = {};
-    while (!grpc_.drained()) std::this_thread::sleep_for(Tick());
+    while (!grpc_.drained() || (shared_memory_ && !shared_memory_->drained()))
+      std::this_thread::sleep_for(Tick());
   }
 
  private:
@@ -161,6 +175,8 @@ class Server {
   Engine engine_{budget_, options_.threads};
   Api api_{options_, engine_, configs_, metrics_, errors_};
   GrpcFront grpc_{options_, budget_.policy(), engine_, api_, metrics_, ready_};
+  std::optional<SharedMemoryFront> shared_memory_;
+  std::unique_ptr<Doors> doors_ = std::make_unique<Doors>();
   std::optional<HttpServer> http_;
   std::optional<Periodic> upkeep_;
 };

@@ -4,6 +4,8 @@
 #include <tuple>
 #include <utility>
 
+#include "core/allowance.h"
+
 namespace exparse {
 
 grpc::Slice ToSlice(Buffer buffer) {
@@ -21,8 +23,7 @@ grpc::ByteBuffer ToByteBuffer(const google::protobuf::MessageLite& message) {
 std::vector<std::string_view> ViewsOf(const std::vector<grpc::Slice>& slices) {
   std::vector<std::string_view> views;
   views.reserve(slices.size());
-  for (const grpc::Slice& slice : slices)
-    views.emplace_back(reinterpret_cast<const char*>(slice.begin()), slice.size());
+  for (const grpc::Slice& slice : slices) views.push_back(ViewOf(slice));
   return views;
 }
 
@@ -32,14 +33,16 @@ std::vector<grpc::Slice> SlicesOf(const grpc::ByteBuffer& bytes) {
   return slices;
 }
 
-void CopyTo(const grpc::ByteBuffer& bytes, char* out) {
-  for (const grpc::Slice& slice : SlicesOf(bytes)) out = std::copy(slice.begin(), slice.end(), out);
+Buffer ToBuffer(const grpc::ByteBuffer& bytes) {
+  Buffer buffer;
+  Allowance unlimited;
+  if (char* out = buffer.Extend<char>(bytes.Length(), unlimited)) {
+    for (const grpc::Slice& slice : SlicesOf(bytes))
+      out = std::copy(slice.begin(), slice.end(), out);
+  }
+  return buffer;
 }
 
-std::string ToString(const grpc::ByteBuffer& bytes) {
-  std::string text(bytes.Length(), '\0');
-  CopyTo(bytes, text.data());
-  return text;
-}
+std::string ToString(const grpc::ByteBuffer& bytes) { return std::string(ToBuffer(bytes).view()); }
 
 }  // namespace exparse

@@ -20,12 +20,16 @@ grpc::Slice ToSlice(Buffer buffer);
 
 grpc::ByteBuffer ToByteBuffer(const google::protobuf::MessageLite& message);
 
+inline std::string_view ViewOf(const grpc::Slice& slice) {
+  return {reinterpret_cast<const char*>(slice.begin()), slice.size()};
+}
+
 // A received message is scattered over slices. The views are valid as long as those are, unmoved.
 std::vector<grpc::Slice> SlicesOf(const grpc::ByteBuffer& bytes);
 std::vector<std::string_view> ViewsOf(const std::vector<grpc::Slice>& slices);
 
-// `out` has room for bytes.Length().
-void CopyTo(const grpc::ByteBuffer& bytes, char* out);
+// One aligned copy. It is empty if there is no memory for it.
+Buffer ToBuffer(const grpc::ByteBuffer& bytes);
 std::string ToString(const grpc::ByteBuffer& bytes);
 
 }  // namespace exparse

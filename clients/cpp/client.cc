@@ -36,10 +36,12 @@ absl::StatusOr<Client> Client::Connect(const std::string& target, const ClientOp
 
 absl::StatusOr<Response> Client::Parse(const ConfigRef& config, const RecordBatch& records,
                                        const CallOptions& options) const {
-  const absl::StatusOr<Request> request = Request::Encode(config, records, options);
+  absl::StatusOr<Request> request = Request::View(config, records, options);
   if (!request.ok()) return request.status();
   return connection_->Parse(*request, connection_->NewDeadline());
 }
+
+Transport Client::transport() const { return connection_->transport(); }
 
 Stream Client::OpenStream() const { return Stream(connection_); }
 

@@ -36,7 +36,12 @@ struct ClientOptions {
   // Told once, in a line of text, when calls have begun to wait for a server. By default the
   // line goes to standard error. Any thread that makes a call may call it.
   std::function<void(const std::string& notice)> on_wait = {};
+  // Whether batches go through shared memory when the server offers it.
+  bool shared_memory = true;
 };
+
+// The roads that a batch can take.
+enum class Transport : uint8_t { kNoneYet, kGrpc, kSharedMemory };
 
 // Thread-safe. Copies share their connections.
 class Client {
@@ -51,6 +56,9 @@ class Client {
 
   // For many batches in a row: sending the next overlaps with parsing the last.
   Stream OpenStream() const;
+
+  // The road that the last answered batch took.
+  Transport transport() const;
 
   // Returns the config's ID, which only the replica that answered is sure to know. Parse
   // needs no such call: a ConfigRef made from the config reaches every replica.

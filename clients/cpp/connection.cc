@@ -14,6 +14,7 @@
 #include "core/text.h"
 #include "transport/channel.h"
 #include "transport/grpc_status.h"
+#include "transport/slices.h"
 
 namespace exparse {
 namespace {
@@ -28,6 +29,12 @@ microseconds Jittered(microseconds backoff) {
   thread_local std::minstd_rand random(std::random_device{}());
   return microseconds(
       std::uniform_int_distribution<int64_t>(backoff.count() / 2, backoff.count())(random));
+}
+
+SharedCall::Clock::time_point OnSteadyClock(Connection::Deadline deadline) {
+  constexpr std::chrono::system_clock::duration kLongest = std::chrono::years(1);
+  const auto now = std::chrono::system_clock::now();
+  return SharedCall::Clock::now() + std::min(std::max(deadline, now) - now, kLongest);
 }
 
 // gRPC gives the cause of a failure to connect only as text, inside its own.
@@ -123,13 +130,12 @@ void Connection::AnnounceWait(const absl::Status& cause) {
 
 // This loop does the waiting, and not gRPC's wait-for-ready, so that the last error
 // is the real cause (no such socket, a bad certificate) rather than a timeout.
-absl::StatusOr<grpc::ByteBuffer> Connection::Call(const std::string& method,
-                                                  const grpc::ByteBuffer& request,
-                                                  Deadline deadline) {
+template <typename Attempt>
+auto Connection::Repeat(Deadline deadline, Attempt attempt) {
   // A restart is over sooner than this, and is not worth a word.
   const Deadline announce_at = std::chrono::system_clock::now() + std::chrono::seconds(1);
   for (microseconds backoff = kFirstBackoff;; backoff = std::min(2 * backoff, kMaxBackoff)) {
-    absl::StatusOr<grpc::ByteBuffer> response = CallOnce(method, request, deadline);
+    auto response = attempt();
     if (response.ok()) announced_ = false;
     if (response.ok() || !IsTransient(response.status()) ||
         std::chrono::system_clock::now() + 2 * backoff >= deadline) {
@@ -143,16 +149,50 @@ absl::StatusOr<grpc::ByteBuffer> Connection::Call(const std::string& method,
   }
 }
 
-absl::StatusOr<Response> Connection::Parse(const Request& request, Deadline deadline) {
-  absl::StatusOr<grpc::ByteBuffer> bytes =
-      Call(kParseMethod, request.Bytes(/*with_config=*/request.TakeResend()), deadline);
-  if (absl::IsNotFound(bytes.status()) && request.can_send_config()) {
-    request.NoteMiss();
-    bytes = Call(kParseMethod, request.Bytes(/*with_config=*/true), deadline);
+absl::StatusOr<grpc::ByteBuffer> Connection::Call(const std::string& method,
+                                                  const grpc::ByteBuffer& request,
+                                                  Deadline deadline) {
+  return Repeat(deadline, [&] { return CallOnce(method, request, deadline); });
+}
+
+bool WaitThroughSignals(SharedCall& call, Connection::Deadline until) {
+  while (!call.Wait(OnSteadyClock(until))) {
+    if (std::chrono::system_clock::now() >= until) return false;
   }
+  return true;
+}
+
+absl::StatusOr<Response> Connection::ParseOnce(Request& request, bool with_config,
+                                               Deadline deadline) {
+  if (const std::unique_ptr<SharedCall> call = OpenShared(/*stream=*/false)) {
+    call->Send(request.Pieces(with_config), OnSteadyClock(deadline));
+    if (!WaitThroughSignals(*call, deadline))
+      return absl::DeadlineExceededError("the server did not answer in time");
+    if (std::optional<Buffer> bytes = call->Take()) {
+      transport_ = Transport::kSharedMemory;
+      return Response::Decode(*std::move(bytes));
+    }
+  }
+  EXPARSE_RETURN_IF_ERROR(request.CopyRecords());
+  const absl::StatusOr<grpc::ByteBuffer> bytes =
+      CallOnce(kParseMethod, request.Bytes(with_config), deadline);
+  if (bytes.ok() || ErrorReason(bytes.status()) != v1::REASON_UNSPECIFIED)
+    transport_ = Transport::kGrpc;
   if (!bytes.ok()) return bytes.status();
-  request.NoteSuccess();
-  return Response::Decode(*bytes);
+  return Response::Decode(ToBuffer(*bytes));
+}
+
+absl::StatusOr<Response> Connection::Parse(Request& request, Deadline deadline) {
+  const auto parse = [&](bool with_config) {
+    return Repeat(deadline, [&] { return ParseOnce(request, with_config, deadline); });
+  };
+  absl::StatusOr<Response> response = parse(/*with_config=*/request.TakeResend());
+  if (absl::IsNotFound(response.status()) && request.can_send_config()) {
+    request.NoteMiss();
+    response = parse(/*with_config=*/true);
+  }
+  if (response.ok()) request.NoteSuccess();
+  return response;
 }
 
 }  // namespace exparse

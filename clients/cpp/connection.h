@@ -1,4 +1,4 @@
-// The channel and the retry policy that a Client and its Streams share.
+// The channel, the shared memory and the retry policy that a Client and its Streams share.
 
 #ifndef EXPARSE_CLIENTS_CPP_CONNECTION_H_
 #define EXPARSE_CLIENTS_CPP_CONNECTION_H_
@@ -13,6 +13,7 @@
 
 #include "absl/status/statusor.h"
 #include "clients/cpp/client.h"
+#include "clients/cpp/shared_memory.h"
 
 namespace exparse {
 
@@ -28,13 +29,24 @@ class Connection {
       : target_(std::move(target)),
         channel_(std::move(channel)),
         stub_(channel_),
-        options_(std::move(options)) {}
+        options_(std::move(options)),
+        shared_memory_(options_.shared_memory && options_.tls.ca.empty()
+                           ? SharedMemory::For(target_)
+                           : nullptr) {}
 
   // For starting a call.
   grpc::GenericStub& stub() {
     RefreshCredentials(options_.tls).IgnoreError();  // Half rotated, and the old ones still serve.
     return stub_;
   }
+  // Null if the server offers no shared memory now.
+  std::unique_ptr<SharedCall> OpenShared(bool stream) {
+    return SharedCall::Open(shared_memory_, stream);
+  }
+
+  Transport transport() const { return transport_; }
+  void NoteTransport(Transport transport) { transport_ = transport; }
+
   Deadline NewDeadline() const { return std::chrono::system_clock::now() + options_.timeout; }
 
   absl::StatusOr<grpc::ByteBuffer> CallOnce(const std::string& method,
@@ -45,9 +57,12 @@ class Connection {
                                         Deadline deadline);
 
   // As Call, and sends the config if the server lacks it.
-  absl::StatusOr<Response> Parse(const Request& request, Deadline deadline);
+  absl::StatusOr<Response> Parse(Request& request, Deadline deadline);
 
  private:
+  template <typename Attempt>
+  auto Repeat(Deadline deadline, Attempt attempt);
+  absl::StatusOr<Response> ParseOnce(Request& request, bool with_config, Deadline deadline);
   void AnnounceWait(const absl::Status& cause);
 
   const std::string target_;
@@ -55,7 +70,12 @@ class Connection {
   std::shared_ptr<grpc::Channel> channel_;
   grpc::GenericStub stub_;
   ClientOptions options_;
+  const std::shared_ptr<SharedMemory> shared_memory_;
+  std::atomic<Transport> transport_ = Transport::kNoneYet;
 };
+
+// As SharedCall::Wait.
+bool WaitThroughSignals(SharedCall& call, Connection::Deadline until);
 
 // True if the same request may well succeed later: the server is overloaded, or the
 // connection, or a proxy on it, broke.

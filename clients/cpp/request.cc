@@ -1,16 +1,15 @@
 #include "clients/cpp/request.h"
 
-#include <google/protobuf/io/coded_stream.h>
-
 #include <algorithm>
 #include <array>
 
+#include "clients/cpp/request_pieces.h"
 #include "core/allowance.h"
 #include "core/config/canonical.h"
-#include "core/decode/wire.h"
 #include "core/error.h"
 #include "core/parse_options.h"
 #include "exparse/v1/service.pb.h"
+#include "transport/piece_reader.h"
 #include "transport/slices.h"
 
 namespace exparse {
@@ -20,12 +19,6 @@ grpc::Slice IdField(const std::string& id) {
   v1::ParseRequest request;
   request.set_config_id(id);
   return {request.SerializeAsString()};
-}
-
-uint8_t* WriteField(int number, std::string_view bytes, uint8_t* out) {
-  *out++ = static_cast<uint8_t>(wire::Tag(static_cast<uint32_t>(number), wire::kBytes));
-  out = google::protobuf::io::CodedOutputStream::WriteVarint64ToArray(bytes.size(), out);
-  return std::copy_n(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size(), out);
 }
 
 }  // namespace
@@ -43,8 +36,8 @@ ConfigRef::ConfigRef(const v1::Config& config) {
 
 ConfigRef::ConfigRef(const std::string& name_or_id) { fields_->id = IdField(name_or_id); }
 
-absl::StatusOr<Request> Request::Encode(ConfigRef config, const RecordBatch& records,
-                                        const CallOptions& options) {
+absl::StatusOr<Request> Request::View(ConfigRef config, const RecordBatch& records,
+                                      const CallOptions& options) {
   v1::ParseRequest header;
   header.set_single(options.single);
   header.set_skip_bad_records(options.skip_bad_records);
@@ -52,29 +45,43 @@ absl::StatusOr<Request> Request::Encode(ConfigRef config, const RecordBatch& rec
   header.set_compact_indices(true);
   header.set_encoding(v1::ENCODING_SHARED_BUFFER);
 
-  constexpr size_t kMaxFieldHeaderBytes = 6;
-  size_t bound = header.ByteSizeLong() + records.bytes() + kMaxFieldHeaderBytes * records.size();
-  for (const std::string_view name : records.names()) bound += kMaxFieldHeaderBytes + name.size();
-  Allowance allowance(kMaxOutputBytes, nullptr);
-  Buffer body;
-  if (!body.Reserve(bound, allowance))
+  Request request(std::move(config));
+  request.options_ = header.SerializeAsString();
+  request.records_ = std::make_shared<const RequestPieces>(records);
+  if (TotalBytes(request.records_->pieces) > kMaxOutputBytes)
     return LimitError("max-request-bytes", "the request's size", kMaxOutputBytes);
-
-  auto* const start = reinterpret_cast<uint8_t*>(body.data());
-  uint8_t* out = header.SerializeWithCachedSizesToArray(start);
-  for (size_t i = 0; i < records.size(); ++i)
-    out = WriteField(v1::ParseRequest::kRecordsFieldNumber, records[i].bytes, out);
-  for (const std::string_view name : records.names())
-    out = WriteField(v1::ParseRequest::kRecordNamesFieldNumber, name, out);
-  body.Resize(static_cast<size_t>(out - start));
-  return Request(std::move(config), ToSlice(std::move(body)));
+  return request;
 }
 
-grpc::ByteBuffer Request::Bytes(bool with_config) const {
+absl::Status Request::CopyRecords() {
+  if (records_ == nullptr) return absl::OkStatus();
+  PieceReader records(records_->pieces);
+  Allowance unlimited;
+  Buffer body;
+  char* out = body.Extend<char>(options_.size() + records.remaining(), unlimited);
+  if (out == nullptr) return absl::ResourceExhaustedError("there is no memory for the request");
+  records.Read(records.remaining(), std::copy(options_.begin(), options_.end(), out));
+  body_ = ToSlice(std::move(body));
+  records_.reset();
+  return absl::OkStatus();
+}
+
+const grpc::Slice& Request::ConfigField(bool with_config) const {
   const ConfigRef::Fields& fields = *config_.fields_;
   const bool by_id = !can_send_config() || (!with_config && fields.id.size() > 0 &&
                                             fields.server_has_it.load(std::memory_order_relaxed));
-  const std::array slices = {by_id ? fields.id : fields.config, body_};
+  return by_id ? fields.id : fields.config;
+}
+
+std::vector<std::string_view> Request::Pieces(bool with_config) const {
+  std::vector<std::string_view> pieces = {ViewOf(ConfigField(with_config)),
+                                          records_ ? options_ : ViewOf(body_)};
+  if (records_) pieces.insert(pieces.end(), records_->pieces.begin(), records_->pieces.end());
+  return pieces;
+}
+
+grpc::ByteBuffer Request::Bytes(bool with_config) const {
+  const std::array slices = {ConfigField(with_config), body_};
   return {slices.data(), slices.size()};
 }
 

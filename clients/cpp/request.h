@@ -8,6 +8,8 @@
 #include <atomic>
 #include <memory>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "core/record_batch.h"
@@ -46,15 +48,20 @@ class ConfigRef {
   std::shared_ptr<Fields> fields_ = std::make_shared<Fields>();
 };
 
+struct RequestPieces;
+
 // An encoded batch, which can be sent any number of times. Used by Client and Stream.
 class Request {
  public:
-  // Copies the records.
-  static absl::StatusOr<Request> Encode(ConfigRef config, const RecordBatch& records,
-                                        const CallOptions& options);
+  // It views the records until they are copied.
+  static absl::StatusOr<Request> View(ConfigRef config, const RecordBatch& records,
+                                      const CallOptions& options);
+  absl::Status CopyRecords();
 
   bool can_send_config() const { return config_.fields_->config.size() > 0; }
-  // Carries the config if `with_config`, or if no request has yet succeeded with it.
+  // These carry the config if `with_config`, or if no request has yet succeeded with it. The
+  // second needs the records to be copied.
+  std::vector<std::string_view> Pieces(bool with_config) const;
   grpc::ByteBuffer Bytes(bool with_config) const;
   void NoteSuccess() const {
     config_.fields_->server_has_it.store(true, std::memory_order_relaxed);
@@ -66,10 +73,13 @@ class Request {
   bool TakeResend() const;
 
  private:
-  Request(ConfigRef config, grpc::Slice body)
-      : config_(std::move(config)), body_(std::move(body)) {}
+  explicit Request(ConfigRef config) : config_(std::move(config)) {}
+  const grpc::Slice& ConfigField(bool with_config) const;
 
   ConfigRef config_;
+  // The other fields: in `body_` once they are copied, and until then in these.
+  std::string options_;
+  std::shared_ptr<const RequestPieces> records_;
   grpc::Slice body_;
 };
 

@@ -1,62 +1,145 @@
 #include "clients/cpp/response.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "core/allowance.h"
 #include "core/assemble/arena.h"
 #include "core/assemble/part_writer.h"
 #include "core/decode/wire.h"
 #include "core/error.h"
-#include "transport/slices.h"
 
 namespace exparse {
 namespace {
 
-absl::Status Damaged() {
-  return absl::DataLossError("the server's response is not a valid ParseResponse");
+using Message = v1::ParseResponse;
+
+// Calls visit(number, value, bytes) for each field that is a varint or has a length. Only one of
+// the last two is then filled. False if the message is damaged, or once `visit` says false.
+template <typename Visitor>
+bool ForEachField(std::string_view message, Visitor visit) {
+  const char* const end = message.data() + message.size();
+  for (const char* p = message.data(); p != end;) {
+    uint64_t tag = 0;
+    uint64_t value = 0;
+    if (!wire::ReadVarint(p, end, wire::kMaxVarintBytes, tag)) return false;
+    const uint64_t type = tag & 7;
+    if (type == wire::kFixed32 || type == wire::kFixed64) {
+      value = type == wire::kFixed32 ? 4 : 8;
+    } else if ((type != wire::kVarint && type != wire::kBytes) ||
+               !wire::ReadVarint(p, end, wire::kMaxVarintBytes, value)) {
+      return false;
+    }
+    const size_t size = type == wire::kVarint ? 0 : value;
+    if (size > static_cast<size_t>(end - p) || !visit(tag >> 3, value, std::string_view(p, size)))
+      return false;
+    p += size;
+  }
+  return true;
 }
 
 }  // namespace
 
-absl::StatusOr<Response> Response::Decode(const grpc::ByteBuffer& bytes) {
-  // The one copy: tensors must be contiguous and aligned, and slices are neither.
-  Response response;
-  Allowance unlimited;
-  char* copy = response.bytes_.Extend<char>(bytes.Length(), unlimited);
-  if (copy == nullptr) return absl::ResourceExhaustedError("there is no memory for the response");
-  CopyTo(bytes, copy);
+// A v1::TensorRegion.
+struct Response::Place {
+  size_t first_dim = 0;  // In `dims_`.
+  size_t rank = 0;
+  size_t offset = 0;
+  size_t size = 0;
+  size_t string_offsets = 0;
+};
 
-  std::string_view head = response.bytes_.view();
-  std::string_view buffer = head.substr(head.size());
-  wire::Reader first(head, {0});
-  if (first.Next() &&
-      first.tag() == wire::Tag(v1::ParseResponse::kBufferStartFieldNumber, wire::kFixed32)) {
-    const size_t start = std::min<size_t>(wire::Load<uint32_t>(first.bytes().data()), head.size());
-    wire::Reader last(head.substr(start), {0});
-    if (!last.Next()) return Damaged();
-    buffer = last.bytes();
-    head = head.substr(0, start);
-  }
-
-  google::protobuf::ArenaOptions arena_options;
-  arena_options.start_block_size = arena_options.max_block_size = size_t{16} << 10;
-  response.arena_ = std::make_unique<google::protobuf::Arena>(arena_options);
-  response.message_ = v1::ParseResponse::default_instance().New(response.arena_.get());
-  const v1::ParseResponse& message = *response.message_;
-  if (!response.message_->ParseFromArray(head.data(), static_cast<int>(head.size())))
-    return Damaged();
-  if (message.has_error()) return ToStatus(message.error());
-
-  response.infos_.reserve(static_cast<size_t>(message.outputs_size()));  // Tensors point into it.
-  response.tensors_.reserve(response.infos_.capacity());
-  // Regions do not overlap, so the work on them is bounded by the buffer.
-  size_t unclaimed = buffer.size();
-  for (const v1::Output& output : message.outputs()) {
-    if (!response.AddTensor(output, buffer, unclaimed)) return Damaged();
-    const bool compact = output.role() == v1::ROLE_INDICES && output.region().shape_size() == 1;
-    if (compact && !response.ExpandIndices()) return Damaged();
-  }
+absl::StatusOr<Response> Response::Decode(Buffer bytes) {
+  absl::StatusOr<Response> response = View(bytes.view());
+  if (response.ok()) response->owned_ = std::move(bytes);
   return response;
+}
+
+absl::StatusOr<Response> Response::View(std::string_view bytes) {
+  Response response;
+  response.bytes_ = bytes;
+  if (!response.Read())
+    return absl::DataLossError("the server's response is not a valid ParseResponse");
+  if (response.message_.has_error()) return ToStatus(response.message_.error());
+  return response;
+}
+
+// Generated code would take longer over the outputs than the server does over a small batch. It
+// reads the other fields.
+bool Response::Read() {
+  head_ = bytes_;
+  buffer_ = bytes_.substr(bytes_.size());
+  wire::Reader first(bytes_, {0});
+  if (first.Next() && first.tag() == wire::Tag(Message::kBufferStartFieldNumber, wire::kFixed32)) {
+    head_ = bytes_.substr(0, wire::Load<uint32_t>(first.bytes().data()));
+    wire::Reader last(bytes_.substr(head_.size()), {0});
+    if (!last.Next()) return false;
+    buffer_ = last.bytes();
+  }
+
+  std::string others;
+  std::vector<std::string_view> outputs;
+  const char* start = head_.data();
+  const auto sort = [&](uint64_t number, uint64_t, std::string_view field) {
+    const char* const end = field.data() + field.size();
+    if (number == Message::kOutputsFieldNumber) {
+      outputs.push_back(field);
+    } else if (number != Message::kPaddingFieldNumber) {
+      others.append(start, end);
+    }
+    start = end;
+    return true;
+  };
+  if (head_.empty() || !ForEachField(head_, sort) || !message_.ParseFromString(others))
+    return false;
+
+  // Tensors point into the vectors, which must therefore be whole first.
+  std::vector<Place> places(outputs.size());
+  infos_.resize(outputs.size());
+  dims_.reserve(2 * outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!ReadOutput(outputs[i], infos_[i], places[i])) return false;
+  }
+  tensors_.reserve(outputs.size());
+  // Regions do not overlap, so the work on them is bounded by the buffer.
+  size_t unclaimed = buffer_.size();
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!AddTensor(infos_[i], places[i], unclaimed)) return false;
+    if (infos_[i].role == v1::ROLE_INDICES && places[i].rank == 1 && !ExpandIndices()) return false;
+  }
+  return true;
+}
+
+bool Response::ReadOutput(std::string_view output, TensorInfo& info, Place& place) {
+  using Region = v1::TensorRegion;
+  place.first_dim = dims_.size();
+  const auto read_region = [&](uint64_t number, uint64_t value, std::string_view bytes) {
+    if (number == Region::kDtypeFieldNumber) info.dtype = static_cast<DType>(value & INT32_MAX);
+    if (number == Region::kOffsetFieldNumber) place.offset = value;
+    if (number == Region::kSizeFieldNumber) place.size = value;
+    if (number == Region::kStringOffsetsFieldNumber) place.string_offsets = value;
+    if (number != Region::kShapeFieldNumber) return true;
+    const char* const end = bytes.data() + bytes.size();
+    for (const char* p = bytes.data(); p != end; ++place.rank) {
+      if (!wire::ReadVarint(p, end, wire::kMaxVarintBytes, value) || value > INT64_MAX)
+        return false;
+      dims_.push_back(static_cast<int64_t>(value));
+    }
+    return true;
+  };
+  std::optional<std::string_view> feature;
+  const bool valid =
+      ForEachField(output, [&](uint64_t number, uint64_t value, std::string_view bytes) {
+        if (number == v1::Output::kNameFieldNumber) info.name = bytes;
+        if (number == v1::Output::kFeatureFieldNumber) feature = bytes;
+        if (number == v1::Output::kSectionFieldNumber)
+          info.section = static_cast<v1::Section>(value & INT32_MAX);
+        if (number == v1::Output::kRoleFieldNumber)
+          info.role = static_cast<v1::Role>(value & INT32_MAX);
+        return number != v1::Output::kRegionFieldNumber || ForEachField(bytes, read_region);
+      });
+  info.feature = feature.value_or(info.name);
+  return valid;
 }
 
 bool Response::ExpandIndices() {
@@ -83,36 +166,33 @@ bool Response::ExpandIndices() {
   return true;
 }
 
-bool Response::AddTensor(const v1::Output& output, std::string_view buffer, size_t& unclaimed) {
-  const v1::TensorRegion& region = output.region();
+bool Response::AddTensor(const TensorInfo& info, const Place& place, size_t& unclaimed) {
   const auto claim = [&](size_t offset, size_t size, size_t alignment) {
-    if (offset > buffer.size() || size > std::min(buffer.size() - offset, unclaimed)) return false;
+    if (offset > buffer_.size() || size > std::min(buffer_.size() - offset, unclaimed))
+      return false;
     unclaimed -= size;
-    return reinterpret_cast<uintptr_t>(buffer.data() + offset) % alignment == 0;
+    return reinterpret_cast<uintptr_t>(buffer_.data() + offset) % alignment == 0;
   };
-  const bool is_string = region.dtype() == v1::DATA_TYPE_STRING;
-  if (region.dtype() == v1::DATA_TYPE_UNSPECIFIED || !v1::DataType_IsValid(region.dtype()) ||
-      !claim(region.offset(), region.size(), SizeOf(region.dtype()))) {
+  const bool is_string = info.dtype == v1::DATA_TYPE_STRING;
+  if (info.dtype == v1::DATA_TYPE_UNSPECIFIED || !v1::DataType_IsValid(info.dtype) ||
+      !claim(place.offset, place.size, SizeOf(info.dtype))) {
     return false;
   }
-  size_t count = 1;
-  for (const int64_t dim : region.shape()) {
-    if (dim < 0) return false;
-    count = SaturatingMultiply(count, static_cast<size_t>(dim));
-  }
-  infos_.push_back({output.name(), output.has_feature() ? output.feature() : output.name(),
-                    output.section(), output.role(), region.dtype()});
   Tensor& tensor = tensors_.emplace_back();
-  tensor = {&infos_.back(), region.shape(), buffer.substr(region.offset(), region.size()), nullptr};
-  if (!is_string) return SaturatingMultiply(count, SizeOf(region.dtype())) == region.size();
+  tensor = {&info, absl::MakeConstSpan(dims_).subspan(place.first_dim, place.rank),
+            buffer_.substr(place.offset, place.size), nullptr};
+  size_t count = 1;
+  for (const int64_t dim : tensor.shape)
+    count = SaturatingMultiply(count, static_cast<size_t>(dim));
+  if (!is_string) return SaturatingMultiply(count, SizeOf(info.dtype)) == place.size;
 
   const size_t offset_bytes = SaturatingMultiply(SaturatingAdd(count, 1), sizeof(int32_t));
-  if (!claim(region.string_offsets(), offset_bytes, sizeof(int32_t))) return false;
-  const auto* offsets = reinterpret_cast<const int32_t*>(buffer.data() + region.string_offsets());
+  if (!claim(place.string_offsets, offset_bytes, sizeof(int32_t))) return false;
+  const auto* offsets = reinterpret_cast<const int32_t*>(buffer_.data() + place.string_offsets);
   tensor.string_offsets = offsets;
   int falls = 0;  // With no early exit, the loop takes whole vectors.
   for (size_t i = 0; i < count; ++i) falls |= offsets[i + 1] < offsets[i];
-  return falls == 0 && offsets[0] == 0 && offsets[count] == static_cast<int64_t>(region.size());
+  return falls == 0 && offsets[0] == 0 && offsets[count] == static_cast<int64_t>(place.size);
 }
 
 }  // namespace exparse

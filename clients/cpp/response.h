@@ -3,8 +3,6 @@
 #ifndef EXPARSE_CLIENTS_CPP_RESPONSE_H_
 #define EXPARSE_CLIENTS_CPP_RESPONSE_H_
 
-#include <grpcpp/support/byte_buffer.h>
-
 #include <memory>
 #include <string_view>
 #include <vector>
@@ -20,7 +18,9 @@ namespace exparse {
 class Response {
  public:
   // Fails with the error in `bytes`, if they hold one.
-  static absl::StatusOr<Response> Decode(const grpc::ByteBuffer& bytes);
+  static absl::StatusOr<Response> Decode(Buffer bytes);
+  // The same, for bytes that are aligned to 8 and that outlive the response.
+  static absl::StatusOr<Response> View(std::string_view bytes);
 
   absl::Span<const Tensor> tensors() const { return tensors_; }
   // See FindTensor.
@@ -32,22 +32,32 @@ class Response {
     return FindTensor(tensors_, feature, role, section);
   }
 
-  // For config_id, valid, record_errors and statistics.
-  const v1::ParseResponse& message() const { return *message_; }
+  // For config_id, kind, valid, record_errors and statistics.
+  const v1::ParseResponse& message() const { return message_; }
+
   // Its size on the wire.
   size_t bytes() const { return bytes_.size(); }
+  // The part of that which is not the tensors' bytes, and the part which is.
+  std::string_view head() const { return head_; }
+  std::string_view buffer() const { return buffer_; }
 
  private:
-  Response() = default;
+  struct Place;
 
-  bool AddTensor(const v1::Output& output, std::string_view buffer, size_t& unclaimed);
+  Response() = default;
+  bool Read();
+  bool ReadOutput(std::string_view output, TensorInfo& info, Place& place);
+  bool AddTensor(const TensorInfo& info, const Place& place, size_t& unclaimed);
   // Turns the last tensor, row splits, into the index matrix of the one before it.
   bool ExpandIndices();
 
-  Buffer bytes_;
+  Buffer owned_;
+  std::string_view bytes_;
+  std::string_view head_;
+  std::string_view buffer_;
+  v1::ParseResponse message_;
+  std::vector<int64_t> dims_;
   std::vector<Buffer> indices_;  // Each is a matrix's shape, then its content.
-  std::unique_ptr<google::protobuf::Arena> arena_;
-  v1::ParseResponse* message_ = nullptr;
   std::vector<TensorInfo> infos_;
   std::vector<Tensor> tensors_;
 };

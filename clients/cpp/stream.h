@@ -22,6 +22,7 @@
 namespace exparse {
 
 class Connection;
+class Link;
 
 // Each batch sent yields exactly one result, in order. If the stream breaks, it is
 // reopened and the unanswered batches are sent again. It has no thread of its own:
@@ -46,17 +47,15 @@ class Stream {
   absl::StatusOr<Response> Receive();
 
  private:
-  class Call;
-
-  // Starts whatever reads and writes can start.
+  // Opens a link if there is none, and gives it the batches that it lacks.
   void Advance();
-  absl::StatusOr<Response> Resolve(const Request& request);
+  absl::StatusOr<Response> Resolve(Request& request);
 
   std::shared_ptr<Connection> connection_;
   std::deque<absl::StatusOr<Request>> batches_;
-  size_t written_ = 0;  // How many of `batches_` the present call has been given.
+  size_t written_ = 0;  // How many of `batches_` the present link has been given.
   bool resend_config_ = false;
-  std::unique_ptr<Call> call_;
+  std::unique_ptr<Link> link_;
 };
 
 }  // namespace exparse

@@ -40,6 +40,7 @@ struct Api::Exchange {
 
 void Api::Submit(Method method, Pieces request, Terms terms, Done done) {
   terms.request_bytes = TotalBytes(request);
+  terms.alone = lone_caller();
   metrics_.received_bytes.Increment(static_cast<double>(terms.request_bytes));
   const auto exchange = std::make_shared<Exchange>(Exchange{method, request, std::move(done)});
   const auto run = [this, &exchange = *exchange](Work& work) {
@@ -152,6 +153,31 @@ absl::Status Api::Refuse(const absl::Status& status) {
   if (absl::IsResourceExhausted(status) && !error.limit().empty())
     metrics_.CountRefusal(error.limit());
   return ToStatus(error);
+}
+
+absl::Status Api::CheckBatchSize(size_t request_bytes) {
+  absl::Status status = CheckRequestSize(request_bytes, options_);
+  if (status.ok()) return status;
+  Exchange exchange{
+      Method::kParse, {}, [&](const absl::StatusOr<Reply>& reply) { status = reply.status(); }};
+  Finish(exchange, status, {});
+  return status;
+}
+
+absl::Status Api::OpenCall() {
+  metrics_.open_calls.Increment();
+  const size_t open = ++open_calls_;
+  if (open > 1) crowded_until_ = Engine::Clock::time_point::max();
+  if (open <= options_.max_streams) return absl::OkStatus();
+  return Refuse(OverloadError("max-streams", "too many calls and streams are open"));
+}
+
+void Api::CloseCall(Method method, absl::StatusCode outcome) {
+  // Callers who take turns overlap only now and then, but each of them should still get a thread.
+  constexpr std::chrono::milliseconds kCrowdedFor(100);
+  if (--open_calls_ == 1) crowded_until_ = Engine::Clock::now() + kCrowdedFor;
+  metrics_.CountCall(method, outcome);
+  metrics_.open_calls.Decrement();
 }
 
 void Api::Finish(Exchange& exchange, absl::Status status, Engine::Clock::duration waited) {

@@ -3,16 +3,18 @@
 #ifndef EXPARSE_SERVICE_API_API_H_
 #define EXPARSE_SERVICE_API_API_H_
 
+#include <atomic>
 #include <functional>
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "service/api/piece_reader.h"
+#include "service/api/intake.h"
 #include "service/api/reply.h"
 #include "service/configs/config_store.h"
 #include "service/engine/engine.h"
 #include "service/metrics/recent_errors.h"
 #include "service/metrics/service_metrics.h"
+#include "transport/piece_reader.h"
 
 namespace exparse {
 
@@ -24,14 +26,32 @@ class Api {
 
   Api(const ServerOptions& options, Engine& engine, ConfigStore& configs, ServiceMetrics& metrics,
       RecentErrors& errors)
-      : options_(options), engine_(engine), configs_(configs), metrics_(metrics), errors_(errors) {}
+      : options_(options),
+        engine_(engine),
+        configs_(configs),
+        metrics_(metrics),
+        errors_(errors),
+        intake_(engine.budget().policy().stream_requests) {}
 
   // Calls `done` once, and never inside this call. By then the batch's counts are visible.
-  // `request` must stay in place until then. Fills in terms.request_bytes itself.
+  // `request` must stay in place until then. Of the terms, it sets request_bytes and alone.
   void Submit(Method method, Pieces request, Terms terms, Done done);
 
   // Counts a refusal that a front makes by itself, and words it as those of Submit.
   absl::Status Refuse(const absl::Status& status);
+
+  // Fails as a batch of this size would, and counts it so. For a front that knows the size early.
+  absl::Status CheckBatchSize(size_t request_bytes);
+
+  // A call or a stream is open between these. OpenCall fails if it is one too many, but counts it
+  // all the same.
+  absl::Status OpenCall();
+  void CloseCall(Method method, absl::StatusCode outcome);
+
+  // True if only one caller at a time has been parsing of late.
+  bool lone_caller() const { return Engine::Clock::now() >= crowded_until_.load(); }
+
+  Intake& intake() { return intake_; }
 
  private:
   struct Exchange;
@@ -47,6 +67,9 @@ class Api {
   ConfigStore& configs_;
   ServiceMetrics& metrics_;
   RecentErrors& errors_;
+  Intake intake_;
+  std::atomic<size_t> open_calls_ = 0;
+  std::atomic<Engine::Clock::time_point> crowded_until_{};
 };
 
 }  // namespace exparse

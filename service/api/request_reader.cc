@@ -72,8 +72,7 @@ class ParseRequestReader {
       : input_(message), limits_(limits), meter_(meter) {}
 
   absl::StatusOr<DecodedRequest> Read() {
-    if (input_.remaining() > limits_.max_request_bytes)
-      return LimitError("max-request-bytes", "the request's size", limits_.max_request_bytes);
+    EXPARSE_RETURN_IF_ERROR(CheckRequestSize(input_.remaining(), limits_));
     EXPARSE_RETURN_IF_ERROR(ForEachField(input_, meter_, [this](uint32_t tag, uint64_t value) {
       return (tag & 7) == wire::kVarint ? ReadOption(tag >> 3, value) : ReadBytes(tag, value);
     }));
@@ -152,6 +151,11 @@ class ParseRequestReader {
 };
 
 }  // namespace
+
+absl::Status CheckRequestSize(size_t bytes, const ServerOptions& limits) {
+  if (bytes <= limits.max_request_bytes) return absl::OkStatus();
+  return LimitError("max-request-bytes", "the request's size", limits.max_request_bytes);
+}
 
 absl::StatusOr<DecodedRequest> ReadParseRequest(Pieces message, const ServerOptions& limits,
                                                 Meter& meter) {

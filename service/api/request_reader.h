@@ -13,8 +13,8 @@
 #include "core/buffer.h"
 #include "core/record_batch.h"
 #include "exparse/v1/service.pb.h"
-#include "service/api/piece_reader.h"
 #include "service/options.h"
+#include "transport/piece_reader.h"
 
 namespace exparse {
 
@@ -28,6 +28,8 @@ struct DecodedRequest {
   RecordBatch records;
   std::vector<Buffer> gathered;  // The records that spanned pieces.
 };
+
+absl::Status CheckRequestSize(size_t bytes, const ServerOptions& limits);
 
 absl::StatusOr<DecodedRequest> ReadParseRequest(Pieces message, const ServerOptions& limits,
                                                 Meter& meter);

@@ -23,7 +23,10 @@ absl::Status NoClientConfigs() {
 
 ConfigStore::ConfigStore(const ServerOptions& options, MemoryBudget& budget,
                          ServiceMetrics& metrics)
-    : options_(options), budget_(budget), metrics_(metrics) {}
+    : options_(options),
+      budget_(budget),
+      metrics_(metrics),
+      spellings_(budget.policy().spellings, budget) {}
 
 size_t ConfigStore::BytesBesidePlan(size_t features) {
   constexpr size_t kEntryBytes = 640;  // Its nodes in the list and the maps, with its ID.
@@ -64,6 +67,8 @@ bool ConfigStore::MightBeNamed(const DecodedSize& size) const {
 
 absl::StatusOr<ConfigStore::Handle> ConfigStore::Register(std::string_view serialized,
                                                           Meter& meter) {
+  const std::optional<std::string> spelled = spellings_.IdOf(serialized);
+  if (Handle known = spelled ? Lookup(*spelled) : nullptr) return known;
   const absl::StatusOr<DecodedSize> size =
       MeasureMessage(serialized, *v1::Config::descriptor(), meter);
   if (!size.ok()) return size.status();
@@ -76,7 +81,11 @@ absl::StatusOr<ConfigStore::Handle> ConfigStore::Register(std::string_view seria
   if (!decoded.ok()) return decoded.status();
   absl::StatusOr<CheckedConfig> checked = CheckConfig(*std::move(decoded), meter);
   if (!checked.ok()) return checked.status();
-  if (Handle known = Lookup(checked->id)) return known;
+  if (Handle known = spelled ? nullptr : Lookup(checked->id)) {
+    // Only now, since most clients send a config once and its ID from then on.
+    spellings_.Add(serialized, checked->id);
+    return known;
+  }
   if (!options_.client_configs) return NoClientConfigs();
 
   const size_t bytes = checked->plan_bytes + BytesBesidePlan(features);
@@ -135,6 +144,7 @@ void ConfigStore::EvictOldest(std::list<Cached>& evicted) {
 }
 
 void ConfigStore::EvictIdle(Clock::time_point cutoff) {
+  spellings_.ForgetIdle(cutoff);
   std::list<Cached> evicted;
   const MutexLock lock(mutex_);
   while (!cached_.empty() && cached_.back().last_used < cutoff) EvictOldest(evicted);

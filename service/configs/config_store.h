@@ -19,6 +19,7 @@
 #include "core/allowance.h"
 #include "core/compiler.h"
 #include "core/mutex.h"
+#include "service/configs/spellings.h"
 #include "service/engine/memory_budget.h"
 #include "service/metrics/config_metrics.h"
 #include "service/metrics/service_metrics.h"
@@ -86,6 +87,7 @@ class ConfigStore {
   const ServerOptions& options_;
   MemoryBudget& budget_;
   ServiceMetrics& metrics_;
+  Spellings spellings_;
   const ConfigMetrics overflow_{kOverflowLabel, nullptr};
 
   mutable Mutex mutex_;

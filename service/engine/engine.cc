@@ -86,8 +86,9 @@ void Engine::Run(const Handle& pending, Scheduler::Turn& turn) {
   const Clock::time_point start = Clock::now();
   absl::Status status = pending->verdict.ok() ? Expiry(terms, start) : pending->verdict;
   if (status.ok()) {
-    // The operator's configs may leave less than the policy foresees.
-    const size_t spoken_for = budget_.held_by_configs() + terms.request_bytes;
+    // The operator's configs may leave less than the policy foresees. The caller's region counts
+    // whether or not it has one, so that every front has the same limit.
+    const size_t spoken_for = budget_.held_by_configs() + terms.request_bytes + policy.region;
     const size_t limit = std::clamp(policy.common_share - std::min(spoken_for, policy.common_share),
                                     policy.small_batch, policy.batch);
     std::unique_ptr<Parser> parser = TakeParser();

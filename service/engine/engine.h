@@ -52,6 +52,8 @@ class Engine {
   // Every task must be done, and every source have ended.
   ~Engine();
 
+  MemoryBudget& budget() const { return budget_; }
+
   void Submit(Task task);
   // A front's events are served by the engine's threads.
   void AddSource(Scheduler::Source source) { scheduler_->AddSource(std::move(source)); }

@@ -1,6 +1,9 @@
 #include "service/engine/memory_policy.h"
 
 #include <algorithm>
+#include <bit>
+
+#include "transport/region.h"
 
 namespace exparse {
 
@@ -11,9 +14,12 @@ MemoryPolicy::MemoryPolicy(const ServerOptions& options) : budget(options.memory
   batch = budget / 2;
   default_cache = std::min(budget / 8, 256 * kMiB);
 
+  spellings = default_cache / 8;
   small_batch = small_share / 4;
   small_request = std::min(small_batch / 2, kMiB);
   stream_requests = waiting_requests = budget / 4;
+  regions = budget / 8;
+  region = NextRegion(0);
 
   const size_t beyond = std::max(budget / 4, 64 * kMiB);
   buffer_pool = std::min(budget / 16, 256 * kMiB);
@@ -22,6 +28,12 @@ MemoryPolicy::MemoryPolicy(const ServerOptions& options) : budget(options.memory
   stream_window = std::clamp(budget / 4 / options.max_streams, kMiB / 16, kMiB);
   resident_limit = budget + beyond;
   resident_mark = budget + beyond / 2;
+}
+
+size_t MemoryPolicy::NextRegion(size_t in_use) const {
+  const size_t left = regions - std::min(in_use, regions);
+  if (left < Region::kSmallest) return 0;
+  return std::clamp(std::bit_floor(left / 16), Region::kSmallest, Region::kLargest);
 }
 
 ServerOptions MemoryPolicy::Fit(ServerOptions options) const {

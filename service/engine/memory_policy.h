@@ -21,6 +21,10 @@ struct MemoryPolicy {
   // never fit must meet a size limit, and not look like overload, which clients retry.
   ServerOptions Fit(ServerOptions options) const;
 
+  // The size of the next region, when the others hold `in_use`. They get smaller as they get more
+  // numerous, which costs only speed. Zero if there is no room for one.
+  size_t NextRegion(size_t in_use) const;
+
   size_t budget;
 
   // The budget is these three shares. Anything may use the common one. When that is full, small
@@ -33,15 +37,20 @@ struct MemoryPolicy {
   size_t request;
   size_t batch;  // What is made of a request: its config, staging, tensors and response.
   size_t default_cache;
+  size_t spellings;  // Of the configs that come with every request.
 
   // A batch is small if its request is within the first, and what is made of it within the second.
   size_t small_request;
   size_t small_batch;
 
-  // What streams may be receiving or holding in large requests, and what unary calls may hold
-  // while they wait for memory.
+  // What streams and shared memory may be receiving or holding in large requests, and what unary
+  // calls may hold while they wait for memory.
   size_t stream_requests;
   size_t waiting_requests;
+
+  // The regions of shared memory, which are in the common share too: all of them, and the largest.
+  size_t regions;
+  size_t region;
 
   // Beyond the budget lie the program itself, and these.
   size_t buffer_pool;

@@ -7,6 +7,7 @@
 
 #include "core/error.h"
 #include "exparse/v1/service.pb.h"
+#include "service/api/pace.h"
 #include "service/process/log.h"
 #include "transport/grpc_status.h"
 #include "transport/slices.h"
@@ -24,9 +25,6 @@ constexpr milliseconds kIdleAfter(1000);
 constexpr milliseconds kIdleAfterInSilence(40);
 // A request that fits the stream's window has arrived sooner than this.
 constexpr milliseconds kPromptRead(3);
-// When memory is short, a write is cut off once it falls behind this pace.
-constexpr milliseconds kStalledAfter(1000);
-constexpr double kSlowestReaderBytesPerSecond = 20e6;
 // For health and reflection.
 constexpr size_t kMaxStandardRequestBytes = 4096;
 
@@ -134,8 +132,9 @@ void Call::Submit() {
   pieces_ = ViewsOf(slices_);
   const Terms terms{.deadline = SteadyDeadline(context_.deadline()),
                     .cancelled = &cancelled_,
-                    .patient = route_->streaming,
-                    .alone = table_.lone_caller()};
+                    .patient = route_->streaming};
+  if (route_->method == Method::kParse || route_->streaming)
+    table_.context().metrics.grpc_batches.Increment();
   ++references_;
   table_.context().api.Submit(route_->method, pieces_, terms, [this](absl::StatusOr<Reply> reply) {
     {
@@ -249,8 +248,7 @@ void Call::SweepLocked(Clock::time_point now, Conditions conditions) {
   } else if (state_ == State::kReading && elapsed > kSilenceLimit) {
     Abort(absl::DeadlineExceededError("the request did not arrive within 25 seconds"));
   } else if (state_ == State::kWriting && conditions.short_of_memory &&
-             elapsed > kStalledAfter + Seconds(static_cast<double>(response_bytes_) /
-                                               kSlowestReaderBytesPerSecond)) {
+             !KeepsPace(elapsed, response_bytes_)) {
     Abort(absl::CancelledError("the client is not reading, and its response's memory is needed"));
     table_.context().metrics.stalled_calls.Increment();
     Log(Severity::kWarning, "stalled_call_cancelled", {{"peer", context_.peer()}});

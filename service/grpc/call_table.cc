@@ -55,26 +55,15 @@ void CallTable::Delete(Call* call) {
 
 absl::Status CallTable::Open(const Route& route) {
   const size_t open = ++open_[static_cast<size_t>(route.service)];
-  if (route.service == Route::Service::kParser) {
-    context_.metrics.open_calls.Increment();
-    if (open > 1) crowded_until_ = Clock::time_point::max();
-    if (open > context_.options.max_streams)
-      return context_.api.Refuse(
-          OverloadError("max-streams", "too many calls and streams are open"));
-  } else if (route.service != Route::Service::kHealthCheck && open > kMaxStandardStreams) {
-    return absl::ResourceExhaustedError("too many calls of this method are open");
-  }
-  return absl::OkStatus();
+  if (route.service == Route::Service::kParser) return context_.api.OpenCall();
+  if (route.service == Route::Service::kHealthCheck || open <= kMaxStandardStreams)
+    return absl::OkStatus();
+  return absl::ResourceExhaustedError("too many calls of this method are open");
 }
 
 void CallTable::Close(const Route& route, absl::StatusCode outcome) {
-  const size_t open = --open_[static_cast<size_t>(route.service)];
-  if (route.service != Route::Service::kParser) return;
-  // Callers who take turns overlap only now and then, but each of them should still get a thread.
-  constexpr std::chrono::milliseconds kCrowdedFor(100);
-  if (open == 1) crowded_until_ = Clock::now() + kCrowdedFor;
-  context_.metrics.CountCall(route.method, outcome);
-  context_.metrics.open_calls.Decrement();
+  if (route.service == Route::Service::kParser) context_.api.CloseCall(route.method, outcome);
+  --open_[static_cast<size_t>(route.service)];
 }
 
 size_t CallTable::open_calls() const { return open_[0] + open_[1] + open_[2] + open_[3]; }

@@ -13,7 +13,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "core/mutex.h"
 #include "service/api/api.h"
-#include "service/grpc/intake.h"
+#include "service/api/intake.h"
 
 namespace exparse {
 
@@ -48,11 +48,10 @@ class CallTable {
     grpc::ServerCompletionQueue& queue;
   };
 
-  explicit CallTable(const Context& context)
-      : context_(context), intake_(context.policy.stream_requests) {}
+  explicit CallTable(const Context& context) : context_(context) {}
 
   const Context& context() const { return context_; }
-  Intake& intake() { return intake_; }
+  Intake& intake() { return context_.api.intake(); }
 
   // For calls, which are added before they have a client.
   void Add(Call* call);
@@ -64,8 +63,6 @@ class CallTable {
   grpc::ByteBuffer Wrap(Reply reply);
 
   size_t open_calls() const;
-  // True if only one caller at a time has been parsing of late.
-  bool lone_caller() const { return Clock::now() >= crowded_until_.load(); }
   bool draining() const { return draining_; }
 
   // From now on each stream ends after the request that it is working on, and new calls are
@@ -80,9 +77,7 @@ class CallTable {
 
  private:
   const Context context_;
-  Intake intake_;
   std::array<std::atomic<size_t>, 4> open_{};  // By Route::Service.
-  std::atomic<Clock::time_point> crowded_until_{};
   std::atomic<bool> draining_ = false;
   std::atomic<size_t> alive_ = 0;  // Calls and responses.
 

@@ -43,6 +43,8 @@ prometheus::MetricFamily Reading(const char* name, const char* help, MetricType 
   return {name, help, type, {metric}};
 }
 
+constexpr char kReceived[] = "exparse_received_batches_total";
+constexpr char kReceivedHelp[] = "Batches received, by the way that they came.";
 constexpr char kReloads[] = "exparse_config_reloads_total";
 constexpr char kReloadsHelp[] = "Changed config files read after start-up.";
 
@@ -61,6 +63,13 @@ ServiceMetrics::ServiceMetrics(const ServerOptions& options, const MemoryBudget&
       received_bytes(
           Counter(registry_, "exparse_received_bytes_total", "Bytes of parse requests.")),
       sent_bytes(Counter(registry_, "exparse_sent_bytes_total", "Bytes of parse responses.")),
+      grpc_batches(Counter(registry_, kReceived, kReceivedHelp, {{"transport", "grpc"}})),
+      shared_memory_batches(
+          Counter(registry_, kReceived, kReceivedHelp, {{"transport", "shared_memory"}})),
+      regions(Gauge(registry_, "exparse_shared_memory_regions", "Open shared-memory connections.")),
+      region_bytes(Gauge(registry_, "exparse_shared_memory_bytes", "The size of their regions.")),
+      refused_regions(Counter(registry_, "exparse_shared_memory_refusals_total",
+                              "Times that a client was refused a region, and left to use gRPC.")),
       entries(Counter(registry_, "exparse_entries_total", "Map entries and list steps read.")),
       general_entries(Counter(registry_, "exparse_general_path_entries_total",
                               "Entries and steps that the fast path left to the general decoder.")),

@@ -40,6 +40,11 @@ class ServiceMetrics {
   prometheus::Histogram& batch_records;
   prometheus::Counter& received_bytes;
   prometheus::Counter& sent_bytes;
+  prometheus::Counter& grpc_batches;
+  prometheus::Counter& shared_memory_batches;
+  prometheus::Gauge& regions;
+  prometheus::Gauge& region_bytes;
+  prometheus::Counter& refused_regions;
   prometheus::Counter& entries;
   prometheus::Counter& general_entries;
   prometheus::Gauge& open_calls;

@@ -113,9 +113,9 @@ std::vector<std::string> RequestSeeds() {
 
 // Whatever it accepts must be safe to read in full.
 Finding FuzzResponse(std::string_view input) {
-  const grpc::Slice slice(input.data(), input.size());
+  const std::vector<char> aligned(input.begin(), input.end());
   const HeapWatch heap;
-  const absl::StatusOr<Response> response = Response::Decode({&slice, 1});
+  const absl::StatusOr<Response> response = Response::View({aligned.data(), aligned.size()});
   // For a string that turns out to be cut short, protobuf reserves up to this and touches none of
   // it.
   const size_t reserved = response.ok() ? 0 : 50'000'000;

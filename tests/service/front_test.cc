@@ -4,7 +4,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "service/grpc/intake.h"
+#include "service/api/intake.h"
 #include "service/process/acceptor.h"
 #include "tests/support/parsing.h"
 #include "tests/support/waiting.h"

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import grpc
 
 from exparse import errors, fork
-from exparse.batch import TIMEOUT, seconds
+from exparse.batch import TIMEOUT, Request, seconds
 from exparse.channel import Channel, Tls
 from exparse.config import Config, Source
 from exparse.methods import Methods
 from exparse.operations import Call, ConfigInfo, Operation, advance
-from exparse.pipeline import Pipeline
+from exparse.pipeline import Link, Pipeline
 from exparse.records import Options, Records
 from exparse.results import Features, Parts
 
@@ -40,8 +40,16 @@ class AsyncClient(
     ...     result = await client.parse_example(records, features)
     """
 
-    def __init__(self, target: str, *, timeout: float = TIMEOUT, tls: Tls | None = None) -> None:
-        self._channel, self._timeout = Channel(target, tls, aio=True), seconds(timeout, TIMEOUT)
+    def __init__(
+        self,
+        target: str,
+        *,
+        timeout: float = TIMEOUT,
+        tls: Tls | None = None,
+        shared_memory: bool = True,
+    ) -> None:
+        self._channel = Channel(target, tls, shared_memory, aio=True)
+        self._timeout = seconds(timeout, TIMEOUT)
 
     async def stream(
         self,
@@ -53,9 +61,7 @@ class AsyncClient(
         **options: Unpack[Options],
     ) -> AsyncIterator[Any]:
         """As `Client.stream`, for ``async for``."""
-        pipeline = Pipeline(
-            lambda: _Link(self._channel), features, in_flight, options, self._timeout
-        )
+        pipeline = Pipeline(self._open_link, features, in_flight, options, self._timeout)
         source: AsyncIterator[Records] | None = _iterate(batches)
         with contextlib.closing(pipeline):
             while source is not None or pipeline:
@@ -66,7 +72,7 @@ class AsyncClient(
                     source, pipeline.end = None, end
                     continue
                 start = time.monotonic()
-                answer = await pipeline.link().receive(pipeline.timeout)
+                answer = await pipeline.link().receive_later(pipeline.timeout)
                 yield await self._run(pipeline.settle(answer, start, return_errors))
         pipeline.raise_if_source_failed()
 
@@ -91,6 +97,9 @@ class AsyncClient(
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
 
+    def _open_link(self) -> Link:
+        return self._channel.shared_memory.open(stream=True) or _GrpcLink(self._channel)
+
     async def _run(self, operation: Operation[Any]) -> Any:
         try:
             step = next(operation)
@@ -102,6 +111,13 @@ class AsyncClient(
     async def _perform(self, step: Call | float) -> Any:
         if not isinstance(step, Call):
             return await asyncio.sleep(step)
+        if step.method == "Parse" and (link := self._channel.shared_memory.open(stream=False)):
+            deadline = time.monotonic() + step.timeout
+            with contextlib.closing(link):
+                link.send(step.request, step.timeout)
+                if (answer := await link.receive_later(step.timeout)) is not None:
+                    return answer
+            step = step._replace(timeout=self._channel.time_left(deadline))
         task = _start(self._channel, self._call(step))
         try:
             await asyncio.wait([task])
@@ -115,10 +131,11 @@ class AsyncClient(
     async def _call(self, step: Call) -> Any:
         channel = self._channel
         try:
-            response = await (await _open(channel, step.method, step.request, timeout=step.timeout))
+            call = await _open(channel, step.method, step.request.join(), timeout=step.timeout)
+            response = await call
         except grpc.RpcError as failure:
             return channel.failure(failure)
-        channel.outage.note_answer()
+        channel.note_answer(step.method)
         return response
 
 
@@ -170,7 +187,7 @@ async def _iterate(items: Iterable[T] | AsyncIterable[T]) -> AsyncIterator[T]:
             yield item
 
 
-class _Link:
+class _GrpcLink:
     """A ParseStream call. One task writes and another reads, so neither waits on the other."""
 
     def __init__(self, channel: Channel) -> None:
@@ -187,7 +204,7 @@ class _Link:
             writer = asyncio.create_task(self._write(call))
             try:
                 while isinstance(response := await call.read(), bytes):
-                    channel.outage.note_answer()
+                    channel.note_answer("ParseStream")
                     self._responses.put_nowait(response)
             finally:
                 writer.cancel()
@@ -198,10 +215,10 @@ class _Link:
             while not call.done():
                 await call.write(await self._requests.get())
 
-    def send(self, request: bytes) -> None:
-        self._requests.put_nowait(request)
+    def send(self, request: Request) -> None:
+        self._requests.put_nowait(request.join())
 
-    async def receive(self, timeout: float) -> bytes | None:
+    async def receive_later(self, timeout: float) -> bytes | None:
         if self._process != os.getpid():
             return None
         # Before Python 3.12, `wait_for` loses a cancellation that comes together with the result.

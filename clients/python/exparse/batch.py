@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+import functools
+from typing import Any, NamedTuple
 
 from exparse import response
 from exparse.config import FrozenConfig, Resends, check_kind
@@ -40,6 +41,33 @@ def seconds(timeout: float | None, default: float) -> float:
     return min(default if timeout is None else timeout, _MAX_SECONDS)
 
 
+class Request(NamedTuple):
+    """A request's message: some serialized fields, and then any records of a ParseRequest."""
+
+    fields: bytes
+    records: list[bytes]
+
+    def join(self) -> bytes:
+        # This copies each record once. Through a message it would be twice.
+        parts = [self.fields] * (2 * len(self.records) + 1)
+        parts[1::2] = map(_prefixes.__getitem__, map(len, self.records))
+        parts[2::2] = self.records
+        return b"".join(parts)
+
+
+@functools.lru_cache(maxsize=256)
+def _options(config_id: str | None, scalar: bool, skip: bool, statistics: bool) -> bytes:
+    request = _ParseRequest(
+        config_id=config_id,
+        single=scalar,
+        skip_bad_records=skip,
+        statistics=statistics,
+        encoding="ENCODING_SHARED_BUFFER",
+        compact_indices=True,
+    )
+    return bytes(request.SerializeToString())
+
+
 class Batch:
     """Encodes a request, as often as it must be sent, and decodes its response.
 
@@ -55,42 +83,39 @@ class Batch:
         names: Any = None,
         single: bool = False,
     ) -> None:
-        skip = skips(options)
-        listed, scalar = list_records(records, single)
+        self._skip = bool(options) and skips(options)
+        self._statistics = bool(options.get("statistics"))
+        self._records, self._scalar = list_records(records, single)
         self.timeout = options.get("timeout")
-        self._config, self._kind, self._count, self._single = config, kind, len(listed), single
-        self._header = _ParseRequest(
-            single=scalar,
-            skip_bad_records=skip,
-            statistics=options.get("statistics"),
-            encoding="ENCODING_SHARED_BUFFER",
-            compact_indices=True,
-            record_names=list_names(names),
-        )
-        # Joining these copies each record once. Through a message it would be twice.
-        self._parts: list[Any] = [b""] * (2 * len(listed) + 1)
-        self._parts[1::2] = map(_prefixes.__getitem__, map(len, listed))
-        self._parts[2::2] = listed
+        self._config, self._kind, self._single = config, kind, single
+        self._names = b""
+        if names is not None:
+            self._names = _ParseRequest(record_names=list_names(names)).SerializeToString()
 
     @property
     def resends(self) -> Resends | None:
         """None if there is only a name or an ID to send."""
         return self._config.resends if isinstance(self._config, FrozenConfig) else None
 
-    def encode(self, with_config: bool = False) -> bytes:
+    def encode(self, with_config: bool = False) -> Request:
         """The request. It carries the config if asked to, or if its ID is not yet known."""
-        config = self._config
-        if isinstance(config, FrozenConfig) and (with_config or config.id is None):
-            self._header.ClearField("config_id")
-            self._parts[0] = config.request_field + self._header.SerializeToString()
-        else:
-            self._header.config_id = config.id if isinstance(config, FrozenConfig) else config
-            self._parts[0] = self._header.SerializeToString()
-        return b"".join(self._parts)
+        config, fields = self._config, self._names
+        config_id = config if isinstance(config, str) else config.id
+        if isinstance(config, FrozenConfig) and (with_config or config_id is None):
+            config_id, fields = None, fields + config.request_field
+        options = _options(config_id, self._scalar, self._skip, self._statistics)
+        return Request(fields + options, self._records)
 
-    def decode(self, data: bytes) -> Any:
-        # Of the single-record methods, only the one for sequences has a part to drop.
-        result = response.decode(data, self._count, with_lengths=not self._single)
+    def decode(self, answer: bytes | response.Tensors) -> Any:
+        """The result in a response, which shared memory has read already."""
+        result = response.assemble(
+            response.read(answer) if isinstance(answer, bytes) else answer,
+            len(self._records),
+            self._scalar,
+            # Of the single-record methods, only the one for sequences has a part to drop.
+            with_lengths=not self._single,
+            with_details=self._skip or self._statistics,
+        )
         check_kind(result.kind, self._kind)
         if isinstance(self._config, FrozenConfig):
             self._config.id = result.config_id

@@ -15,6 +15,7 @@ import grpc
 
 from exparse import errors, fork
 from exparse.outage import Outage
+from exparse.shared_memory import SharedMemory
 
 _SERVICE = "/exparse.v1.ParserService/"
 _UNARY_METHODS = ("Parse", "RegisterConfig", "GetConfig", "ListConfigs")
@@ -86,13 +87,16 @@ def _runs_on_another_thread(loop: asyncio.AbstractEventLoop) -> bool:
 class Channel:
     """It opens on first use, and so does a pickled copy."""
 
-    def __init__(self, target: str, tls: Tls | None, aio: bool = False) -> None:
+    def __init__(
+        self, target: str, tls: Tls | None, shared_memory: bool, aio: bool = False
+    ) -> None:
         self._api, self._target, self._tls = grpc.aio if aio else grpc, target, tls
         self._pems = tls.read() if tls else ()
         if tls:
             tls.check()
-        self._aio = aio
+        self._aio, self._wants_shared_memory = aio, shared_memory
         self.outage = Outage(target)
+        self.shared_memory = SharedMemory(target, self.outage, shared_memory and not tls)
         #: The calls in flight. Whoever starts one removes it when gRPC is done with it. For
         #: asyncio the key is the call's task, and the value is gRPC's call.
         self.calls: dict[Any, Any] = {}
@@ -102,7 +106,7 @@ class Channel:
         self._channel: Any = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Channel, (self._target, self._tls, self._aio)
+        return Channel, (self._target, self._tls, self._wants_shared_memory, self._aio)
 
     def method(self, name: str, call: object) -> Any:
         """The callable for a method of the service, from bytes to bytes. Adds to `calls`."""
@@ -118,6 +122,20 @@ class Channel:
             raise errors.ClosedError("the client is closed") from None
         fork.check()
 
+    def note_answer(self, method: str) -> None:
+        self.outage.note_answer()
+        if method.startswith("Parse"):
+            self.shared_memory.transport = "grpc"
+
+    def time_left(self, deadline: float) -> float:
+        """For gRPC's turn at a call that shared memory did not answer. Raises if there is none."""
+        self.check_usable()
+        if (left := deadline - time.monotonic()) > 0:
+            return left
+        error = errors.DeadlineExceededError()
+        error.code = "DEADLINE_EXCEEDED"
+        raise self.outage.note_failure(error)
+
     def failure(self, call: Any) -> errors.Error:
         """The exception for a ``grpc.RpcError``. Raises instead if `detach` was the cause."""
         self.check_usable()
@@ -127,6 +145,7 @@ class Channel:
         """Gives up the gRPC channel, if there is one to close, and adds `closer` to `calls`."""
         with fork.lock:
             self._closed = True
+            self.shared_memory.close()
             if not fork.is_usable():
                 return None
             self.calls[closer] = None

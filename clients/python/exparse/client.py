@@ -13,14 +13,15 @@ from typing import TYPE_CHECKING, Any
 import grpc
 
 from exparse import errors
-from exparse.batch import TIMEOUT, seconds
+from exparse.batch import TIMEOUT, Request, seconds
 from exparse.channel import Channel, Tls
 from exparse.config import Config, Source
 from exparse.methods import Methods
 from exparse.operations import Call, ConfigInfo, Operation, advance
-from exparse.pipeline import Pipeline
+from exparse.pipeline import Link, Pipeline
 from exparse.records import Options, Records
 from exparse.results import Features, Parts
+from exparse.shared_memory import Link as SharedLink
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -39,10 +40,20 @@ class Client(Methods[Features, Parts, str, Config, list[ConfigInfo]]):
         that is starting, restarting or overloaded.
     tls
         None for plaintext.
+    shared_memory
+        Whether batches go through shared memory when the server offers it.
     """
 
-    def __init__(self, target: str, *, timeout: float = TIMEOUT, tls: Tls | None = None) -> None:
-        self._channel, self._timeout = Channel(target, tls), seconds(timeout, TIMEOUT)
+    def __init__(
+        self,
+        target: str,
+        *,
+        timeout: float = TIMEOUT,
+        tls: Tls | None = None,
+        shared_memory: bool = True,
+    ) -> None:
+        self._channel = Channel(target, tls, shared_memory)
+        self._timeout = seconds(timeout, TIMEOUT)
 
     def stream(
         self,
@@ -62,10 +73,7 @@ class Client(Methods[Features, Parts, str, Config, list[ConfigInfo]]):
         >>> for result in client.stream(batches, features):
         ...     train_on(result)
         """
-        pipeline = Pipeline(
-            lambda: _Link(self._channel), features, in_flight, options, self._timeout
-        )
-
+        pipeline = Pipeline(self._open_link, features, in_flight, options, self._timeout)
         source: Iterator[Records] | None = iter(batches)
         with contextlib.closing(pipeline):
             while source is not None or pipeline:
@@ -95,6 +103,10 @@ class Client(Methods[Features, Parts, str, Config, list[ConfigInfo]]):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _open_link(self) -> Link:
+        shared = self._channel.shared_memory.open(stream=True)
+        return _GrpcLink(self._channel) if shared is None else _SharedLink(shared)
+
     def _run(self, operation: Operation[Any]) -> Any:
         try:
             step = next(operation)
@@ -107,9 +119,18 @@ class Client(Methods[Features, Parts, str, Config, list[ConfigInfo]]):
         if not isinstance(step, Call):
             time.sleep(step)
             return None
-        channel, call = self._channel, object()
+        channel, call, timeout = self._channel, object(), step.timeout
+        if step.method == "Parse" and (link := channel.shared_memory.open(stream=False)):
+            deadline = time.monotonic() + timeout
+            try:
+                link.send(step.request, timeout)
+                if (answer := link.receive(timeout)) is not None:
+                    return answer
+            finally:
+                link.close()
+            timeout = channel.time_left(deadline)
         try:
-            response = channel.method(step.method, call)(step.request, timeout=step.timeout)
+            response = channel.method(step.method, call)(step.request.join(), timeout=timeout)
         except grpc.RpcError as failure:
             return channel.failure(failure)
         except ValueError as refusal:
@@ -118,11 +139,27 @@ class Client(Methods[Features, Parts, str, Config, list[ConfigInfo]]):
             return errors.UnavailableError(str(refusal))
         finally:
             channel.calls.pop(call, None)
-        channel.outage.note_answer()
+        channel.note_answer(step.method)
         return response
 
 
-class _Link:
+class _SharedLink:
+    """A stream through shared memory, whose next batch is parsed while the caller uses the last."""
+
+    def __init__(self, link: SharedLink) -> None:
+        self._link, self.close = link, link.close
+
+    def send(self, request: Request) -> None:
+        self._link.send(request)
+        self._link.flush()
+
+    def receive(self, timeout: float) -> Any:
+        answer = self._link.receive(timeout)
+        self._link.flush()
+        return answer
+
+
+class _GrpcLink:
     """A ParseStream call, which a thread opens and reads.
 
     gRPC's own read has no timeout. And a KeyboardInterrupt, which only the main thread gets, could
@@ -149,7 +186,7 @@ class _Link:
                 if self._abandoned:
                     self._call.cancel()
                 for response in self._call:
-                    channel.outage.note_answer()
+                    channel.note_answer("ParseStream")
                     self._responses.put(response)
         finally:
             self._call = None
@@ -157,9 +194,9 @@ class _Link:
             channel.calls.pop(self, None)
             self._responses.put(None)
 
-    def send(self, request: bytes) -> None:
+    def send(self, request: Request) -> None:
         self._unanswered += 1
-        self._requests.put(request)
+        self._requests.put(request.join())
         if reader := self._reader:
             self._reader = None
             reader.start()

@@ -16,15 +16,22 @@ _NAME = "exparse._native"
 _ErrorMessage = message_class("Error")
 
 
-@functools.cache
 def load() -> Any:
     """The module that the folder `bindings` defines."""
-    if (spec := importlib.util.find_spec(_NAME)) is None:
+    if (native := find()) is None:
         raise errors.MissingExtensionError(
             "this install of exparse has only the remote clients. To parse in this process, "
             "install the whole package: the manylinux wheel, or `pip install .` in the top folder "
             "of exparse's repository"
         )
+    return native
+
+
+@functools.cache
+def find() -> Any:
+    """As `load`, but None in the remote-only package."""
+    if (spec := importlib.util.find_spec(_NAME)) is None:
+        return None
     # TensorFlow offers its own protobuf and Abseil to every library that loads after it. This way
     # of loading has the extension prefer those that it was built with.
     ctypes.CDLL(spec.origin, os.RTLD_NOW | os.RTLD_DEEPBIND)

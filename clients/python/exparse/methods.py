@@ -6,9 +6,11 @@ from typing import Any, Generic, TypeVar, cast
 
 from exparse import operations
 from exparse.batch import Batch, seconds
+from exparse.channel import Channel
 from exparse.config import Config, FrozenConfig, Specs
 from exparse.parse_methods import FeaturesT, ParseMethods, PartsT
 from exparse.records import Options, Records
+from exparse.shared_memory import Transport
 
 # What each method returns: the value itself, or an awaitable of it.
 IdT = TypeVar("IdT")
@@ -17,7 +19,13 @@ ListT = TypeVar("ListT")
 
 
 class Methods(ParseMethods[FeaturesT, PartsT], Generic[FeaturesT, PartsT, IdT, ConfigT, ListT]):
+    _channel: Channel
     _timeout: float
+
+    @property
+    def transport(self) -> Transport | None:
+        """The road that the last answered batch took: "shared_memory" or "grpc"."""
+        return self._channel.shared_memory.transport
 
     def _run(self, operation: operations.Operation[Any]) -> Any:
         raise NotImplementedError

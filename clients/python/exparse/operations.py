@@ -11,7 +11,7 @@ import time
 from collections.abc import Generator
 from typing import Any, NamedTuple, TypeVar
 
-from exparse.batch import Batch
+from exparse.batch import Batch, Request
 from exparse.config import Config, Specs, remember
 from exparse.errors import Error, UnavailableError, UnknownConfigError
 from exparse.messages import message_class
@@ -22,7 +22,7 @@ _MAX_BACKOFF = 0.5
 
 class Call(NamedTuple):
     method: str
-    request: bytes
+    request: Request
     timeout: float
 
 
@@ -44,14 +44,13 @@ def advance(operation: Operation[Any], outcome: object) -> Call | float:
     return operation.throw(outcome) if isinstance(outcome, Error) else operation.send(outcome)
 
 
-def _call(method: str, request: bytes, deadline: float) -> Operation[bytes]:
+def _call(method: str, request: Request, deadline: float) -> Operation[Any]:
     # This loop does the waiting, and not gRPC's wait-for-ready, so that the last error is the real
     # cause (no such socket, a bad certificate) rather than a timeout.
     backoff = _FIRST_BACKOFF
     while True:
         try:
-            response: bytes = yield Call(method, request, deadline - time.monotonic())
-            return response
+            return (yield Call(method, request, deadline - time.monotonic()))
         except UnavailableError:
             if time.monotonic() + 2 * backoff >= deadline:
                 raise
@@ -61,7 +60,7 @@ def _call(method: str, request: bytes, deadline: float) -> Operation[bytes]:
 
 def _ask(method: str, timeout: float, **fields: Any) -> Operation[Any]:
     request = message_class(f"{method}Request")(**fields).SerializeToString()
-    response = yield from _call(method, request, time.monotonic() + timeout)
+    response = yield from _call(method, Request(request, []), time.monotonic() + timeout)
     return message_class(f"{method}Response").FromString(response)
 
 

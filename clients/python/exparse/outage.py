@@ -51,11 +51,13 @@ class Outage:
         self._cause: str | None = None
         self._unsaid = [True]  # A list, since only one of several threads can pop it.
         self._timer: threading.Timer | None = None
+        self._answered = False
 
     def start_timer(self, calls: Sized) -> None:
         """Warns if `calls` have no outcome soon, on a connection that neither opens nor fails."""
         self.stop_timer()
-        self._timer = timer = threading.Timer(_SILENT_SECONDS, self._note_silence, [calls])
+        self._answered = False
+        self._timer = timer = threading.Timer(_SILENT_SECONDS, self._check_calls, [calls])
         timer.daemon = True
         timer.start()
 
@@ -64,13 +66,18 @@ class Outage:
             self._timer = None
             timer.cancel()
 
-    def _note_silence(self, calls: Sized) -> None:
+    def _check_calls(self, calls: Sized) -> None:
         if calls:
+            self.note_silence(_SILENT_SECONDS)
+
+    def note_silence(self, seconds: float) -> None:
+        """A call has had no outcome for so long. It may just be a long one, after the first."""
+        if seconds >= _SILENT_SECONDS and not self._answered:
             self._warn("no answer yet")
 
     def note_answer(self) -> None:
         self.stop_timer()
-        self._since, self._cause, self._unsaid = None, None, [True]
+        self._since, self._cause, self._unsaid, self._answered = None, None, [True], True
 
     def note_failure(self, error: Error) -> Error:
         """Returns `error`, reworded if it came from gRPC and not from the server."""

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from exparse import operations
-from exparse.batch import Batch, seconds
+from exparse.batch import Batch, Request, seconds
 from exparse.config import Source, resolve
 from exparse.errors import (
     ClosedError,
@@ -22,10 +22,10 @@ from exparse.records import Options, Records
 
 
 class Link(Protocol):
-    """One ParseStream call."""
+    """One stream to the server, by either road."""
 
-    def send(self, request: bytes) -> None:
-        """Queues a request, and does not block."""
+    def send(self, request: Request) -> None:
+        """Queues a request, and does not wait for its answer."""
 
     def close(self) -> None: ...
 
@@ -77,9 +77,9 @@ class Pipeline:
         self._pending.append(batch)
 
     def settle(
-        self, answer: bytes | None, waiting_since: float, return_errors: bool
+        self, answer: Any, waiting_since: float, return_errors: bool
     ) -> operations.Operation[Any]:
-        """The oldest batch's result, given its answer, or None if the call ended or timed out.
+        """The oldest batch's result, given its response or Error, or None if the link has ended.
 
         Whatever goes wrong, a unary call settles it: that waits for a server, backs off, and
         resends the config. The stream then goes on behind it.
@@ -93,6 +93,8 @@ class Pipeline:
                     raise DeadlineExceededError("the server did not answer the batch in time")
             else:
                 try:
+                    if isinstance(answer, Error):
+                        raise answer
                     return batch.decode(answer)
                 except UnknownConfigError:
                     self._resend_config = True  # The unary call may reach another replica.

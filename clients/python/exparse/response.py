@@ -4,51 +4,76 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from exparse import errors
+from exparse import errors, extension
 from exparse.messages import enum_words
 from exparse.results import ROLES, Features, Layout, ParseResponse, Parts
 from exparse.tensors import Array, StringArray
+
+#: A response's arrays, its config's ID, and its head: the bytes before the tensors' own.
+Tensors = tuple[list[Any], str, bytes]
 
 _DTYPES = {
     number: None if word == "string" else np.dtype(word).newbyteorder("<")
     for number, word in enum_words("DataType", "DATA_TYPE_").items()
     if number
 }
+_INDICES = next(number for number, word in ROLES.items() if word == "indices")
 _OFFSETS = np.dtype("<i4")
 # The tag of `buffer_start`, which comes first and says where the tensors' buffer is.
 _BUFFER_START_TAG = b"\x4d"
 _BUFFER_ALIGNMENT = 64
 _MAX_CACHED_HEAD_BYTES = 1 << 16
+_MAX_LAYOUTS = 256
+_RAMP_VALUES = 1 << 16
+
+# By config ID, and by whether the result is of a scalar. Nothing else bears on a layout.
+_layouts: dict[tuple[str, bool], Layout] = {}
 
 
-class _Head(NamedTuple):
-    """What comes before the tensors' bytes."""
+def read(data: bytes) -> Tensors:
+    """Raises the error in the response, if it has one."""
+    if (native := extension.find()) is None:
+        return read_with_numpy(data)
+    try:
+        tensors: Tensors = native.read_response(data)
+    except native.Failure as failure:
+        raise extension.error_in(failure) from None
+    return tensors
 
-    layout: Layout
-    regions: list[tuple[tuple[int, ...], Any, int, int, int]]
-    #: The tensors that are row splits, sent in place of indices.
-    compact: list[int]
+
+def assemble(
+    tensors: Tensors, count: int, scalar: bool, with_lengths: bool, with_details: bool
+) -> Features | Parts:
+    """The result for `count` records. The details are valid rows, errors and statistics."""
+    arrays, config_id, head = tensors
+    if (layout := _layouts.get((config_id, scalar))) is None:
+        if len(_layouts) >= _MAX_LAYOUTS:
+            _layouts.clear()
+        layout = _layouts[config_id, scalar] = Layout(ParseResponse.FromString(head))
+    details = ParseResponse.FromString(head) if with_details else layout.message
+    return layout.assemble(arrays, details, count, with_lengths)
 
 
-def _read_head(serialized: bytes) -> _Head:
-    message = ParseResponse.FromString(serialized)
+def _read_head(head: bytes) -> tuple[str, list[tuple[Any, ...]], list[int]]:
+    """The config's ID, each tensor's place, and those that are row splits in place of indices."""
+    message = ParseResponse.FromString(head)
     if message.HasField("error"):
         raise errors.from_message(message.error)
-    head = _Head(Layout(message), [], [])
+    regions, compact = [], []
     # The buffer starts at the first aligned byte after its own tag and length.
-    base = (len(serialized) // _BUFFER_ALIGNMENT + 1) * _BUFFER_ALIGNMENT
+    base = (len(head) // _BUFFER_ALIGNMENT + 1) * _BUFFER_ALIGNMENT
     for index, output in enumerate(message.outputs):
         region = output.region
-        dtype, shape = _DTYPES[region.dtype], tuple(region.shape)
+        dtype, shape = _DTYPES[region.dtype], tuple(region.shape[:])
         size, offsets = (region.size, base + region.string_offsets) if dtype is None else (0, 0)
-        head.regions.append((shape, dtype, base + region.offset, size, offsets))
-        if len(shape) == 1 and ROLES[output.role] == "indices":
-            head.compact.append(index)
-    return head
+        regions.append((shape, dtype, base + region.offset, size, offsets))
+        if len(shape) == 1 and output.role == _INDICES:
+            compact.append(index)
+    return message.config_id, regions, compact
 
 
 # Dense features at a steady batch size give the same head every time.
@@ -62,25 +87,37 @@ def _strings(
     return StringArray(shape, ends, memoryview(data)[start : start + size])
 
 
+def _make_ramp(count: int) -> Array:
+    """The pairs (0, i)."""
+    return np.arange(count, dtype=np.int64)[:, None] * np.array([0, 1])
+
+
+_cached_ramp = functools.cache(lambda: _make_ramp(_RAMP_VALUES))
+
+
 def _index_pairs(splits: Array) -> Array:
     """(record, position) for each value, from the row splits that are sent in their place."""
-    rows = np.arange(len(splits) - 1).repeat(splits[1:] - splits[:-1])
-    pairs = np.empty((len(rows), 2), np.int64)
-    pairs[:, 0] = rows
-    np.subtract(np.arange(len(rows)), splits.take(rows), out=pairs[:, 1])
+    # Value i of a row that starts at s is at (row, -s) + (0, i). That is two passes in all.
+    starts, ramp = splits[:-1], _cached_ramp()
+    rows = np.empty((len(starts), 2), np.int64)
+    rows[:, 0] = ramp[: len(rows), 1] if len(rows) <= len(ramp) else np.arange(len(rows))
+    np.negative(starts, out=rows[:, 1])
+    pairs = rows.repeat(splits[1:] - starts, axis=0)
+    pairs += ramp[: len(pairs)] if len(pairs) <= len(ramp) else _make_ramp(len(pairs))
     return pairs
 
 
-def decode(data: bytes, count: int, with_lengths: bool = True) -> Features | Parts:
-    """The result in a response to `count` records. Raises the error in it, if it has one."""
-    start = data[: int.from_bytes(data[1:5], "little")] if data[:1] == _BUFFER_START_TAG else data
-    head = (_cached_head if len(start) < _MAX_CACHED_HEAD_BYTES else _read_head)(start)
+def read_with_numpy(data: bytes) -> Tensors:
+    """As `read`, for the remote-only package."""
+    head = data[: int.from_bytes(data[1:5], "little")] if data[:1] == _BUFFER_START_TAG else data
+    read_head = _cached_head if len(head) < _MAX_CACHED_HEAD_BYTES else _read_head
+    config_id, regions, compact = read_head(head)
     arrays: list[Any] = [
         _strings(data, shape, at, size, offsets)
         if dtype is None
         else np.ndarray(shape, dtype, data, at)
-        for shape, dtype, at, size, offsets in head.regions
+        for shape, dtype, at, size, offsets in regions
     ]
-    for index in head.compact:
+    for index in compact:
         arrays[index] = _index_pairs(arrays[index])
-    return head.layout.assemble(arrays, head.layout.message, count, with_lengths)
+    return arrays, config_id, head

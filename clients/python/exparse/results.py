@@ -132,7 +132,9 @@ class Layout:
     """How tensors make up a result. `message` is a ParseResponse that names them."""
 
     def __init__(self, message: Any) -> None:
-        self.message, self._kind = message, str(message.kind)
+        self._kind = str(message.kind)
+        #: What a result tells about a batch that has no details.
+        self.message = ParseResponse(config_id=message.config_id, kind=message.kind)
         self._outer, self._inner = _Section(), _Section()
         for index, output in enumerate(message.outputs):
             section = self._outer if output.section == _SECTION_FEATURES else self._inner

@@ -1,4 +1,4 @@
-#include "service/api/piece_reader.h"
+#include "transport/piece_reader.h"
 
 #include <algorithm>
 #include <array>

@@ -1,7 +1,7 @@
-// Decides when a stream of large requests may receive its next.
+// Decides when a large request may be received.
 
-#ifndef EXPARSE_SERVICE_GRPC_INTAKE_H_
-#define EXPARSE_SERVICE_GRPC_INTAKE_H_
+#ifndef EXPARSE_SERVICE_API_INTAKE_H_
+#define EXPARSE_SERVICE_API_INTAKE_H_
 
 #include <cstddef>
 #include <functional>
@@ -11,19 +11,19 @@
 
 namespace exparse {
 
-// gRPC tells a message's size only when all of it is in memory. So a stream enters with the size of
-// its last request before it asks for the next, and until it asks, HTTP/2 flow control holds its
-// client back. Thread-safe.
+// A front enters with a request's size before it takes the bytes, and its client is held back until
+// then. gRPC tells a message's size only when all of it is in memory, so there a stream enters with
+// the size of its last request. Thread-safe.
 class Intake {
  public:
-  // A stream's place. It must leave before it is destroyed.
+  // A request's place. It must leave before it is destroyed.
   class Ticket {
     friend class Intake;
     size_t bytes_ = 0;
     std::function<void()> wake_;  // Set while it waits.
   };
 
-  // Streams may have entered with `limit` bytes in all, or one with any number.
+  // Requests may have entered with `limit` bytes in all, or one with any number.
   explicit Intake(size_t limit) : limit_(limit) {}
 
   // True if it has entered. If not, `wake` is called once it has, or has left, in order of arrival.
@@ -45,4 +45,4 @@ class Intake {
 
 }  // namespace exparse
 
-#endif  // EXPARSE_SERVICE_GRPC_INTAKE_H_
+#endif  // EXPARSE_SERVICE_API_INTAKE_H_

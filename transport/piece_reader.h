@@ -1,7 +1,7 @@
 // Reads a message that arrived in pieces.
 
-#ifndef EXPARSE_SERVICE_API_PIECE_READER_H_
-#define EXPARSE_SERVICE_API_PIECE_READER_H_
+#ifndef EXPARSE_TRANSPORT_PIECE_READER_H_
+#define EXPARSE_TRANSPORT_PIECE_READER_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -43,4 +43,4 @@ class PieceReader {
 
 }  // namespace exparse
 
-#endif  // EXPARSE_SERVICE_API_PIECE_READER_H_
+#endif  // EXPARSE_TRANSPORT_PIECE_READER_H_

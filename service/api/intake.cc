@@ -1,4 +1,4 @@
-#include "service/grpc/intake.h"
+#include "service/api/intake.h"
 
 #include <cassert>
 #include <utility>

@@ -1,0 +1,76 @@
+// The client's end of one shared-memory connection.
+
+#ifndef EXPARSE_CLIENTS_CPP_LANE_H_
+#define EXPARSE_CLIENTS_CPP_LANE_H_
+
+#include <unistd.h>
+
+#include <chrono>
+#include <memory>
+#include <optional>
+
+#include "core/buffer.h"
+#include "transport/region.h"
+#include "transport/ring.h"
+
+namespace exparse {
+
+// It carries one request at a time, and never blocks. For one thread at a time, but for Shut.
+class Lane {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  enum class State : uint8_t {
+    kIdle,
+    kSending,  // Or waiting for the server's offer.
+    kAwaiting,
+    kAnswered,
+    // These two are final. After the second there is no point in asking again at once.
+    kLost,
+    kRefused,
+  };
+
+  // `socket` has just connected.
+  explicit Lane(Descriptor socket) : doorbell_(std::move(socket)) {}
+
+  // For an idle lane. The request must stay in place while it is being sent.
+  void Start(Pieces request, Bell::Kind kind, Clock::time_point deadline);
+  // Does what the server's bells allow. Call it when socket() is readable.
+  void Advance();
+  // For a lane that is answered, which is then idle.
+  Buffer TakeAnswer();
+
+  // Ends the connection, and so wakes whoever waits on it.
+  void Shut() const;
+
+  State state() const { return state_; }
+  int socket() const { return doorbell_.socket(); }
+  bool has_answered() const { return has_answered_; }
+  // In a child of fork the connection is still the parent's, and must be left alone.
+  bool is_inherited() const { return process_ != getpid(); }
+  // True if the server has ended it, as far as can be told with no system call.
+  bool is_revoked() const { return region_ != nullptr && region_->revoked(); }
+
+ private:
+  // False means that the lane is lost.
+  bool OnBell(const Bell& bell);
+  bool Move();
+
+  const pid_t process_ = getpid();
+  Doorbell doorbell_;
+  Descriptor offered_;
+  std::unique_ptr<Region> region_;
+  State state_ = State::kIdle;
+  bool has_answered_ = false;
+
+  Pieces request_;
+  Bell::Kind kind_ = Bell::kCall;
+  Clock::time_point deadline_;
+  std::optional<RingWriter> writer_;
+  std::optional<RingReader> reader_;
+  Buffer answer_;
+};
+
+}  // namespace exparse
+
+#endif  // EXPARSE_CLIENTS_CPP_LANE_H_

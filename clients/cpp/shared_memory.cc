@@ -1,0 +1,162 @@
+#include "clients/cpp/shared_memory.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <algorithm>
+#include <mutex>
+
+namespace exparse {
+namespace {
+
+// A child of fork must not inherit it from a thread that it does not have.
+std::mutex& LanesMutex() {
+  static std::mutex* const mutex = [] {
+    const auto unlock = [] { LanesMutex().unlock(); };
+    pthread_atfork([] { LanesMutex().lock(); }, unlock, unlock);
+    return new std::mutex;
+  }();
+  return *mutex;
+}
+
+}  // namespace
+
+std::shared_ptr<SharedMemory> SharedMemory::For(std::string_view target) {
+  if (!target.starts_with("unix:")) return nullptr;
+  target.remove_prefix(
+      std::string_view(target.starts_with("unix:///") ? "unix://" : "unix:").size());
+  const std::string path = std::string(target) + kDoorbellSuffix;
+  // To gRPC these characters make a list, or a URI that stands for some other path.
+  if (path.starts_with("//") || path.find_first_of(",%?#") != std::string::npos ||
+      path.size() >= sizeof(sockaddr_un::sun_path)) {
+    return nullptr;
+  }
+  return std::make_shared<SharedMemory>(path);
+}
+
+void SharedMemory::Close() {
+  const std::lock_guard lock(LanesMutex());
+  closed_ = true;
+  for (const std::unique_ptr<Lane>& lane : idle_) lane->Shut();
+  idle_.clear();
+  for (const Lane* lane : taken_) lane->Shut();
+}
+
+std::unique_ptr<Lane> SharedMemory::TakeOrConnect() {
+  {
+    const std::lock_guard lock(LanesMutex());
+    // After a burst, those that are no longer needed gather here until the server ends them.
+    while (idle_.size() > 1 && idle_.front()->is_revoked()) idle_.pop_front();
+    if (!idle_.empty()) {
+      std::unique_ptr<Lane> lane = std::move(idle_.back());
+      idle_.pop_back();
+      taken_.insert(lane.get());
+      return lane;
+    }
+  }
+  return Connect();
+}
+
+std::unique_ptr<Lane> SharedMemory::Connect() {
+  const std::lock_guard lock(LanesMutex());
+  if (closed_ || Lane::Clock::now() < refused_until_) return nullptr;
+  sockaddr_un name = {.sun_family = AF_UNIX, .sun_path = {}};
+  path_.copy(name.sun_path, path_.size());
+  Descriptor connection(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (connect(connection.get(), reinterpret_cast<const sockaddr*>(&name), sizeof(name)) != 0)
+    return nullptr;
+  auto lane = std::make_unique<Lane>(std::move(connection));
+  taken_.insert(lane.get());
+  return lane;
+}
+
+void SharedMemory::Return(std::unique_ptr<Lane> lane, bool reusable) {
+  constexpr std::chrono::seconds kAskAgainAfter(1);
+  const std::lock_guard lock(LanesMutex());
+  taken_.erase(lane.get());
+  if (lane->state() == Lane::State::kRefused) refused_until_ = Lane::Clock::now() + kAskAgainAfter;
+  if (reusable && !closed_ && lane->state() == Lane::State::kIdle) {
+    idle_.push_back(std::move(lane));
+  } else {
+    lane->Shut();  // Closing it is not enough while a child of fork has it too.
+  }
+}
+
+std::unique_ptr<SharedCall> SharedCall::Open(std::shared_ptr<SharedMemory> memory, bool stream) {
+  std::unique_ptr<Lane> lane = memory == nullptr ? nullptr : memory->TakeOrConnect();
+  if (lane == nullptr) return nullptr;
+  return std::make_unique<SharedCall>(std::move(memory), std::move(lane), stream);
+}
+
+SharedCall::~SharedCall() {
+  // To the server a stream lasts as long as its connection.
+  if (lane_ != nullptr) memory_->Return(std::move(lane_), /*reusable=*/!stream_);
+}
+
+void SharedCall::Send(std::vector<std::string_view> request, Clock::time_point deadline) {
+  unanswered_.push_back({std::move(request), deadline});
+  if (unanswered_.size() > 1) Step({});
+  Settle();
+}
+
+void SharedCall::Settle() {
+  while (lane_ != nullptr && !unanswered_.empty()) {
+    switch (lane_->state()) {
+      case Lane::State::kIdle:
+        lane_->Start(unanswered_.front().pieces, stream_ ? Bell::kStreamBatch : Bell::kCall,
+                     unanswered_.front().deadline);
+        break;
+      case Lane::State::kSending:
+      case Lane::State::kAwaiting: return;
+      case Lane::State::kAnswered:
+        answers_.push_back(lane_->TakeAnswer());
+        unanswered_.pop_front();
+        break;
+      case Lane::State::kLost:
+      case Lane::State::kRefused: {
+        // The server ends lanes that are idle or old, so the loss of one says nothing of the
+        // server.
+        const bool try_another = lane_->has_answered() || lane_->is_inherited();
+        memory_->Return(std::move(lane_), /*reusable=*/false);
+        lane_ = try_another ? memory_->Connect() : nullptr;
+      }
+    }
+  }
+}
+
+bool SharedCall::Step(Clock::time_point until) {
+  if (lane_ == nullptr) return false;
+  const auto left = std::chrono::nanoseconds(std::max(until, Clock::now()) - Clock::now());
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(std::max(left, {}));
+  const timespec timeout = {seconds.count(), (std::max(left, {}) - seconds).count()};
+  pollfd bell = {lane_->socket(), POLLIN, 0};
+  if (!lane_->is_inherited() && ppoll(&bell, 1, &timeout, nullptr) <= 0) return false;
+  lane_->Advance();
+  Settle();
+  return true;
+}
+
+void SharedCall::Flush() {
+  constexpr std::chrono::milliseconds kPatience(5);
+  while (lane_ != nullptr && lane_->state() == Lane::State::kSending &&
+         Step(Clock::now() + kPatience)) {
+  }
+}
+
+bool SharedCall::Wait(Clock::time_point until) {
+  const auto settled = [this] { return !answers_.empty() || lane_ == nullptr; };
+  while (!settled() && Step(until) && Clock::now() < until) {
+  }
+  return settled();
+}
+
+std::optional<Buffer> SharedCall::Take() {
+  if (answers_.empty()) return std::nullopt;
+  Buffer answer = std::move(answers_.front());
+  answers_.pop_front();
+  return answer;
+}
+
+}  // namespace exparse

@@ -1,0 +1,99 @@
+// Calls to a server on this machine, through shared memory. The Python clients use it too.
+
+#ifndef EXPARSE_CLIENTS_CPP_SHARED_MEMORY_H_
+#define EXPARSE_CLIENTS_CPP_SHARED_MEMORY_H_
+
+#include <chrono>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "clients/cpp/lane.h"
+
+namespace exparse {
+
+// A client's lanes to one server: as many as it has had calls at once of late. Thread-safe, and
+// usable on both sides of a fork.
+class SharedMemory {
+ public:
+  // Null unless `target` is one Unix socket.
+  static std::shared_ptr<SharedMemory> For(std::string_view target);
+
+  explicit SharedMemory(std::string path) : path_(std::move(path)) {}
+
+  // Breaks the calls in flight, and allows no more.
+  void Close();
+
+ private:
+  friend class SharedCall;
+
+  // These give null if the server offers no shared memory now.
+  std::unique_ptr<Lane> TakeOrConnect();
+  std::unique_ptr<Lane> Connect();
+  // Takes back a lane, and keeps it if it is idle and `reusable`.
+  void Return(std::unique_ptr<Lane> lane, bool reusable);
+
+  const std::string path_;
+  // One mutex for the whole process guards these.
+  std::deque<std::unique_ptr<Lane>> idle_;  // The last is the latest.
+  absl::flat_hash_set<const Lane*> taken_;
+  Lane::Clock::time_point refused_until_;
+  bool closed_ = false;
+};
+
+// A unary call, or a stream: requests that are answered in order. It has no thread, and bytes move
+// only inside its methods. Destroying it cancels what is unanswered. For one thread at a time.
+class SharedCall {
+ public:
+  using Clock = Lane::Clock;
+
+  // Null if the server offers no shared memory now.
+  static std::unique_ptr<SharedCall> Open(std::shared_ptr<SharedMemory> memory, bool stream);
+
+  SharedCall(std::shared_ptr<SharedMemory> memory, std::unique_ptr<Lane> lane, bool stream)
+      : memory_(std::move(memory)), lane_(std::move(lane)), stream_(stream) {}
+  ~SharedCall();
+
+  // The pieces of a ParseRequest, whose bytes must stay in place until its answer is taken.
+  void Send(std::vector<std::string_view> request,
+            Clock::time_point deadline = Clock::time_point::max());
+
+  // Goes on handing a long request to the server for as long as that keeps up, so that it can be
+  // parsed while the caller does something else.
+  void Flush();
+
+  // True once the oldest request is answered, or the call is broken. False if `until` or a signal
+  // comes first. With a time in the past it does not block: call it when socket() is readable.
+  bool Wait(Clock::time_point until);
+  // It may be another after any call.
+  int socket() const { return lane_ == nullptr ? -1 : lane_->socket(); }
+
+  // After Wait says true, the oldest request's ParseResponse. Nothing if the call is broken: gRPC
+  // can then either carry the request, or tell what is wrong with the server.
+  std::optional<Buffer> Take();
+
+ private:
+  struct Request {
+    std::vector<std::string_view> pieces;
+    Clock::time_point deadline;
+  };
+
+  // Acts on the lane's state, until it has to wait for the server.
+  void Settle();
+  // Waits for a bell and acts on it. False if none came.
+  bool Step(Clock::time_point until);
+
+  const std::shared_ptr<SharedMemory> memory_;
+  std::unique_ptr<Lane> lane_;  // Null once the call is broken.
+  const bool stream_;
+  std::deque<Request> unanswered_;
+  std::deque<Buffer> answers_;
+};
+
+}  // namespace exparse
+
+#endif  // EXPARSE_CLIENTS_CPP_SHARED_MEMORY_H_
