@@ -28,11 +28,8 @@ PEERS = {"tensorflow": peers.tensorflow, "tfx_bsl": peers.tfx_bsl}
 SCALING = "two_threads/(clicks|sessions)|parse/(clicks|sessions)/(1|32|2560|4096)/|tenfold"
 FROM_FILES = ["clicks", "tokens", "multi_hot", "sessions"]
 SMALL_BATCHES = [1, 32]
-ROUND_TRIPS = {
-    "stream echo": ["--echo"],
-    "unary": ["--unary"],
-    "unary echo": ["--unary", "--echo"],
-}
+BY_GRPC = ["--shared-memory", "false"]
+ROUND_TRIPS = {"unary": ["--unary"], "grpc_stream echo": ["--echo"]}
 
 
 def output(*command: object) -> str:
@@ -78,15 +75,16 @@ class Bench:
         if "tensorflow" in makers:
             makers["tensorflow_call"] = peers.tensorflow_call
             makers["local_call"] = self._local_call
-        makers["client_call"] = functools.partial(self._client_call, workload.config.stem)
+        for name, shared_memory in ("client_call", True), ("grpc_client_call", False):
+            makers[name] = functools.partial(self._client_call, workload.config.stem, shared_memory)
         return {
             name: (make(config, batches), BATCH * len(batches)) for name, make in makers.items()
         }
 
     def _client_call(
-        self, name: str, config: dict[str, Any], batches: peers.Batches
+        self, name: str, shared_memory: bool, config: dict[str, Any], batches: peers.Batches
     ) -> peers.Timer:
-        client = exparse.Client(self.target)
+        client = exparse.Client(self.target, shared_memory=shared_memory)
         parse = client.parse_sequence_example if "feature_lists" in config else client.parse_example
         return peers.timer(lambda: all(parse(batch, name) for batch in batches))
 
@@ -135,6 +133,7 @@ class Bench:
                 for peer, (timer, count) in peer_timers.items():
                     self._note(f"{peer}/{w.name}/{BATCH}", 1e9 * timer() / count)
                 self._run_load("stream", w, BATCH)
+                self._run_load("grpc_stream", w, BATCH, *BY_GRPC)
             self._run_core(SCALING)
             for variant, flags in ROUND_TRIPS.items():
                 self._run_load(variant, self.workloads[0], BATCH, *flags)
@@ -166,14 +165,16 @@ class Bench:
             print(f"| {w.title} | {us:,.0f} | {peer_us:,.0f} | {peer_us / us:.1f}x |")
 
     def print_calls(self) -> None:
-        print("| us per batch | C++ client | TensorFlow's op | speed-up", end=" | ")
-        print("Python client | TensorFlow's call | speed-up |\n|---" + "|--:" * 6 + "|")
+        print("| us per batch | TensorFlow's op | C++ | by gRPC", end=" | ")
+        print("TensorFlow's call | Python | by gRPC |\n|---" + "|--:" * 6 + "|")
         for w in self.workloads:
+            cells = [w.title]
             for ours, theirs in (("stream", "tensorflow"), ("client_call", "tensorflow_call")):
-                us, peer_us = (self.ns(v, w.name) * BATCH / 1e3 for v in (ours, theirs))
-                start = f"| {w.title} |" if ours == "stream" else ""
-                print(f"{start} {us:,.0f} | {peer_us:,.0f} | {peer_us / us:.2f}x |", end="")
-            print()
+                peer_us, *roads = (
+                    self.ns(v, w.name) * BATCH / 1e3 for v in (theirs, ours, f"grpc_{ours}")
+                )
+                cells += [f"{peer_us:,.0f}", *(f"{us:,.0f} ({peer_us / us:.1f}x)" for us in roads)]
+            print("|", " | ".join(cells), "|")
 
     def ratios(self) -> dict[str, float]:
         ns, clicks = self.ns, self.ns("parse", "clicks")
@@ -192,6 +193,8 @@ class Bench:
             "Over TensorFlow, geometric mean of the first six": mean_over_parse("tensorflow"),
             "In process over TensorFlow's call, the same six": mean_over_parse("tensorflow_call")
             / mean_over_parse("local_call"),
+            "Python client over TensorFlow's call, the same six": mean_over_parse("tensorflow_call")
+            / mean_over_parse("client_call"),
             "Time with statistics over time without, the same six": mean_over_parse("metrics")
             / mean_over_parse("no_statistics"),
             "Time per record at batch 1 over batch 256, clicks": ns("parse", "clicks", 1) / clicks,
@@ -202,11 +205,14 @@ class Bench:
                 "two_threads", w, batch
             )
         for call in ("stream", "unary"):
-            trip, echo = ns(call, "clicks"), ns(f"{call} echo", "clicks")
+            trip = ns(call, "clicks")
             title = f"Round trip of clicks ({call}, {trip * BATCH / 1e3:.0f} us)"
-            floor = f"echo ({echo * BATCH / 1e3:.0f} us) plus parse"
             ratios[f"{title}: speed over TensorFlow's op"] = ns("tensorflow", "clicks") / trip
-            ratios[f"{title}: time over {floor}"] = trip / (echo + clicks)
+        echo = ns("grpc_stream echo", "clicks")
+        title = (
+            f"Round trip of clicks by gRPC: time over echo ({echo * BATCH / 1e3:.0f} us) plus parse"
+        )
+        ratios[title] = ns("grpc_stream", "clicks") / (echo + clicks)
         for batch in SMALL_BATCHES:
             trip = ns("stream", "clicks", batch)
             title = f"Round trip of clicks (batch {batch}, {trip * batch / 1e3:.0f} us)"

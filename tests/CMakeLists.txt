@@ -6,7 +6,7 @@ add_library(exparse_test_support STATIC
 target_link_libraries(exparse_test_support PUBLIC exparse_core PRIVATE hwy::hwy)
 
 add_library(exparse_fuzz_targets STATIC
-  fuzz/file_targets.cc fuzz/lean_target.cc fuzz/message_targets.cc fuzz/parser_targets.cc)
+  fuzz/doorbell_target.cc fuzz/file_targets.cc fuzz/lean_target.cc fuzz/message_targets.cc fuzz/parser_targets.cc)
 target_link_libraries(exparse_fuzz_targets
   PUBLIC exparse_test_support PRIVATE exparse_client exparse_engine exparse_io ZLIB::ZLIB)
 target_compile_options(exparse_fuzz_targets PRIVATE -O1)

@@ -80,7 +80,7 @@ def http_get(url):
 class Server:
     """Listens on a Unix socket and a TCP port."""
 
-    def __init__(self, folder, *flags, env=None, port=0, files=None):
+    def __init__(self, folder, *flags, env=None, port=0, files=None, user=None):
         self.socket, self._log = Path(folder) / "s", Path(folder) / "log"
         self.target = f"unix:{self.socket}"
         listen = [
@@ -94,6 +94,8 @@ class Server:
         self._command = [BINARY, "serve", "--log-format", "json", *listen, *map(str, flags)]
         if files:
             self._command[:0] = ["prlimit", f"--nofile={files}"]
+        if user:
+            self._command[:0] = ["setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups"]
         self._env = os.environ | (env or {})
 
     def start(self):

@@ -59,18 +59,24 @@ def assert_same(printed, features):
     assert {key: flat(value) for key, value in printed.items() if flat(value)} == stock
 
 
-@pytest.mark.parametrize("local", [False, True], ids=["server", "local"])
-def test_conformance(server, capsys, local):
-    report = sh(
-        sys.executable,
-        "-B",
-        SHARED / "conformance/run.py",
-        "local" if local else server.target,
-        *SHARED.glob("conformance/*.jsonl.gz"),
-    )
+def assert_conforms(target, capsys, title):
+    cases = SHARED.glob("conformance/*.jsonl.gz")
+    report = sh(sys.executable, "-B", SHARED / "conformance/run.py", target, *cases)
     with capsys.disabled():
-        print("\nconformance:", report.splitlines()[-1])
+        print(f"\nconformance, {title}:", report.splitlines()[-1])
     assert report.endswith(" passed, 0 failed\n")
+
+
+def test_conformance_in_process(capsys):
+    assert_conforms("local", capsys, "in process")
+
+
+@pytest.mark.both_roads
+def test_conformance(serve, road, capsys):
+    server = serve()
+    assert_conforms(server.target, capsys, road)
+    received = "exparse_received_batches_total"
+    assert server.metric(received, transport=road) == server.metric(received) > 1000
 
 
 @pytest.mark.parametrize(("folder", "kind"), sources())

@@ -75,6 +75,7 @@ absl::Status Client::CheckHealth() const {
   // The health messages are one field each, and these are the same on the wire. Their
   // own definitions would clash with a copy in the user's program.
   constexpr int kServing = 1;
+  connection_->ForgetOldFailure();
   const auto status = Decode<google::protobuf::Int32Value>(connection_->CallOnce(
       "/grpc.health.v1.Health/Check", ToByteBuffer(google::protobuf::StringValue()),
       connection_->NewDeadline()));

@@ -121,6 +121,17 @@ absl::StatusOr<grpc::ByteBuffer> Connection::CallOnce(const std::string& method,
   return response;
 }
 
+void Connection::ForgetOldFailure() {
+  constexpr std::chrono::milliseconds kConnectTime(200);
+  if (transport_ != Transport::kSharedMemory ||
+      channel_->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_TRANSIENT_FAILURE) {
+    return;
+  }
+  grpc::experimental::ChannelResetConnectionBackoff(channel_.get());
+  channel_->WaitForConnected(
+      std::min(NewDeadline(), std::chrono::system_clock::now() + kConnectTime));
+}
+
 void Connection::AnnounceWait(const absl::Status& cause) {
   if (announced_.exchange(true)) return;
   const std::string notice = absl::StrCat("waiting and retrying: ", cause.message());

@@ -49,6 +49,10 @@ class Connection {
 
   Deadline NewDeadline() const { return std::chrono::system_clock::now() + options_.timeout; }
 
+  // gRPC fails calls at once for a while after it has failed to connect, though shared memory may
+  // have reached the server since. This has it try again now.
+  void ForgetOldFailure();
+
   absl::StatusOr<grpc::ByteBuffer> CallOnce(const std::string& method,
                                             const grpc::ByteBuffer& request, Deadline deadline);
 

@@ -16,6 +16,9 @@ namespace {
 // A new connection costs its client about a millisecond, nearly all of it in page faults.
 constexpr std::chrono::seconds kIdleLimit(5);
 constexpr std::chrono::seconds kPressedIdleLimit(1);
+// A client that leaves an answer for this long is frozen, or so slow that a second parse is
+// nothing.
+constexpr std::chrono::seconds kUnreadLimit(25);
 constexpr std::chrono::seconds kIntakeWait(2);
 
 Reply ErrorReply(const absl::Status& status) {
@@ -190,7 +193,7 @@ bool Session::MayGoOn(Clock::time_point now, bool pressed) {
     case State::kIdle:
       if (context_.draining) return false;
       if (pressed) return elapsed < kPressedIdleLimit;
-      return elapsed < kIdleLimit || region_->in_use();
+      return elapsed < (region_->in_use() ? kUnreadLimit : kIdleLimit);
     case State::kAwaitingIntake:
       if (elapsed < kIntakeWait) return true;
       Refuse(context_.api.Refuse(
@@ -199,8 +202,8 @@ bool Session::MayGoOn(Clock::time_point now, bool pressed) {
     case State::kReceiving:
     case State::kRefusing: return KeepsPace(elapsed, reader_.taken());
     case State::kAnswering:
-      if (!(pressed || context_.draining) || (writer_ && KeepsPace(elapsed, writer_->written())))
-        return true;
+      if (writer_ && KeepsPace(elapsed, writer_->written())) return true;
+      if (!pressed && !context_.draining) return elapsed < kUnreadLimit;
       context_.metrics.stalled_calls.Increment();
       Log(Severity::kWarning, "stalled_call_cancelled", {{"peer", "shared memory"}});
       return false;
@@ -219,7 +222,9 @@ void Session::EndLocked() {
   // A request that is being parsed stays in place until it is answered.
   if (state_ != State::kParsing) {
     DropRequest();
-    CloseCall(state_ == State::kIdle ? absl::StatusCode::kOk : absl::StatusCode::kCancelled);
+    using Code = absl::StatusCode;
+    const Code between_batches = IsRetiring(Clock::now()) ? Code::kUnavailable : Code::kOk;
+    CloseCall(state_ == State::kIdle ? between_batches : Code::kCancelled);
   }
   writer_.reset();
   reply_ = {};

@@ -13,7 +13,7 @@
 namespace exparse::testing {
 namespace {
 
-class ClientTest : public ::testing::Test {
+class ClientTest : public ::testing::TestWithParam<Transport> {
  protected:
   void SetUp() override { Start(); }
   void TearDown() override { EXPECT_EQ(Stop(SIGTERM), 0); }
@@ -29,6 +29,8 @@ class ClientTest : public ::testing::Test {
                                                 "127.0.0.1:0",
                                                 "--max-request-bytes",
                                                 "1MiB",
+                                                "--shared-memory",
+                                                GetParam() == Transport::kGrpc ? "false" : "true",
                                                 nullptr};
     ASSERT_EQ(posix_spawn(&server, arguments[0], nullptr, nullptr,
                           const_cast<char**>(arguments.data()), environ),
@@ -57,7 +59,7 @@ class ClientTest : public ::testing::Test {
   pid_t server_ = 0;
 };
 
-TEST_F(ClientTest, ParsesAndOutlivesARestart) {
+TEST_P(ClientTest, ParsesAndOutlivesARestart) {
   for (int round = 0; round < 2; ++round) {
     const Response response =
         client_.Parse(config_, RecordBatch(Records(7)), {.statistics = true}).value();
@@ -65,6 +67,7 @@ TEST_F(ClientTest, ParsesAndOutlivesARestart) {
     EXPECT_EQ(response.Find("tags/values")->string(1), "bc");
     EXPECT_THAT(response.Find("tags/indices")->values<int64_t>(), ElementsAre(0, 0, 0, 1));
     EXPECT_THAT(response.message().statistics().values(), ElementsAre(3));
+    EXPECT_EQ(client_.transport(), GetParam());
     if (round > 0) break;
     Stop(SIGKILL);
     Start();
@@ -72,7 +75,7 @@ TEST_F(ClientTest, ParsesAndOutlivesARestart) {
   EXPECT_TRUE(client_.CheckHealth().ok());
 }
 
-TEST_F(ClientTest, EachReplicaLearnsTheConfig) {
+TEST_P(ClientTest, EachReplicaLearnsTheConfig) {
   const std::string other = target_ + "2";
   pid_t replica = 0;
   Start(other, replica);
@@ -90,7 +93,7 @@ TEST_F(ClientTest, EachReplicaLearnsTheConfig) {
   Stop(SIGTERM, replica);
 }
 
-TEST_F(ClientTest, ErrorsKeepTheirDetails) {
+TEST_P(ClientTest, ErrorsKeepTheirDetails) {
   const std::vector<std::string> records = {Records(1)[0], ""};
   RecordBatch batch(records);
   batch.AddName("first");
@@ -105,14 +108,14 @@ TEST_F(ClientTest, ErrorsKeepTheirDetails) {
   EXPECT_TRUE(absl::IsNotFound(client_.Parse(ConfigRef("nobody"), batch).status()));
 }
 
-TEST_F(ClientTest, ManagesConfigs) {
+TEST_P(ClientTest, ManagesConfigs) {
   EXPECT_EQ(client_.RegisterConfig(plan_->config()).value(), plan_->id());
   EXPECT_EQ(client_.GetConfig(plan_->id())->config().features_size(), 2);
   EXPECT_EQ(client_.ListConfigs()->at(0).config_id(), plan_->id());
   EXPECT_TRUE(client_.Parse(ConfigRef(plan_->id()), RecordBatch(Records(1))).ok());
 }
 
-TEST_F(ClientTest, StreamAnswersEachBatchOnceAndInOrderWhateverHappens) {
+TEST_P(ClientTest, StreamAnswersEachBatchOnceAndInOrderWhateverHappens) {
   Stream stream = client_.OpenStream();
   int64_t next = 0;
   const auto receive = [&] {
@@ -138,10 +141,11 @@ TEST_F(ClientTest, StreamAnswersEachBatchOnceAndInOrderWhateverHappens) {
   }
   while (stream.pending() > 0) receive();
   EXPECT_EQ(next, 60);
+  EXPECT_NE(client_.transport(), Transport::kNoneYet);
   EXPECT_TRUE(absl::IsFailedPrecondition(stream.Receive().status()));
 }
 
-TEST_F(ClientTest, NewStreamSendsItsBatchesBeforeAnyWait) {
+TEST_P(ClientTest, NewStreamSendsItsBatchesBeforeAnyWait) {
   ASSERT_TRUE(client_.ListConfigs().ok());  // The server is up.
   Stream stream = Client::Connect(target_)->OpenStream();
   stream.Send(config_, RecordBatch(Records(1)));
@@ -151,7 +155,7 @@ TEST_F(ClientTest, NewStreamSendsItsBatchesBeforeAnyWait) {
   EXPECT_TRUE(stream.Receive().ok());
 }
 
-TEST_F(ClientTest, SaysOnceWhatItWaitsForAndNamesTheCause) {
+TEST_P(ClientTest, SaysOnceWhatItWaitsForAndNamesTheCause) {
   std::vector<std::string> notices;
   const Client absent =
       Client::Connect(target_ + ".none",
@@ -163,7 +167,7 @@ TEST_F(ClientTest, SaysOnceWhatItWaitsForAndNamesTheCause) {
   EXPECT_THAT(notices, ElementsAre(names_the_cause));
 }
 
-TEST_F(ClientTest, NeverFindsTheWrongOneOfTwoTensorsWithOneName) {
+TEST_P(ClientTest, NeverFindsTheWrongOneOfTwoTensorsWithOneName) {
   const auto plan = PlanOf(R"(features { name: "tags" dtype: "string" var_len {} }
                               features { name: "tags/values" key: "id" dtype: "int64" })");
   const std::vector<std::string> records = Records(7);
@@ -180,7 +184,7 @@ TEST_F(ClientTest, NeverFindsTheWrongOneOfTwoTensorsWithOneName) {
   check(local);
 }
 
-TEST_F(ClientTest, GivesUpAtTheTimeout) {
+TEST_P(ClientTest, GivesUpAtTheTimeout) {
   ASSERT_TRUE(client_.ListConfigs().ok());
   const ClientOptions brief{.timeout = std::chrono::milliseconds(200)};
   EXPECT_TRUE(
@@ -193,6 +197,20 @@ TEST_F(ClientTest, GivesUpAtTheTimeout) {
   kill(server_, SIGCONT);
   EXPECT_FALSE(Client::Connect(target_, {.tls = {.cert = "only.pem", .key = "", .ca = ""}}).ok());
 }
+
+TEST_P(ClientTest, StreamTakesTheRoadThatIsOfferedAndWanted) {
+  ASSERT_TRUE(client_.ListConfigs().ok());
+  for (const bool wanted : {true, false}) {
+    const Client client = Client::Connect(target_, {.shared_memory = wanted}).value();
+    Stream stream = client.OpenStream();
+    stream.Send(config_, RecordBatch(Records(1)));
+    EXPECT_TRUE(stream.Receive().ok());
+    EXPECT_EQ(client.transport(), wanted ? GetParam() : Transport::kGrpc);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Roads, ClientTest,
+                         ::testing::Values(Transport::kGrpc, Transport::kSharedMemory));
 
 }  // namespace
 }  // namespace exparse::testing

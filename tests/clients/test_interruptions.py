@@ -12,6 +12,7 @@ import pytest
 import exparse
 from harness import ID, example, sh
 
+pytestmark = pytest.mark.both_roads
 RECORDS = [example(id=[1])]
 
 

@@ -12,6 +12,7 @@ import exparse
 from exparse.outage import plain_cause
 from harness import ID, eventually, example, free_port, process, sh
 
+pytestmark = pytest.mark.both_roads
 RECORDS = [example(id=[1])]
 
 

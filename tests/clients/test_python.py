@@ -20,6 +20,7 @@ from exparse import (
 )
 from harness import ID, LOAD, ROOT, eventually, example, process, ranking_list, sh
 
+pytestmark = pytest.mark.both_roads
 RECORDS = [example(id=[1], tags=[b"a", b"b\0"], n=[1, 1]), example(id=[2])]
 FEATURES = ID | {
     "tags": VarLenFeature("string"),

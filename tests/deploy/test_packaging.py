@@ -69,7 +69,7 @@ def test_installed_binary_serves_the_client_from_a_wheel_and_from_git(target, tm
         assert sh(python, "-I", "-c", program, cwd=tmp_path) == "[7]\n"
         local = program.replace(f"exparse.Client({target!r})", "exparse")
         done = subprocess.run([python, "-I", "-c", local], capture_output=True, text=True)
-        assert "MissingExtensionError" in done.stderr
+        assert "MissingFunctionError" in done.stderr
         assert "pip install ." in done.stderr
         sh(python, "-m", "pip", "uninstall", "--yes", "exparse")
 

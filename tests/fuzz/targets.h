@@ -33,10 +33,12 @@ extern const FuzzTarget kFuzzRequest;
 extern const FuzzTarget kFuzzResponse;
 extern const FuzzTarget kFuzzConfigFile;
 extern const FuzzTarget kFuzzTfRecord;
+// The handshake and the bells of shared memory, at both ends.
+extern const FuzzTarget kFuzzDoorbell;
 
 inline std::vector<const FuzzTarget*> AllFuzzTargets() {
-  return {&kFuzzBytes,    &kFuzzChoices,    &kFuzzLean,    &kFuzzRequest,
-          &kFuzzResponse, &kFuzzConfigFile, &kFuzzTfRecord};
+  return {&kFuzzBytes,    &kFuzzChoices,    &kFuzzLean,     &kFuzzRequest,
+          &kFuzzResponse, &kFuzzConfigFile, &kFuzzTfRecord, &kFuzzDoorbell};
 }
 
 }  // namespace exparse::testing

@@ -134,5 +134,27 @@ TEST_F(ApiTest, CachedConfigsAreChargedUntilTheirLastUse) {
   EXPECT_EQ(budget_.held_by_configs(), 0U);
 }
 
+TEST_F(ApiTest, RepeatedConfigTakesNoWorkAndOutlivesItsEviction) {
+  v1::Config config;
+  for (int i = 0; i < 500; ++i) {
+    config.add_features()->set_name(std::to_string(i));
+    config.mutable_features(i)->set_dtype("int64");
+  }
+  const auto work = [&] {
+    Allowance allowance;
+    Meter meter(allowance);
+    EXPECT_EQ(configs_.Register(config.SerializeAsString(), meter).value()->plan->features().size(),
+              500U);
+    return meter.spent() + allowance.taken();
+  };
+  for (int round = 0; round < 2; ++round) {
+    EXPECT_GT(work(), 0U);
+    EXPECT_GT(work(), 0U);
+    EXPECT_EQ(work(), 0U);
+    configs_.EvictIdle(ConfigStore::Clock::time_point::max());
+    EXPECT_EQ(budget_.held_by_configs(), 0U);
+  }
+}
+
 }  // namespace
 }  // namespace exparse::testing

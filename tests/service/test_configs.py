@@ -4,7 +4,7 @@ import time
 import pytest
 
 import exparse
-from harness import ID, eventually, example, field, run
+from harness import ID, SERVICE, Response, eventually, example, field, request, run
 
 
 def with_default(value):
@@ -183,3 +183,16 @@ def test_operator_can_turn_off_client_configs_and_use_a_schema(serve, tmp_path):
             attempt()
     with pytest.raises(exparse.InvalidSpecError, match="of kind example"):
         client.parse_sequence_example([], "tfx")
+
+
+def test_repeated_inline_config_is_known_by_its_bytes(serve):
+    server = serve()
+    bodies = [request({name: exparse.VarLenFeature("int64")}, [b""]) for name in "ab"]
+    with server.channel() as channel:
+        parse = channel.unary_unary(SERVICE + "Parse", response_deserializer=Response.FromString)
+        held = []
+        for _ in range(4):
+            assert [parse(body).outputs[0].feature for body in bodies] == ["a", "b"]
+            held.append(server.metric("exparse_memory_in_configs_bytes"))
+    assert held[0] < held[1] == held[3]
+    assert server.metric("exparse_config_cache_hits_total") == 6

@@ -21,6 +21,7 @@ from harness import (
     sh,
 )
 
+pytestmark = pytest.mark.both_roads
 CONFIG = exparse.Config(ID).message
 
 

@@ -8,6 +8,7 @@ import exparse
 from exparse import FixedLenFeature, FixedLenSequenceFeature, VarLenFeature
 from harness import ID, example, ranking_list
 
+pytestmark = pytest.mark.both_roads
 SEVEN = example(
     {
         "": None,

@@ -74,18 +74,8 @@ def repeating(step, pause):
     assert not failures
 
 
-def test_failover_behind_haproxy(serve, tmp_path):
-    ports, front = [free_port() for _ in range(3)], f"127.0.0.1:{free_port()}"
-    replicas = [serve(port=port) for port in ports]
-    (tmp_path / "haproxy").write_text(
-        "defaults\n mode http\n option redispatch\n"
-        " timeout connect 1s\n timeout client 60s\n timeout server 60s\n"
-        f"listen exparse\n bind {front} proto h2\n balance roundrobin\n"
-        + "".join(
-            f" server s{port} 127.0.0.1:{port} proto h2 check inter 200ms rise 1 fall 1\n"
-            for port in ports
-        )
-    )
+def assert_no_batch_is_lost(front, replicas):
+    """Under load, the replicas are drained and killed in turn."""
     seconds, rate = 100, 200
     common = [
         "--seconds",
@@ -110,16 +100,13 @@ def test_failover_behind_haproxy(serve, tmp_path):
         ids.extend(out["id"][0] for out in exparse.Client(front).stream(batches(), ID))
 
     with (
-        process("haproxy", "-f", tmp_path / "haproxy", stderr=subprocess.DEVNULL),
         load(front, *common, "--concurrency", 6, "--in-flight", 4) as streams,
         load(front, *common, "--concurrency", 3, "--unary") as calls,
     ):
         with repeating(stream_numbers, 0.1):
             for turn in range(20):
-                for replica, end in (
-                    (replicas[turn % 3], "stop"),
-                    (replicas[(turn + 1) % 3], "kill"),
-                ):
+                for offset, end in enumerate(["stop", "kill"]):
+                    replica = replicas[(turn + offset) % len(replicas)]
                     time.sleep(1)
                     getattr(replica, end)()
                     replica.start()
@@ -133,6 +120,31 @@ def test_failover_behind_haproxy(serve, tmp_path):
     assert ids == sent
 
 
+def test_failover_behind_haproxy(serve, tmp_path):
+    ports, front = [free_port() for _ in range(3)], f"127.0.0.1:{free_port()}"
+    replicas = [serve(port=port) for port in ports]
+    (tmp_path / "haproxy").write_text(
+        "defaults\n mode http\n option redispatch\n"
+        " timeout connect 1s\n timeout client 60s\n timeout server 60s\n"
+        f"listen exparse\n bind {front} proto h2\n balance roundrobin\n"
+        + "".join(
+            f" server s{port} 127.0.0.1:{port} proto h2 check inter 200ms rise 1 fall 1\n"
+            for port in ports
+        )
+    )
+    with process("haproxy", "-f", tmp_path / "haproxy", stderr=subprocess.DEVNULL):
+        assert_no_batch_is_lost(front, replicas)
+
+
+@pytest.mark.both_roads
+def test_failover_of_a_sidecar(serve, road):
+    server = serve()
+    assert_no_batch_is_lost(server.target, [server])
+    received = "exparse_received_batches_total"
+    assert server.metric(received, transport=road) > 0.9 * server.metric(received)
+
+
+@pytest.mark.both_roads
 def test_overload(serve):
     budget = 512 * MIB
     server = serve("--memory-budget", budget)
@@ -205,6 +217,7 @@ def test_overload(serve):
     eventually(lambda: server.metric("exparse_memory_in_use_bytes") == 0)
 
 
+@pytest.mark.both_roads
 @pytest.mark.parametrize("budget", [[], ["--memory-budget", "256MiB"]], ids=["default", "256MiB"])
 def test_one_record_calls_beside_four_senders_of_60_megabytes(serve, budget):
     server = serve(*budget)
@@ -221,7 +234,7 @@ def test_one_record_calls_beside_four_senders_of_60_megabytes(serve, budget):
 
 
 def test_soak_with_config_churn(serve, tmp_path):
-    versions = itertools.count()
+    versions, roads = itertools.count(), itertools.cycle([False, True])
 
     def rewrite():
         exparse.Config({f"v{next(versions)}": exparse.VarLenFeature("int64")} | ID).save(
@@ -230,7 +243,7 @@ def test_soak_with_config_churn(serve, tmp_path):
         (tmp_path / "new").rename(tmp_path / "named.pbtxt")
 
     def churn():
-        with server.client() as client:
+        with server.client(shared_memory=next(roads)) as client:
             client.parse_example([example(id=[1])], "named")
             client.parse_example(
                 [b""], {f"c{next(versions)}": exparse.VarLenFeature("int64") for _ in range(40)}
@@ -239,7 +252,7 @@ def test_soak_with_config_churn(serve, tmp_path):
 
     rewrite()
     start = time.monotonic()
-    server = serve("--config-dir", tmp_path, "--cache-bytes", "4MiB")
+    server = serve("--config-dir", tmp_path, "--cache-bytes", "4MiB", "--shared-memory", True)
     print(
         f"\nsoak: ready in {1000 * (time.monotonic() - start):.0f} ms",
         f"and idle at {memory(server, 'VmRSS') / 1e6:.1f} MB",

@@ -9,6 +9,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from exparse import errors, extension
 from exparse.config import Config
 from exparse.convert import to_arrow, to_dense, to_list, to_numpy, to_torch
 from exparse.dataset import TFRecordDataset
@@ -27,13 +28,6 @@ from exparse.errors import (
     UnavailableError,
     UnknownConfigError,
 )
-from exparse.local import (
-    parse_example,
-    parse_example_list,
-    parse_sequence_example,
-    parse_single_example,
-    parse_single_sequence_example,
-)
 from exparse.operations import ConfigInfo
 from exparse.results import Features, Parts
 from exparse.specs import (
@@ -45,6 +39,15 @@ from exparse.specs import (
 )
 from exparse.tensors import RaggedTensor, SparseTensor, StringArray
 from exparse.tfrecord import read_tfrecord
+
+if TYPE_CHECKING or extension.is_installed():
+    from exparse.local import (
+        parse_example,
+        parse_example_list,
+        parse_sequence_example,
+        parse_single_example,
+        parse_single_sequence_example,
+    )
 
 if TYPE_CHECKING:
     from exparse.async_client import AsyncClient
@@ -97,6 +100,10 @@ __all__ = [
     "to_torch",
 ]
 
+_LACKING = [name for name in __all__ if name.startswith("parse_") and name not in globals()]
+for _name in _LACKING:
+    __all__.remove(_name)
+
 # These import gRPC or PyTorch, so their modules are loaded on first use.
 _MODULES = {
     "AsyncClient": "async_client",
@@ -107,6 +114,8 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name in _LACKING:
+        raise errors.MissingFunctionError
     if name not in _MODULES:
         raise AttributeError(f"module 'exparse' has no attribute {name!r}")
     return getattr(importlib.import_module(f"exparse.{_MODULES[name]}"), name)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any, NamedTuple
 
-from exparse import response
+from exparse import heap, response
 from exparse.config import FrozenConfig, Resends, check_kind
 from exparse.messages import message_class
 from exparse.records import Options, Records, list_names, list_records, skips
@@ -52,7 +52,9 @@ class Request(NamedTuple):
         parts = [self.fields] * (2 * len(self.records) + 1)
         parts[1::2] = map(_prefixes.__getitem__, map(len, self.records))
         parts[2::2] = self.records
-        return b"".join(parts)
+        message = b"".join(parts)
+        heap.make_room(len(message))
+        return message
 
 
 @functools.lru_cache(maxsize=256)

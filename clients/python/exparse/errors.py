@@ -79,10 +79,22 @@ class NoFilesError(Error, FileNotFoundError):
     """A path or a pattern stands for no files."""
 
 
-class MissingExtensionError(Error, ImportError):
+class MissingExtensionError(Error):
     """This install has only the remote clients."""
 
+    def __init__(self, *arguments: object) -> None:
+        super().__init__(*arguments or [_WHAT_TO_INSTALL])
 
+
+class MissingFunctionError(MissingExtensionError, AttributeError):
+    """The same for a function of the package, so that `hasattr` tells if it is there."""
+
+
+_WHAT_TO_INSTALL = (
+    "this install of exparse has only the remote clients. To parse in this process, install the "
+    "whole package: the manylinux wheel, or `pip install .` in the top folder of exparse's "
+    "repository"
+)
 _ErrorMessage = message_class("Error")
 _StatusDetails = message_class("StatusDetails")
 _REASONS = enum_words("Reason", "REASON_")

@@ -16,14 +16,14 @@ _NAME = "exparse._native"
 _ErrorMessage = message_class("Error")
 
 
+def is_installed() -> bool:
+    return importlib.util.find_spec(_NAME) is not None
+
+
 def load() -> Any:
     """The module that the folder `bindings` defines."""
     if (native := find()) is None:
-        raise errors.MissingExtensionError(
-            "this install of exparse has only the remote clients. To parse in this process, "
-            "install the whole package: the manylinux wheel, or `pip install .` in the top folder "
-            "of exparse's repository"
-        )
+        raise errors.MissingExtensionError
     return native
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from exparse import errors, extension
+from exparse import errors, extension, heap
 from exparse.messages import enum_words
 from exparse.results import ROLES, Features, Layout, ParseResponse, Parts
 from exparse.tensors import Array, StringArray
@@ -36,6 +36,7 @@ _layouts: dict[tuple[str, bool], Layout] = {}
 
 def read(data: bytes) -> Tensors:
     """Raises the error in the response, if it has one."""
+    heap.make_room(len(data))
     if (native := extension.find()) is None:
         return read_with_numpy(data)
     try:

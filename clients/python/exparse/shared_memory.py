@@ -62,6 +62,7 @@ class Link:
 
     async def receive_later(self, timeout: float) -> Any:
         start = time.monotonic()
+        await asyncio.sleep(0)  # A server that is always ahead must not keep the loop from others.
         while not self._call.wait(0):
             if (waited := time.monotonic() - start) >= timeout:
                 return None
