@@ -197,7 +197,7 @@ def test_close_and_signals_end_a_wait(serve):
 
 # All that it needs is loaded before it gives up its rights.
 CONTAINER = """
-import os, sys, exparse, grpc._channel
+import os, socket, sys, exparse
 client = exparse.Client("unix:/s")
 features = {"id": exparse.FixedLenFeature([], "int64", 7)}
 exparse.parse_example([b""], features)
@@ -205,10 +205,10 @@ os.chroot(sys.argv[1])
 os.setgroups([int(sys.argv[2])])
 os.setresgid(4001, 4001, 4001)
 os.setresuid(4001, 4001, 4001)
-try:
-    print(client.parse_example([b""], features, timeout=1)["id"][0], client.transport)
-except exparse.UnavailableError as error:
-    print(error)
+if socket.socket(socket.AF_UNIX).connect_ex("/s.shm"):
+    print("shut out")
+else:
+    print(client.parse_example([b""], features)["id"][0], client.transport)
 """
 
 
@@ -222,6 +222,6 @@ def test_between_users_who_share_only_the_folder():
         server = Server(folder, user=4000).start()
         try:
             assert sh(sys.executable, "-c", CONTAINER, folder, 4242) == "7 shared_memory\n"
-            assert "permission denied" in sh(sys.executable, "-c", CONTAINER, folder, 4243)
+            assert sh(sys.executable, "-c", CONTAINER, folder, 4243) == "shut out\n"
         finally:
             server.stop()

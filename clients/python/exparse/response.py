@@ -90,7 +90,7 @@ def _strings(
 
 def _make_ramp(count: int) -> Array:
     """The pairs (0, i)."""
-    return np.arange(count, dtype=np.int64)[:, None] * np.array([0, 1])
+    return np.outer(np.arange(count, dtype=np.int64), [0, 1])
 
 
 _cached_ramp = functools.cache(lambda: _make_ramp(_RAMP_VALUES))
