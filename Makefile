@@ -93,8 +93,8 @@ coverage:  ## Line coverage of core, from its tests
 test-shared: all $(VENV)/.done  ## The conformance cases and real files in ../shared
 	$(PYTEST) -m shared
 
-test-integration: all $(VENV)/.done $(TOOLS)/.done  ## Prometheus, Chromium, HAProxy, grpcurl, packages
-	scripts/install-packages integration package
+test-integration: all $(VENV)/.done $(TOOLS)/.done  ## Prometheus, Chromium, HAProxy, grpcurl, Go, Java, packages
+	scripts/install-packages integration languages package
 	$(PYTEST) -m integration
 
 test-tensorflow: build extension build/venv-oracle/.done build/venv-peers/.done  ## Against TensorFlow and tfx-bsl
