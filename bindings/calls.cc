@@ -44,6 +44,10 @@ class PythonCall {
     if (call_ != nullptr) WithoutGil([&] { call_->Flush(); });
   }
 
+  void Step() {
+    if (call_ != nullptr) WithoutGil([&] { return call_->Step({}); });
+  }
+
   bool Wait(double seconds) {
     return call_ == nullptr || WithoutGil([&] { return call_->Wait(After(seconds)); });
   }
@@ -55,7 +59,8 @@ class PythonCall {
     return ToPythonOrRaise(Response::Decode(*std::move(answer)), nb::none());
   }
 
-  int socket() const { return call_ == nullptr ? -1 : call_->socket(); }
+  // -1 if there is nothing to wait for.
+  int socket() const { return call_ != nullptr && call_->is_busy() ? call_->socket() : -1; }
 
   void Close() {
     call_.reset();
@@ -87,6 +92,7 @@ void DefineCalls(nb::module_& module) {
   nb::class_<PythonCall>(module, "Call")
       .def("send", &PythonCall::Send, "header"_a, "records"_a, "timeout"_a.none())
       .def("flush", &PythonCall::Flush)
+      .def("step", &PythonCall::Step)
       .def("wait", &PythonCall::Wait)
       .def("take", &PythonCall::Take)
       .def("fileno", &PythonCall::socket)

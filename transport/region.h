@@ -8,10 +8,15 @@
 #include <cstdint>
 #include <memory>
 
+#include <chrono>
 #include "absl/types/span.h"
 #include "transport/descriptor.h"
 
 namespace exparse {
+
+// The server ends a connection that is idle for this long. A new one costs its client about a
+// millisecond, nearly all of it in page faults.
+inline constexpr std::chrono::seconds kRegionIdleLimit(5);
 
 // A mapped memfd: two flags, and then the ring that messages pass through. Its size is sealed, so
 // no peer can make an access fault. The peer may write anything to it at any moment.

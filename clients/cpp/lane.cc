@@ -22,6 +22,7 @@ void Lane::Advance() {
   const auto on_bell = [this](const Bell& bell) { return OnBell(bell); };
   if (is_inherited() || !doorbell_.Listen(on_bell, region_ ? nullptr : &offered_) || !Move())
     state_ = std::max(state_, State::kLost);
+  if (state_ == State::kSending && Clock::now() >= due()) state_ = State::kRefused;
 }
 
 bool Lane::OnBell(const Bell& bell) {
@@ -70,6 +71,7 @@ bool Lane::Move() {
 
 Buffer Lane::TakeAnswer() {
   state_ = State::kIdle;
+  last_used_ = Clock::now();
   return std::move(answer_);
 }
 

@@ -45,11 +45,14 @@ class Lane {
 
   State state() const { return state_; }
   int socket() const { return doorbell_.socket(); }
+  // Call Advance by then too, whether or not a bell has come.
+  Clock::time_point due() const {
+    return region_ == nullptr ? offer_due_ : Clock::time_point::max();
+  }
+  Clock::time_point last_used() const { return last_used_; }
   bool has_answered() const { return has_answered_; }
   // In a child of fork the connection is still the parent's, and must be left alone.
   bool is_inherited() const { return process_ != getpid(); }
-  // True if the server has ended it, as far as can be told with no system call.
-  bool is_revoked() const { return region_ != nullptr && region_->revoked(); }
 
  private:
   // False means that the lane is lost.
@@ -57,6 +60,8 @@ class Lane {
   bool Move();
 
   const pid_t process_ = getpid();
+  const Clock::time_point offer_due_ = Clock::now() + std::chrono::seconds(1);
+  Clock::time_point last_used_;
   Doorbell doorbell_;
   Descriptor offered_;
   std::unique_ptr<Region> region_;

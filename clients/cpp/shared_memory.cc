@@ -5,6 +5,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include <algorithm>
 #include <mutex>
 
@@ -21,16 +23,32 @@ std::mutex& LanesMutex() {
   return *mutex;
 }
 
+// In a folder like /tmp, anyone can put a socket beside the server's.
+bool PeerOwns(const std::string& grpc_path, int connection) {
+  struct stat grpc = {};
+  ucred peer = {};
+  socklen_t size = sizeof(peer);
+  return stat(grpc_path.c_str(), &grpc) == 0 &&
+         getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+         (peer.uid == grpc.st_uid || peer.uid == 0);
+}
+
+// Linux gives out the lowest number that is free. gRPC needs a few for any number of calls.
+bool LeavesEnoughDescriptors(int newest) {
+  rlimit limit = {};
+  return getrlimit(RLIMIT_NOFILE, &limit) == 0 && static_cast<rlim_t>(newest) < limit.rlim_cur / 2;
+}
+
 }  // namespace
 
 std::shared_ptr<SharedMemory> SharedMemory::For(std::string_view target) {
   if (!target.starts_with("unix:")) return nullptr;
   target.remove_prefix(
       std::string_view(target.starts_with("unix:///") ? "unix://" : "unix:").size());
-  const std::string path = std::string(target) + kDoorbellSuffix;
+  const std::string path(target);
   // To gRPC these characters make a list, or a URI that stands for some other path.
   if (path.starts_with("//") || path.find_first_of(",%?#") != std::string::npos ||
-      path.size() >= sizeof(sockaddr_un::sun_path)) {
+      path.size() + sizeof(kDoorbellSuffix) > sizeof(sockaddr_un::sun_path)) {
     return nullptr;
   }
   return std::make_shared<SharedMemory>(path);
@@ -47,8 +65,9 @@ void SharedMemory::Close() {
 std::unique_ptr<Lane> SharedMemory::TakeOrConnect() {
   {
     const std::lock_guard lock(LanesMutex());
-    // After a burst, those that are no longer needed gather here until the server ends them.
-    while (idle_.size() > 1 && idle_.front()->is_revoked()) idle_.pop_front();
+    // The server has ended these, or has died and left their pages to this process.
+    const Lane::Clock::time_point long_ago = Lane::Clock::now() - kRegionIdleLimit;
+    while (!idle_.empty() && idle_.front()->last_used() < long_ago) idle_.pop_front();
     if (!idle_.empty()) {
       std::unique_ptr<Lane> lane = std::move(idle_.back());
       idle_.pop_back();
@@ -61,12 +80,17 @@ std::unique_ptr<Lane> SharedMemory::TakeOrConnect() {
 
 std::unique_ptr<Lane> SharedMemory::Connect() {
   const std::lock_guard lock(LanesMutex());
-  if (closed_ || Lane::Clock::now() < refused_until_) return nullptr;
+  // More calls than this would only wait in the server, with a region each.
+  constexpr size_t kMaxLanes = 32;
+  if (closed_ || taken_.size() >= kMaxLanes || Lane::Clock::now() < refused_until_) return nullptr;
   sockaddr_un name = {.sun_family = AF_UNIX, .sun_path = {}};
-  path_.copy(name.sun_path, path_.size());
+  (grpc_path_ + kDoorbellSuffix).copy(name.sun_path, sizeof(name.sun_path));
   Descriptor connection(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  if (connect(connection.get(), reinterpret_cast<const sockaddr*>(&name), sizeof(name)) != 0)
+  if (!LeavesEnoughDescriptors(connection.get()) ||
+      connect(connection.get(), reinterpret_cast<const sockaddr*>(&name), sizeof(name)) != 0 ||
+      !PeerOwns(grpc_path_, connection.get())) {
     return nullptr;
+  }
   auto lane = std::make_unique<Lane>(std::move(connection));
   taken_.insert(lane.get());
   return lane;
@@ -77,6 +101,9 @@ void SharedMemory::Return(std::unique_ptr<Lane> lane, bool reusable) {
   const std::lock_guard lock(LanesMutex());
   taken_.erase(lane.get());
   if (lane->state() == Lane::State::kRefused) refused_until_ = Lane::Clock::now() + kAskAgainAfter;
+  // Those that were used before it are no likelier to be alive.
+  if (lane->state() == Lane::State::kLost && lane->has_answered())
+    std::erase_if(idle_, [&](const auto& idle) { return idle->last_used() <= lane->last_used(); });
   if (reusable && !closed_ && lane->state() == Lane::State::kIdle) {
     idle_.push_back(std::move(lane));
   } else {
@@ -127,22 +154,26 @@ void SharedCall::Settle() {
 }
 
 bool SharedCall::Step(Clock::time_point until) {
-  if (lane_ == nullptr) return false;
-  const auto left = std::chrono::nanoseconds(std::max(until, Clock::now()) - Clock::now());
-  const auto seconds = std::chrono::floor<std::chrono::seconds>(std::max(left, {}));
-  const timespec timeout = {seconds.count(), (std::max(left, {}) - seconds).count()};
+  if (!is_busy()) return false;
+  const Clock::time_point now = Clock::now();
+  const Clock::duration left = std::max(std::min(until, lane_->due()), now) - now;
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(left);
+  const timespec timeout = {seconds.count(), std::chrono::nanoseconds(left - seconds).count()};
   pollfd bell = {lane_->socket(), POLLIN, 0};
-  if (!lane_->is_inherited() && ppoll(&bell, 1, &timeout, nullptr) <= 0) return false;
+  if (!lane_->is_inherited() && ppoll(&bell, 1, &timeout, nullptr) <= 0 &&
+      Clock::now() < lane_->due())
+    return false;
+  server_is_slow_ = false;
   lane_->Advance();
   Settle();
   return true;
 }
 
+// A request that is half sent holds its place in the server, and others wait behind it.
 void SharedCall::Flush() {
-  constexpr std::chrono::milliseconds kPatience(5);
-  while (lane_ != nullptr && lane_->state() == Lane::State::kSending &&
-         Step(Clock::now() + kPatience)) {
-  }
+  constexpr std::chrono::milliseconds kPatience(250);
+  while (lane_ != nullptr && lane_->state() == Lane::State::kSending && !server_is_slow_)
+    server_is_slow_ = !Step(Clock::now() + kPatience);
 }
 
 bool SharedCall::Wait(Clock::time_point until) {

@@ -16,14 +16,14 @@
 
 namespace exparse {
 
-// A client's lanes to one server: as many as it has had calls at once of late. Thread-safe, and
-// usable on both sides of a fork.
+// A client's lanes to one server: as many as it has had calls at once of late, up to a limit.
+// Thread-safe, and usable on both sides of a fork.
 class SharedMemory {
  public:
   // Null unless `target` is one Unix socket.
   static std::shared_ptr<SharedMemory> For(std::string_view target);
 
-  explicit SharedMemory(std::string path) : path_(std::move(path)) {}
+  explicit SharedMemory(std::string grpc_path) : grpc_path_(std::move(grpc_path)) {}
 
   // Breaks the calls in flight, and allows no more.
   void Close();
@@ -37,7 +37,7 @@ class SharedMemory {
   // Takes back a lane, and keeps it if it is idle and `reusable`.
   void Return(std::unique_ptr<Lane> lane, bool reusable);
 
-  const std::string path_;
+  const std::string grpc_path_;
   // One mutex for the whole process guards these.
   std::deque<std::unique_ptr<Lane>> idle_;  // The last is the latest.
   absl::flat_hash_set<const Lane*> taken_;
@@ -66,6 +66,11 @@ class SharedCall {
   // parsed while the caller does something else.
   void Flush();
 
+  // Waits for a bell and acts on it, whatever is answered already. False if none came.
+  bool Step(Clock::time_point until);
+  // True while that has anything to wait for.
+  bool is_busy() const { return lane_ != nullptr && !unanswered_.empty(); }
+
   // True once the oldest request is answered, or the call is broken. False if `until` or a signal
   // comes first. With a time in the past it does not block: call it when socket() is readable.
   bool Wait(Clock::time_point until);
@@ -84,12 +89,11 @@ class SharedCall {
 
   // Acts on the lane's state, until it has to wait for the server.
   void Settle();
-  // Waits for a bell and acts on it. False if none came.
-  bool Step(Clock::time_point until);
 
   const std::shared_ptr<SharedMemory> memory_;
   std::unique_ptr<Lane> lane_;  // Null once the call is broken.
   const bool stream_;
+  bool server_is_slow_ = false;  // Since Flush last gave up, no bell has come.
   std::deque<Request> unanswered_;
   std::deque<Buffer> answers_;
 };

@@ -13,8 +13,6 @@
 namespace exparse {
 namespace {
 
-// A new connection costs its client about a millisecond, nearly all of it in page faults.
-constexpr std::chrono::seconds kIdleLimit(5);
 constexpr std::chrono::seconds kPressedIdleLimit(1);
 // A client that leaves an answer for this long is frozen, or so slow that a second parse is
 // nothing.
@@ -182,7 +180,10 @@ void Session::CloseCall(absl::StatusCode outcome) {
 
 void Session::Sweep(Clock::time_point now, bool pressed) {
   if (!mutex_.try_lock()) return;
-  if (!ended_ && !MayGoOn(now, pressed)) EndLocked();
+  if (!ended_ && !MayGoOn(now, pressed)) {
+    if (call_ == Method::kParseStream) CloseCall(absl::StatusCode::kUnavailable);
+    EndLocked();
+  }
   mutex_.unlock();
 }
 
@@ -193,7 +194,7 @@ bool Session::MayGoOn(Clock::time_point now, bool pressed) {
     case State::kIdle:
       if (context_.draining) return false;
       if (pressed) return elapsed < kPressedIdleLimit;
-      return elapsed < (region_->in_use() ? kUnreadLimit : kIdleLimit);
+      return elapsed < (region_->in_use() ? kUnreadLimit : kRegionIdleLimit);
     case State::kAwaitingIntake:
       if (elapsed < kIntakeWait) return true;
       Refuse(context_.api.Refuse(
@@ -229,7 +230,7 @@ void Session::EndLocked() {
   writer_.reset();
   reply_ = {};
   // The last answer of a server that is stopping must stay for its client to take.
-  if (!context_.draining) region_->Revoke();
+  if (!context_.draining || !region_->in_use()) region_->Revoke();
   region_.reset();
   region_memory_ = {};
   shutdown(doorbell_.socket(), SHUT_RDWR);  // Which is an event, so that the front finds it ended.

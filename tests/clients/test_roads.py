@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 import exparse
-from exparse import extension, response
+from exparse import extension, fork, response
 from harness import ID, Server, eventually, example, process, request, sh
 
 pytestmark = pytest.mark.skipif(not extension.is_installed(), reason="needs the whole package")
@@ -88,7 +88,9 @@ def test_proxy_is_not_bypassed(serve, tmp_path, name):
         assert transport(f"unix:{front}") == "grpc"
 
 
-@pytest.mark.parametrize("says", [b"", b"HTTP/1.1 400 Bad Request\r\n\r\n" * 2, b"\1" + bytes(31)])
+@pytest.mark.parametrize(
+    "says", [None, b"", b"HTTP/1.1 400 Bad Request\r\n\r\n" * 2, b"\1" + bytes(31)]
+)
 def test_stranger_at_the_door_is_passed_over(serve, says):
     server = serve("--shared-memory", "false")
     with socket.socket(socket.AF_UNIX) as stranger, ThreadPoolExecutor() as pool:
@@ -96,7 +98,7 @@ def test_stranger_at_the_door_is_passed_over(serve, says):
         stranger.listen()
         found = pool.submit(transport, server.target)
         with stranger.accept()[0] as connection:
-            connection.sendall(says)
+            found.result() if says is None else connection.sendall(says)
         assert found.result() == "grpc"
 
 
@@ -176,6 +178,72 @@ def test_answer_in_a_revoked_region_is_never_used(serve):
             other.close()
 
 
+BURST = """
+import asyncio, os, resource, sys, exparse
+resource.setrlimit(resource.RLIMIT_NOFILE, (int(sys.argv[2]),) * 2)
+features = {"id": exparse.FixedLenFeature([], "int64", 7)}
+async def main():
+    async with exparse.AsyncClient(sys.argv[1]) as client:
+        results = await asyncio.gather(*(client.parse_example([b""], features) for _ in range(300)))
+        print(sum(out["id"][0] for out in results), len(os.listdir("/proc/self/fd")))
+asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize("limit", [48, 1024])
+def test_burst_of_calls_takes_few_descriptors(server, limit):
+    total, descriptors = map(int, sh(sys.executable, "-c", BURST, server.target, limit).split())
+    assert total == 7 * 300
+    assert descriptors < 64
+
+
+def regions_here():
+    return Path("/proc/self/maps").read_text().count("memfd:exparse")
+
+
+def test_lanes_to_a_dead_server_are_let_go(serve):
+    server, before = serve(), regions_here()
+
+    async def main():
+        async with exparse.AsyncClient(server.target) as client:
+            await asyncio.gather(*(client.parse_example(RECORDS, ID) for _ in range(20)))
+            assert regions_here() > before + 10
+            server.kill()
+            server.start()
+            await client.parse_example(RECORDS, ID)
+            assert regions_here() <= before + 1
+
+    asyncio.run(main())
+
+
+def test_async_stream_moves_while_its_source_waits(serve):
+    server = serve()
+
+    async def batches():
+        for number in range(1, 4):
+            yield [example(id=[number], other=[bytes(3 << 20)])]
+            await asyncio.to_thread(
+                eventually, lambda n=number: server.metric("exparse_examples_total") == n, 10
+            )
+
+    async def main():
+        async with exparse.AsyncClient(server.target) as client:
+            return [out["id"][0] async for out in client.stream(batches(), ID)]
+
+    assert asyncio.run(main()) == [1, 2, 3]
+
+
+def test_process_that_cannot_use_grpc_outlives_a_restart(serve, monkeypatch):
+    server = serve()
+    with server.client() as client:
+        client.parse_example(RECORDS, ID)
+        server.stop()
+        monkeypatch.setattr(fork, "_inherited_calls", True)
+        (restart := threading.Timer(0.2, server.start)).start()
+        assert client.parse_example(RECORDS, ID)["id"] == [7]
+        restart.join()
+
+
 def test_close_and_signals_end_a_wait(serve):
     server = serve()
     client = server.client()
@@ -225,3 +293,17 @@ def test_between_users_who_share_only_the_folder():
             assert sh(sys.executable, "-c", CONTAINER, folder, 4243) == "shut out\n"
         finally:
             server.stop()
+
+
+@pytest.mark.integration
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can run programs as other users")
+def test_door_of_another_user_is_not_used(serve):
+    server = serve("--shared-memory", "false")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chown(folder, 4000, 4000)
+        impostor = Server(folder, user=4000).start()
+        try:
+            os.link(f"{impostor.socket}.shm", f"{server.socket}.shm")
+            assert transport(server.target) == "grpc"
+        finally:
+            impostor.stop()

@@ -67,6 +67,7 @@ class Peer {
     let_act();
   }
 
+  bool has_revoked() const { return region_ != nullptr && region_->revoked(); }
   int socket() const { return doorbell_.socket(); }
 
  private:
@@ -146,12 +147,13 @@ Finding PlayServer(std::string_view moves) {
   auto [ours, theirs] = SocketPair();
   Lane lane(std::move(theirs));
   Finding finding;
-  Peer(moves, std::move(ours)).Play([&] {
+  Peer server(moves, std::move(ours));
+  server.Play([&] {
     if (lane.state() == Lane::State::kIdle)
       lane.Start({&piece, 1}, Bell::kCall, Lane::Clock::now());
     lane.Advance();
     if (lane.state() != Lane::State::kAnswered) return;
-    if (lane.is_revoked()) finding = "it took an answer from a revoked region";
+    if (server.has_revoked()) finding = "it took an answer from a revoked region";
     lane.TakeAnswer();
   });
   return finding;

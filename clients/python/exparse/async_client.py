@@ -20,6 +20,7 @@ from exparse.operations import Call, ConfigInfo, Operation, advance
 from exparse.pipeline import Link, Pipeline
 from exparse.records import Options, Records
 from exparse.results import Features, Parts
+from exparse.shared_memory import AsyncLink
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -72,7 +73,7 @@ class AsyncClient(
                     source, pipeline.end = None, end
                     continue
                 start = time.monotonic()
-                answer = await pipeline.link().receive_later(pipeline.timeout)
+                answer = await pipeline.link().receive(pipeline.timeout)
                 yield await self._run(pipeline.settle(answer, start, return_errors))
         pipeline.raise_if_source_failed()
 
@@ -98,7 +99,7 @@ class AsyncClient(
         await self.close()
 
     def _open_link(self) -> Link:
-        return self._channel.shared_memory.open(stream=True) or _GrpcLink(self._channel)
+        return self._channel.shared_memory.open(AsyncLink, True) or _GrpcLink(self._channel)
 
     async def _run(self, operation: Operation[Any]) -> Any:
         try:
@@ -111,13 +112,15 @@ class AsyncClient(
     async def _perform(self, step: Call | float) -> Any:
         if not isinstance(step, Call):
             return await asyncio.sleep(step)
-        if step.method == "Parse" and (link := self._channel.shared_memory.open(stream=False)):
-            deadline = time.monotonic() + step.timeout
+        start = time.monotonic()
+        if step.method == "Parse" and (link := self._channel.shared_memory.open(AsyncLink, False)):
             with contextlib.closing(link):
                 link.send(step.request, step.timeout)
-                if (answer := await link.receive_later(step.timeout)) is not None:
+                if (answer := await link.receive(step.timeout)) is not None:
                     return answer
-            step = step._replace(timeout=self._channel.time_left(deadline))
+        step = step._replace(timeout=start + step.timeout - time.monotonic())
+        if obstacle := self._channel.obstacle(step.method, step.timeout):
+            return obstacle
         task = _start(self._channel, self._call(step))
         try:
             await asyncio.wait([task])
@@ -218,7 +221,7 @@ class _GrpcLink:
     def send(self, request: Request) -> None:
         self._requests.put_nowait(request.join())
 
-    async def receive_later(self, timeout: float) -> bytes | None:
+    async def receive(self, timeout: float) -> bytes | None:
         if self._process != os.getpid():
             return None
         # Before Python 3.12, `wait_for` loses a cancellation that comes together with the result.

@@ -127,14 +127,24 @@ class Channel:
         if method.startswith("Parse"):
             self.shared_memory.transport = "grpc"
 
-    def time_left(self, deadline: float) -> float:
-        """For gRPC's turn at a call that shared memory did not answer. Raises if there is none."""
-        self.check_usable()
-        if (left := deadline - time.monotonic()) > 0:
-            return left
-        error = errors.DeadlineExceededError()
-        error.code = "DEADLINE_EXCEEDED"
-        raise self.outage.note_failure(error)
+    def obstacle(self, method: str, timeout: float) -> errors.Error | None:
+        """Why gRPC cannot take a call that shared memory did not answer, if it cannot."""
+        error: errors.Error
+        if self._closed:
+            return None
+        if timeout <= 0:
+            error = errors.DeadlineExceededError()
+            error.code = "DEADLINE_EXCEEDED"
+        elif (
+            method == "Parse"
+            and self.shared_memory.transport == "shared_memory"
+            and not fork.is_usable()
+        ):
+            error = errors.UnavailableError("it offers no shared memory now, and a fork broke gRPC")
+            error.code = "UNAVAILABLE"
+        else:
+            return None
+        return self.outage.note_failure(error)
 
     def failure(self, call: Any) -> errors.Error:
         """The exception for a ``grpc.RpcError``. Raises instead if `detach` was the cause."""

@@ -21,7 +21,7 @@ from exparse.operations import Call, ConfigInfo, Operation, advance
 from exparse.pipeline import Link, Pipeline
 from exparse.records import Options, Records
 from exparse.results import Features, Parts
-from exparse.shared_memory import Link as SharedLink
+from exparse.shared_memory import BlockingLink
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -104,8 +104,7 @@ class Client(Methods[Features, Parts, str, Config, list[ConfigInfo]]):
         self.close()
 
     def _open_link(self) -> Link:
-        shared = self._channel.shared_memory.open(stream=True)
-        return _GrpcLink(self._channel) if shared is None else _SharedLink(shared)
+        return self._channel.shared_memory.open(BlockingLink, True) or _GrpcLink(self._channel)
 
     def _run(self, operation: Operation[Any]) -> Any:
         try:
@@ -119,16 +118,13 @@ class Client(Methods[Features, Parts, str, Config, list[ConfigInfo]]):
         if not isinstance(step, Call):
             time.sleep(step)
             return None
-        channel, call, timeout = self._channel, object(), step.timeout
-        if step.method == "Parse" and (link := channel.shared_memory.open(stream=False)):
-            deadline = time.monotonic() + timeout
-            try:
-                link.send(step.request, timeout)
-                if (answer := link.receive(timeout)) is not None:
-                    return answer
-            finally:
-                link.close()
-            timeout = channel.time_left(deadline)
+        channel, call, start = self._channel, object(), time.monotonic()
+        link = step.method == "Parse" and channel.shared_memory.open(BlockingLink, False)
+        if link and (answer := link.call(step.request, step.timeout)) is not None:
+            return answer
+        timeout = start + step.timeout - time.monotonic()
+        if obstacle := channel.obstacle(step.method, timeout):
+            return obstacle
         try:
             response = channel.method(step.method, call)(step.request.join(), timeout=timeout)
         except grpc.RpcError as failure:
@@ -141,22 +137,6 @@ class Client(Methods[Features, Parts, str, Config, list[ConfigInfo]]):
             channel.calls.pop(call, None)
         channel.note_answer(step.method)
         return response
-
-
-class _SharedLink:
-    """A stream through shared memory, whose next batch is parsed while the caller uses the last."""
-
-    def __init__(self, link: SharedLink) -> None:
-        self._link, self.close = link, link.close
-
-    def send(self, request: Request) -> None:
-        self._link.send(request)
-        self._link.flush()
-
-    def receive(self, timeout: float) -> Any:
-        answer = self._link.receive(timeout)
-        self._link.flush()
-        return answer
 
 
 class _GrpcLink:

@@ -5,13 +5,15 @@ from __future__ import annotations
 import asyncio
 import os
 import time
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
 
 from exparse import extension
 from exparse.batch import Request
 from exparse.outage import Outage
 
 Transport = Literal["grpc", "shared_memory"]
+LinkT = TypeVar("LinkT", bound="Link")
 
 # A signal that comes just before a wait is not seen until that wait is over.
 _SLICE_SECONDS = 0.1
@@ -27,10 +29,10 @@ class SharedMemory:
         native = extension.find() if wanted else None
         self._lanes = native and native.SharedMemory(os.fsencode(target))
 
-    def open(self, stream: bool) -> Link | None:
+    def open(self, kind: type[LinkT], stream: bool) -> LinkT | None:
         """None if there is no shared memory to be had now."""
         call = self._lanes and self._lanes.open(stream)
-        return None if call is None else Link(self, call)
+        return None if call is None else kind(self, call)
 
     def close(self) -> None:
         """Breaks the links that are open, and allows no more."""
@@ -43,32 +45,6 @@ class Link:
 
     def __init__(self, memory: SharedMemory, call: Any) -> None:
         self._memory, self._call = memory, call
-        self.close = call.close
-
-    def send(self, request: Request, timeout: float | None = None) -> None:
-        self._call.send(request.fields, request.records, timeout)
-
-    def flush(self) -> None:
-        """Hands the rest of a long request to the server, unless that is slow to take it."""
-        self._call.flush()
-
-    def receive(self, timeout: float) -> Any:
-        start, waited = time.monotonic(), 0.0
-        while not self._call.wait(min(timeout - waited, _SLICE_SECONDS)):
-            if (waited := time.monotonic() - start) >= timeout:
-                return None
-            self._memory.outage.note_silence(waited)
-        return self._take()
-
-    async def receive_later(self, timeout: float) -> Any:
-        start = time.monotonic()
-        await asyncio.sleep(0)  # A server that is always ahead must not keep the loop from others.
-        while not self._call.wait(0):
-            if (waited := time.monotonic() - start) >= timeout:
-                return None
-            self._memory.outage.note_silence(waited)
-            await _readable(self._call.fileno(), min(timeout - waited, _SLICE_SECONDS))
-        return self._take()
 
     def _take(self) -> Any:
         memory = self._memory
@@ -82,16 +58,82 @@ class Link:
         return tensors
 
 
-async def _readable(socket: int, seconds: float) -> None:
-    """Returns when the socket is, or after so long."""
-    loop, ready = asyncio.get_running_loop(), asyncio.Event()
-    process = os.getpid()
-    timer = loop.call_later(seconds, ready.set)
-    loop.add_reader(socket, ready.set)
-    try:
-        await ready.wait()
-    finally:
-        timer.cancel()
-        # A child of fork shares the loop's selector, and would take the socket from its parent.
-        if process == os.getpid():
-            loop.remove_reader(socket)
+class BlockingLink(Link):
+    """Bytes move only inside its methods."""
+
+    def call(self, request: Request, timeout: float) -> Any:
+        """Sends one request, receives its answer, and closes."""
+        try:
+            self._call.send(request.fields, request.records, timeout)
+            return self._wait(timeout)
+        finally:
+            self._call.close()
+
+    # These two hand a stream's next batch over whole, to be parsed while the caller does its work.
+    def send(self, request: Request) -> None:
+        self._call.send(request.fields, request.records, None)
+        self._call.flush()
+
+    def receive(self, timeout: float) -> Any:
+        if (answer := self._wait(timeout)) is not None:
+            self._call.flush()
+        return answer
+
+    def close(self) -> None:
+        self._call.close()
+
+    def _wait(self, timeout: float) -> Any:
+        start, waited = time.monotonic(), 0.0
+        while not self._call.wait(min(timeout - waited, _SLICE_SECONDS)):
+            if (waited := time.monotonic() - start) >= timeout:
+                return None
+            self._memory.outage.note_silence(waited)
+        return self._take()
+
+
+class AsyncLink(Link):
+    """Bytes move whenever the event loop runs."""
+
+    def __init__(self, memory: SharedMemory, call: Any) -> None:
+        super().__init__(memory, call)
+        self._watched: tuple[asyncio.AbstractEventLoop, int, int] | None = None
+        self._waiter: asyncio.Event | None = None
+
+    def send(self, request: Request, timeout: float | None = None) -> None:
+        self._drive(self._call.send, request.fields, request.records, timeout)
+
+    async def receive(self, timeout: float) -> Any:
+        start = time.monotonic()
+        await asyncio.sleep(0)  # A server that is always ahead must not keep the loop from others.
+        while not self._drive(self._call.wait, 0):
+            if (waited := time.monotonic() - start) >= timeout:
+                return None
+            self._memory.outage.note_silence(waited)
+            self._waiter = waiter = asyncio.Event()
+            pause = min(timeout - waited, _SLICE_SECONDS)
+            timer = asyncio.get_running_loop().call_later(pause, waiter.set)
+            try:
+                await waiter.wait()
+            finally:
+                timer.cancel()
+        return self._take()
+
+    def close(self) -> None:
+        self._drive(self._call.close)
+
+    def _on_bell(self) -> None:
+        self._drive(self._call.step)
+        if self._waiter is not None:
+            self._waiter.set()
+
+    def _drive(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        """Any of the call's methods may close its socket, so the loop lets go of that meanwhile."""
+        watched, self._watched = self._watched, None
+        # A child of fork shares its parent's selector, and must take nothing out of that.
+        if watched is not None and watched[2] == os.getpid():
+            watched[0].remove_reader(watched[1])
+        outcome = method(*arguments)
+        if (socket := self._call.fileno()) >= 0:
+            self._watched = asyncio.get_running_loop(), socket, os.getpid()
+            self._watched[0].add_reader(socket, self._on_bell)
+        return outcome
