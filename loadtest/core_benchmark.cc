@@ -7,8 +7,10 @@
 
 #include <benchmark/benchmark.h>
 #include <google/protobuf/arena.h>
+#include <hwy/targets.h>
 
 #include <atomic>
+#include <chrono>
 #include <cstring>
 #include <iostream>
 #include <map>
@@ -32,6 +34,7 @@ struct Case {
   size_t threads = 1;
   bool statistics = true;
   bool metrics = false;  // Merges the statistics too, as the server does.
+  int64_t target = 0;    // Highway's, or 0 for the best.
 };
 
 std::map<std::string, Workload>& Files() {
@@ -93,6 +96,33 @@ void Parse(benchmark::State& state, const Case& c) {
   state.counters["memory"] = static_cast<double>(bytes + plan->MemoryBytes());
 }
 
+// Times what exparse_parse_duration_seconds does: each batch has just been copied to one buffer,
+// and its result is new, with storage from the pool.
+void Served(benchmark::State& state, const Case& c) {
+  using Clock = std::chrono::steady_clock;
+  const std::shared_ptr<const Plan> plan = Plan::Compile(WorkloadOf(c).config).value();
+  hwy::SetSupportedTargetsForTest(c.target);
+  Parser parser;
+  hwy::SetSupportedTargetsForTest(0);
+  const ConfigMetrics metrics(c.workload, plan);
+  std::string request;
+  RecordBatch records;
+  Cycle(state, c, [&](const RecordBatch& batch) {
+    request.resize(std::max(request.size(), batch.bytes() + kSlack));
+    records.Clear();
+    for (size_t i = 0; i < batch.size(); ++i) {
+      char* copy = &request[records.bytes()];
+      records.Add({copy, batch[i].bytes.copy(copy, batch[i].bytes.size())}, request);
+    }
+    Result result;
+    const Clock::time_point start = Clock::now();
+    if (!parser.Parse(*plan, records, {.compact_indices = true}, result).ok())
+      return state.SkipWithError("the parse failed");
+    metrics.AddBatch(result, start);
+    state.SetIterationTime(std::chrono::duration<double>(Clock::now() - start).count());
+  });
+}
+
 // The floor: copies the batch's bytes.
 void Memcpy(benchmark::State& state, const Case& c) {
   std::string copy;
@@ -137,6 +167,12 @@ void RegisterAll() {
     Register("libprotobuf", Libprotobuf, {name, 256});
     Register("no_statistics", Parse, {.workload = name, .batch_size = 256, .statistics = false});
     Register("metrics", Parse, {.workload = name, .batch_size = 256, .metrics = true});
+    for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+      benchmark::RegisterBenchmark(
+          absl::StrCat("served_", hwy::TargetName(target), "/", name, "/256").c_str(), Served,
+          Case{.workload = name, .batch_size = 256, .target = target})
+          ->UseManualTime();
+    }
     for (const size_t batch : {32, 4096})
       Register("two_threads", Parse, {.workload = name, .batch_size = batch, .threads = 2});
   }
