@@ -70,7 +70,7 @@ alignas(32) inline constexpr auto kGatherShuffles = [] {
 // These two decode the varints that start at the set bits of `starts`, and write up to
 // 8 values of rubbish after them.
 
-// For varints of up to 4 bytes, which lie in the first `size` bytes.
+// For varints of up to 4 bytes, which start in the first `size` bytes.
 EXPARSE_AVX2 void DecodeShort(const char* p, size_t size, uint64_t starts, int64_t* out) {
   for (size_t at = 0; at < size; at += 8, starts >>= 8) {
     const __m256i bytes =

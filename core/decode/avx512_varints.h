@@ -30,7 +30,7 @@ EXPARSE_AVX512 __m512i LaneNumbers() {
   return _mm512_load_si512(kNumbers.data());
 }
 
-// Decodes the `count` varints that start at the set bits of `starts`, and lie in the 64 bytes at
+// Decodes the `count` varints that start at the set bits of `starts`, and lie in the 128 bytes at
 // `p`. Each takes up to 4 bytes, or 10 if kLong.
 template <bool kLong>
 EXPARSE_AVX512 void Decode(const char* p, size_t count, uint64_t starts, int64_t* out) {
@@ -38,6 +38,7 @@ EXPARSE_AVX512 void Decode(const char* p, size_t count, uint64_t starts, int64_t
   constexpr size_t kLanes = 64 / kLaneBytes;
   const __m512i continuation = _mm512_set1_epi8(-0x80);
   const __m512i bytes = _mm512_loadu_si512(p);
+  const __m512i later = _mm512_loadu_si512(p + 64);
   const __m512i offsets = _mm512_mask_compress_epi8(bytes, starts, LaneNumbers<1>());
   const __m512i within_lane =
       kLong ? _mm512_set1_epi64(0x0706050403020100) : _mm512_set1_epi32(0x03020100);
@@ -45,7 +46,7 @@ EXPARSE_AVX512 void Decode(const char* p, size_t count, uint64_t starts, int64_t
   uint64_t wanted = _bzhi_u64(~uint64_t{0}, count);
   do {
     const __m512i at = _mm512_add_epi8(_mm512_permutexvar_epi8(lanes, offsets), within_lane);
-    const __m512i words = _mm512_permutexvar_epi8(at, bytes);
+    const __m512i words = _mm512_permutex2var_epi8(bytes, at, later);
     const __m512i stops = ~words & continuation;
     const __m512i borrowed = kLong ? stops - 1 : _mm512_sub_epi32(stops, _mm512_set1_epi32(1));
     const __m512i groups = words & (stops ^ borrowed) & ~continuation;
@@ -56,7 +57,7 @@ EXPARSE_AVX512 void Decode(const char* p, size_t count, uint64_t starts, int64_t
       const __m512i low =
           (packed & 0xFFFFFFFF) | _mm512_slli_epi64(_mm512_srli_epi64(packed, 32), 28);
       const __m512i tails =
-          _mm512_permutexvar_epi8(_mm512_add_epi8(at, _mm512_set1_epi8(8)), bytes);
+          _mm512_permutex2var_epi8(bytes, _mm512_add_epi8(at, _mm512_set1_epi8(8)), later);
       // The ninth byte's continuation bit lies just where the tenth's one bit goes.
       const __m512i top = _mm512_slli_epi64(tails, 56) & (_mm512_slli_epi64(tails, 55) | INT64_MAX);
       _mm512_mask_storeu_epi64(

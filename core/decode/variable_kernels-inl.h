@@ -62,35 +62,62 @@ size_t DecodeVariable(VariableTask& task, size_t unit) {
 
 // What a plain int64 Feature of some small size must look like.
 struct ShortList {
-  uint32_t header_mask = 0;
-  uint32_t header = 1;  // Matches nothing under that mask.
-  uint8_t run_bytes = 0;
-  uint8_t last_byte = 0;  // Its offset. That byte must end a varint.
+  uint64_t header = 1;  // Matches nothing in no bits.
+  uint8_t header_bits = 0;
+  uint8_t run_offset = 0;
+  uint16_t run_bytes = 0;
+  uint16_t last_byte = 0;  // Its offset. That byte must end a varint.
   uint8_t missing = 0;
   uint8_t empty = 0;
 };
 
-// By size. The last stands for all that are too long for one-byte lengths.
+// By size, so that no branch asks how many bytes a length takes. The last stands for all longer.
 inline constexpr auto kShortLists = [] {
-  std::array<ShortList, 2 + 0x80 + 1> lists{};
+  std::array<ShortList, 512> lists{};
   lists[0] = {.header = 0, .missing = 1};
-  lists[2] = {.header_mask = 0xFFFF, .header = TagOf(ListKind::kInt64), .empty = 1};
-  for (uint32_t size = kScalarHeaderBytes + 1; size + 1 < lists.size(); ++size) {
-    lists[size] = {~uint32_t{0}, HeaderAtSizeZero(ListKind::kInt64) + size * kHeaderStep,
-                   static_cast<uint8_t>(size - kScalarHeaderBytes), static_cast<uint8_t>(size - 1)};
+  lists[2] = {.header = TagOf(ListKind::kInt64), .header_bits = 16, .empty = 1};
+  for (uint16_t run_bytes = 1;; ++run_bytes) {
+    uint64_t header = 0;
+    size_t size = run_bytes;
+    for (const uint32_t tag : {wire::kField1, TagOf(ListKind::kInt64)}) {
+      header = size < 0x80 ? header << 16 | size << 8 | tag
+                           : header << 24 | size >> 7 << 16 | (size % 0x80 + 0x80) << 8 | tag;
+      size += size < 0x80 ? 2 : 3;
+    }
+    if (size + 1 >= lists.size()) return lists;
+    const auto offset = static_cast<uint8_t>(size - run_bytes);
+    lists[size] = {header, static_cast<uint8_t>(8 * offset), offset, run_bytes,
+                   static_cast<uint16_t>(size - 1)};
   }
-  return lists;
 }();
+
+// Copies `size` bytes that have slack after them, and may write kWindow more. Up to kBytes take no
+// branch: the pieces past the end all fall on the end.
+template <size_t kBytes>
+HWY_INLINE void CopyRun(const char* from, size_t size, char* to) {
+  constexpr size_t kPiece = HWY_MIN(kBytes, kWindow);
+  const hn::CappedTag<uint8_t, kPiece> d;
+  size_t done = 0;
+  do {
+    for (size_t piece = 0; piece < kBytes; piece += kPiece) {
+      const size_t start = piece == 0 ? done : HWY_MIN(done + piece, size);
+      for (size_t at = 0; at < kPiece; at += hn::Lanes(d)) {
+        hn::StoreU(hn::LoadU(d, reinterpret_cast<const uint8_t*>(from + start + at)), d,
+                   reinterpret_cast<uint8_t*>(to + start + at));
+      }
+    }
+    done += kBytes;
+  } while (HWY_UNLIKELY(done < size));
+}
 
 // Decoding short lists one by one costs several mispredicted branches each. So this
 // copies their runs end to end, decodes those as one, and then counts each list's
 // values. It takes cells from `unit` on while they fit, and returns where it stopped.
-// Each run with one-byte lengths has at most kCopyBytes.
+// Nearly every run should have at most kCopyBytes.
 template <size_t kCopyBytes>
 HWY_NOINLINE size_t DecodeGathered(VariableTask& task, size_t unit) {
   constexpr size_t kMaxBytes = 8192;
-  static_assert(kScalarHeaderBytes + kCopyBytes <= kSlack);
-  alignas(kWindow) char runs[kMaxBytes + kCopyBytes + kSlack];
+  alignas(kWindow) char runs[kMaxBytes + kSlack];
 
   const CellRun cells = task.cells;
   int64_t* const ends = task.ends;  // In bytes of `runs`, at first.
@@ -99,18 +126,14 @@ HWY_NOINLINE size_t DecodeGathered(VariableTask& task, size_t unit) {
   uint8_t missing = 0;
   uint8_t empty = 0;
   const size_t end_unit = HWY_MIN(cells.count, unit + UINT8_MAX);
-  for (; unit < end_unit && bytes <= kMaxBytes - kCopyBytes; ++unit) {
+  for (; unit < end_unit && bytes <= kMaxBytes - kShortLists.size(); ++unit) {
     const Cell cell = cells[unit];
     const ShortList& list = kShortLists[HWY_MIN(cell.size, kShortLists.size() - 1)];
-    const char* run = cell.data + kScalarHeaderBytes;
+    const char* run = cell.data + list.run_offset;
     size_t size = list.run_bytes;
-    if (HWY_LIKELY((Load<uint32_t>(cell.data) & list.header_mask) == list.header)) {
+    const uint64_t header = Load<uint64_t>(cell.data) & ((uint64_t{1} << list.header_bits) - 1);
+    if (HWY_LIKELY(header == list.header)) {
       if (HWY_UNLIKELY(Byte(cell.data + list.last_byte) >= 0x80)) break;
-      const hn::CappedTag<uint8_t, kCopyBytes> d;
-      for (size_t at = 0; at < kCopyBytes; at += hn::Lanes(d)) {
-        hn::StoreU(hn::LoadU(d, reinterpret_cast<const uint8_t*>(run + at)), d,
-                   reinterpret_cast<uint8_t*>(runs + bytes + at));
-      }
       missing += list.missing;
       empty += list.empty;
     } else {
@@ -122,12 +145,12 @@ HWY_NOINLINE size_t DecodeGathered(VariableTask& task, size_t unit) {
         break;
       }
       size = static_cast<size_t>(end - run);
-      std::memcpy(runs + bytes, run, size);
     }
+    CopyRun<kCopyBytes>(run, size, runs + bytes);
     bytes += size;
     ends[unit] = static_cast<int64_t>(bytes);
   }
-  std::memset(runs + bytes, 0, kWindow + wire::kMaxVarintBytes);
+  std::memset(runs + bytes, 0, 2 * kWindow);
 
   // For each window: which bytes end a value, and how many values end before it.
   uint64_t stops[kMaxBytes / kWindow + 1];
@@ -164,10 +187,14 @@ HWY_NOINLINE size_t DecodeGathered(VariableTask& task, size_t unit) {
 inline size_t DecodeVariableInts(VariableTask& task, size_t unit) {
   constexpr size_t kMinCellsToGather = 4;
   const size_t units = task.cells.count;
-  constexpr size_t kTinyBytes = 32;
-  size_t size_bits = 0;
-  for (size_t i = unit; i < units && size_bits < kTinyBytes; ++i) size_bits |= task.cells[i].size;
-  const auto gather = size_bits < kTinyBytes ? DecodeGathered<kTinyBytes> : DecodeGathered<128>;
+  // A few cells tell how long the lists tend to be.
+  constexpr size_t kSamples = 8;
+  size_t sampled = 0;
+  for (size_t i = 0; i < kSamples; ++i) sampled += task.cells[HWY_MIN(unit + i, units - 1)].bytes();
+  const size_t usual = sampled / kSamples;
+  const auto gather = usual < 16   ? DecodeGathered<32>
+                      : usual < 44 ? DecodeGathered<128>
+                                   : DecodeGathered<256>;
   while (unit < units) {
     const size_t first = unit;
     if (units - unit >= kMinCellsToGather) unit = gather(task, unit);

@@ -11,6 +11,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "core/decode/avx2_varints.h"
 #include "core/decode/avx512_varints.h"
@@ -72,6 +73,11 @@ HWY_INLINE uint64_t ContinuationMask(const char* p) {
   return mask;
 }
 
+// Shifts a window's mask down by `bits`, and fills it from the next window's.
+HWY_INLINE uint64_t ShiftAcross(uint64_t mask, uint64_t next, size_t bits) {
+  return mask >> bits | next << (kWindow - bits);
+}
+
 // Widens `count` bytes, rounded up to a multiple of 8.
 HWY_INLINE void WidenBytes(const char* p, size_t count, int64_t* out) {
   const hn::CappedTag<uint64_t, 8> d64;
@@ -93,48 +99,55 @@ HWY_INLINE void DecodeEach(const char* p, uint64_t starts, int64_t* out) {
 // Decodes the varints in [p, end), which has slack after it. May write anywhere
 // in [out, limit). Returns the end of the values, or null if they are damaged or
 // do not fit.
+//
+// Each window takes the varints that start in it, wherever they end. So windows lie at fixed
+// places, and none waits for the one before it to be read.
 HWY_INLINE int64_t* DecodeVarintRun(const char* p, const char* end, int64_t* out,
                                     const int64_t* limit) {
-  while (p != end) {
+  static_assert(2 * kWindow <= kSlack);
+  if (HWY_UNLIKELY(p != end && wire::Byte(end - 1) >= 0x80)) return nullptr;
+  uint64_t next = ContinuationMask(p);
+  for (uint64_t carried = 0; p < end; p += kWindow) {
+    const uint64_t goes_on = std::exchange(next, ContinuationMask(p + kWindow));
     const size_t size = HWY_MIN(static_cast<size_t>(end - p), kWindow);
     const uint64_t inside = ~uint64_t{0} >> (kWindow - size);
-    const uint64_t goes_on = ContinuationMask(p) & inside;
     const auto room = static_cast<size_t>(limit - out);
-    if (goes_on == 0 && room >= kWindow) {
+    if (((goes_on & inside) | carried) == 0 && room >= kWindow) {
       if (size == kWindow) {
         WidenBytes(p, kWindow, out);  // A constant count, so it unrolls.
       } else {
         WidenBytes(p, size, out);
       }
-      p += size;
       out += size;
       continue;
     }
-    const uint64_t stops = goes_on ^ inside;
-    const size_t count = hwy::PopCount(stops);
-    const uint64_t run_of_2 = goes_on & goes_on >> 1;
-    const uint64_t run_of_4 = run_of_2 & run_of_2 >> 2;
-    const uint64_t run_of_8 = run_of_4 & run_of_4 >> 4;
-    const uint64_t run_of_10 = run_of_8 & run_of_2 >> 8;
-    if (HWY_UNLIKELY(count == 0 || count > room || run_of_10 != 0)) return nullptr;
-
-    const size_t used = kWindow - hwy::Num0BitsAboveMS1Bit_Nonzero64(stops);
-    const uint64_t starts = (stops << 1 | 1) & ~uint64_t{0} >> (kWindow - used);
+    const uint64_t starts = ~(goes_on << 1 | carried) & inside;
+    carried = goes_on >> (kWindow - 1);
+    const size_t count = hwy::PopCount(starts);
+    if (HWY_UNLIKELY(count > room)) return nullptr;
+    const uint64_t run_of_2 = goes_on & ShiftAcross(goes_on, next, 1);
+    const uint64_t next_2 = next & next >> 1;
+    const uint64_t run_of_4 = run_of_2 & ShiftAcross(run_of_2, next_2, 2);
+    const bool is_long = (run_of_4 & starts) != 0;
+    if (is_long) {
+      const uint64_t run_of_10 = run_of_4 & ShiftAcross(run_of_4, next_2 & next_2 >> 2, 4) &
+                                 ShiftAcross(run_of_2, next_2, 8);
+      if (HWY_UNLIKELY((run_of_10 & starts) != 0)) return nullptr;
+    }
 #if EXPARSE_TARGET_IS_AVX512
-    run_of_4 == 0 ? avx512::Decode<false>(p, count, starts, out)
-                  : avx512::Decode<true>(p, count, starts, out);
+    is_long ? avx512::Decode<true>(p, count, starts, out)
+            : avx512::Decode<false>(p, count, starts, out);
 #elif EXPARSE_TARGET_IS_AVX2
     if (HWY_UNLIKELY(room < count + kOvershoot)) {
       DecodeEach<true>(p, starts, out);
-    } else if (run_of_4 == 0) {
-      avx2::DecodeShort(p, used, starts, out);
+    } else if (!is_long) {
+      avx2::DecodeShort(p, size, starts, out);
     } else {
       avx2::DecodeLong(p, count, starts, out);
     }
 #else
-    run_of_8 == 0 ? DecodeEach<false>(p, starts, out) : DecodeEach<true>(p, starts, out);
+    is_long ? DecodeEach<true>(p, starts, out) : DecodeEach<false>(p, starts, out);
 #endif
-    p += used;
     out += count;
   }
   return out;
