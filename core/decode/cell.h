@@ -48,8 +48,9 @@ struct Cell {
   }
 };
 
-// The most units in one run of cells.
+// The most units in one run of cells, unless they are the steps of several records.
 inline constexpr size_t kMaxUnits = 128;
+inline constexpr size_t kMaxSteps = 4 * kMaxUnits;
 
 // The cells of one key in consecutive records, items or steps: its "units".
 struct CellRun {

@@ -155,10 +155,8 @@ bool Chunk::DecodeBlock(size_t first, size_t count) {
                     job_->output.values_per_record + first};
   if (faults_.stopped() || !reader_.ReadRecords(units, absl::MakeSpan(columns_))) return false;
 
-  for (size_t row = 0; program.kind() != RecordKind::kExample && row < count; ++row) {
-    if (faults_.IsMoot(first + row)) break;
-    if (!nested_.Read(first + row, views_[row]) || faults_.stopped()) return false;
-  }
+  if (program.kind() != RecordKind::kExample && !nested_.Read(first, {views_.data(), count}))
+    return false;
   return ShapeBlock(first, count);
 }
 

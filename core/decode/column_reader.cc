@@ -190,6 +190,11 @@ void ColumnReader::Refuse(size_t index, const Units& units, size_t unit, Fault f
   fault.column = index;
   fault.record = units.nested ? units.record : units.record + unit;
   if (units.nested) fault.step = units.first_step + unit;
+  if (const absl::Span<const size_t> starts = units.list_starts; !starts.empty()) {
+    const size_t* start = std::upper_bound(starts.begin(), starts.end(), unit) - 1;
+    fault.record += static_cast<size_t>(start - starts.begin());
+    fault.step = unit - *start;
+  }
   faults_->Add(fault);
 }
 

@@ -29,6 +29,9 @@ struct Units {
   size_t first_step;
   wire::Bounds bounds;  // Inside a cell.
   uint32_t* tally;      // tally[unit] grows by the values read.
+  // If given, the steps are whole lists of consecutive records: where each starts, and the last
+  // ends.
+  absl::Span<const size_t> list_starts = {};
 };
 
 class ColumnReader {
@@ -82,7 +85,7 @@ class ColumnReader {
   bool counting_ = false;
   bool observing_all_ = false;
   FeatureCounts unused_counts_;
-  std::array<uint32_t, kMaxUnits> unused_tally_{};
+  std::array<uint32_t, kMaxSteps> unused_tally_{};
   ListReader lists_;
 };
 

@@ -20,6 +20,11 @@ namespace exparse {
 // In a scan, each address comes from the load before, so a cache miss stalls it.
 inline constexpr size_t kPrefetchAhead = 4096;
 
+// How far to prefetch, so as to walk `later` in step with `now`.
+inline uintptr_t Ahead(const char* now, const char* later) {
+  return reinterpret_cast<uintptr_t>(later) - reinterpret_cast<uintptr_t>(now);
+}
+
 // Decodes cells that must each hold `count` elements, which is at least 1.
 struct ExactTask {
   CellRun cells;
@@ -58,9 +63,9 @@ struct Kernels {
   std::array<Scan, 2> scan;  // Indexed by KeyTable::needs_two_windows().
 
   // Adds a FeatureList's steps from `p` on to the `count` in `steps`, up to
-  // `capacity`. Returns where it stopped.
+  // `capacity`. Returns where it stopped. Prefetches as a scan does.
   const char* (*split_steps)(const char* p, const char* end, Cell* steps, size_t capacity,
-                             size_t& count);
+                             size_t& count, uintptr_t ahead);
 
   // These take the cells from `unit` on, and return the first that they decline, or
   // cells.count. Indexed by ListKind.

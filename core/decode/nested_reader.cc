@@ -9,18 +9,24 @@ bool NestedReader::Start(const Parts& parts) {
   parts_ = parts;
   const Program& program = parts.job->program;
   if (program.kind() == RecordKind::kExample) return true;
-  max_items_ =
-      program.kind() == RecordKind::kExampleList ? RowsPerTable(program, program.inner()) : 1;
-  const size_t cells = max_items_ * (program.inner().keys.size() + 1);
+  max_rows_ = RowsPerTable(program, program.inner());
+  if (program.kind() == RecordKind::kSequenceExample)
+    max_rows_ = std::min(max_rows_, parts.job->records.size());
+  const size_t cells = max_rows_ * (program.inner().keys.size() + 1);
   if (!parts.job->allowance.Fit(cells_, cells)) return false;
   cells_.resize(std::max(cells, cells_.size()));
   return items_.Reset(parts.job->allowance);
 }
 
-bool NestedReader::Read(size_t record, std::string_view bytes) {
-  if (parts_.faults->IsAbandoned(record)) bytes = {};
-  return parts_.job->program.kind() == RecordKind::kExampleList ? ReadItems(record, bytes)
-                                                                : ReadFeatureLists(record, bytes);
+bool NestedReader::Read(size_t first, absl::Span<const std::string_view> records) {
+  const bool has_items = parts_.job->program.kind() == RecordKind::kExampleList;
+  for (size_t row = 0; row < records.size() && !parts_.faults->IsMoot(first + row);
+       row += has_items ? 1 : max_rows_) {
+    const bool read = has_items ? ReadItems(first + row, records[row])
+                                : ReadFeatureLists(first + row, records.subspan(row, max_rows_));
+    if (!read || parts_.faults->stopped()) return false;
+  }
+  return true;
 }
 
 bool NestedReader::ReadGroup(size_t index, const Units& units, FeatureCounts& counts) {
@@ -42,21 +48,100 @@ bool NestedReader::ReadGroup(size_t index, const Units& units, FeatureCounts& co
   return true;
 }
 
-bool NestedReader::EndRecord(size_t index, size_t units) {
+bool NestedReader::EndRecord(size_t index, size_t record, size_t units) {
   StagedColumn& staged = parts_.columns[index];
   // An abandoned record has fewer staged, and the next must still find its own.
-  if (parts_.faults->any() && !parts_.job->program.columns()[index].exact)
+  if (parts_.faults->IsAbandoned(record) && !parts_.job->program.columns()[index].exact)
     units = staged.units.rows() - staged.records.total();
   return parts_.bounds.meter->Spend(Meter::kStep) &&
          staged.records.AddRow(units, parts_.job->allowance);
 }
 
-bool NestedReader::ReadFeatureLists(size_t record, std::string_view bytes) {
+bool NestedReader::ReadFeatureLists(size_t first, absl::Span<const std::string_view> records) {
   const Program::Scope& scope = parts_.job->program.inner();
-  parts_.scanner->Scan(MapScanner(scope.keys, parts_.job->kernels), bytes, {0, wire::kField2},
-                       parts_.bounds, record, cells_.data());
+  const MapScanner scanner(scope.keys, parts_.job->kernels);
+  const size_t stride = scanner.row_size();
+  for (size_t row = 0; row < records.size(); ++row) {
+    const bool abandoned = parts_.faults->IsAbandoned(first + row);
+    parts_.scanner->Scan(scanner, abandoned ? std::string_view() : records[row], {0, wire::kField2},
+                         parts_.bounds, first + row, &cells_[row * stride]);
+  }
   for (size_t slot = 0; slot < scope.keys.size(); ++slot) {
-    if (!ReadFeatureList(scope.readers(slot), record, cells_[slot])) return false;
+    if (parts_.faults->stopped() ||
+        !ReadListsOfKey(scope.readers(slot), first, {&cells_[slot], stride, records.size()})) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// Starting a column and leaving its loops cost as much as a few dozen steps do, so the short lists
+// of several records are read as one group. Such a list would be one group by itself too, and its
+// record is good so far, so grouping changes no record's faults or grace.
+bool NestedReader::ReadListsOfKey(Readers readers, size_t first, CellRun lists) {
+  // Room for a group is taken before its steps are checked.
+  constexpr size_t kMaxStepBytes = Meter::kSlice / kMaxSteps;
+  const Kernels* kernels = parts_.job->kernels;
+  const Program::Column& column = parts_.job->program.columns()[readers[0]];
+  const bool may_group = kernels != nullptr && !column.shared &&
+                         (column.required || !column.exact) &&
+                         column.count * column.width <= kMaxStepBytes;
+  // Once a list proves too long, none of that size is tried, or each would be split twice.
+  size_t too_long = may_group ? Meter::kSlice : 0;
+  for (size_t row = 0; row < lists.count && !parts_.faults->IsMoot(first + row);) {
+    size_t count = 0;
+    for (size_t steps = 0; row + count < lists.count && steps + kMaxUnits <= kMaxSteps; ++count) {
+      const Cell list = lists[row + count];
+      if (list.size >= too_long || parts_.faults->IsBad(first + row + count)) break;
+      if (!SplitShortList(lists, row + count, steps)) {
+        too_long = list.size;
+        break;
+      }
+      list_starts_[count + 1] = steps;
+    }
+    const bool read =
+        count > 0 ? ReadShortLists(readers[0], first + row, {&lists[row], lists.stride, count})
+                  : ReadFeatureList(readers, first + row, lists[row]);
+    if (!read) return false;
+    row += std::max<size_t>(count, 1);
+  }
+  return true;
+}
+
+// Adds the list's steps to the `steps` in `steps_`. False unless they are plain and few.
+inline bool NestedReader::SplitShortList(CellRun lists, size_t row, size_t& steps) {
+  constexpr size_t kPrefetchLists = 2;
+  const Cell list = lists[row];
+  const Cell later = lists[std::min(row + kPrefetchLists, lists.count - 1)];
+  const char* const end = list.data + list.size;
+  return parts_.job->kernels->split_steps(list.data, end, steps_.data(), steps + kMaxUnits, steps,
+                                          Ahead(list.data, later.data)) == end;
+}
+
+// Their steps are in `steps_`.
+bool NestedReader::ReadShortLists(size_t index, size_t first, CellRun lists) {
+  const Program::Column& column = parts_.job->program.columns()[index];
+  StagedColumn& staged = parts_.columns[index];
+  const size_t rows_before = staged.units.rows();
+  const Units units{{steps_.data(), 1, list_starts_[lists.count]},
+                    first,
+                    /*nested=*/true,
+                    0,
+                    parts_.bounds.Inner(4),
+                    parts_.reader->unused_tally(),
+                    {list_starts_.data(), lists.count + 1}};
+  FeatureCounts seen;
+  if (units.cells.count > 0 && !parts_.reader->Read(index, units, staged, seen)) return false;
+  CountSteps(column, seen);
+  const auto values_before = [&](size_t step) {
+    return column.exact ? step * column.count : staged.units.start(rows_before + step);
+  };
+  for (size_t row = 0; row < lists.count; ++row) {
+    const size_t start = list_starts_[row];
+    const size_t end = list_starts_[row + 1];
+    parts_.job->output.values_per_record[first + row] +=
+        static_cast<uint32_t>(values_before(end) - values_before(start));
+    if (!EndFeatureList(index, first + row, lists[row], end - start, {})) return false;
   }
   return true;
 }
@@ -73,10 +158,10 @@ bool NestedReader::ReadFeatureList(Readers readers, size_t record, const Cell& l
     for (const char* p = part.data(); p != end && !parts_.faults->IsAbandoned(record);) {
       // A group is at most a slice and one step.
       const char* const limit = p + std::min(static_cast<size_t>(end - p), Meter::kSlice);
-      while (p < limit && pending < steps_.size()) {
+      while (p < limit && pending < kMaxUnits) {
         if (kernels != nullptr)
-          p = kernels->split_steps(p, limit, steps_.data(), steps_.size(), pending);
-        if (p == limit || pending == steps_.size()) break;
+          p = kernels->split_steps(p, limit, steps_.data(), kMaxUnits, pending, kPrefetchAhead);
+        if (p == limit || pending == kMaxUnits) break;
         wire::Reader fields({p, static_cast<size_t>(end - p)}, bounds);
         if (!fields.Next()) return fields.damage();
         if (fields.tag() == wire::kField1)
@@ -98,12 +183,16 @@ bool NestedReader::ReadSteps(Readers readers, Units& units) {
   for (const size_t index : readers) {
     FeatureCounts seen;
     if (!ReadGroup(index, units, seen)) return false;
-    seen.missing = seen.empty = 0;  // It is the list that is missing or empty, not its steps.
-    parts_.reader->CountsOf(parts_.job->program.columns()[index]) += seen;
+    CountSteps(parts_.job->program.columns()[index], seen);
   }
   parts_.reader->ForgetSharedLists();
   units.first_step += std::exchange(units.cells.count, 0);
   return true;
+}
+
+void NestedReader::CountSteps(const Program::Column& column, FeatureCounts seen) {
+  seen.missing = seen.empty = 0;  // It is the list that is missing or empty, not its steps.
+  parts_.reader->CountsOf(column) += seen;
 }
 
 bool NestedReader::EndFeatureList(size_t index, size_t record, const Cell& list, size_t steps,
@@ -122,7 +211,7 @@ bool NestedReader::EndFeatureList(size_t index, size_t record, const Cell& list,
              !program.features()[column.feature].spec->padded().allow_missing()) {
     parts_.faults->Add({.reason = v1::REASON_MISSING, .record = record, .column = index});
   }
-  return EndRecord(index, steps);
+  return EndRecord(index, record, steps);
 }
 
 bool NestedReader::ReadItems(size_t record, std::string_view bytes) {
@@ -138,7 +227,7 @@ bool NestedReader::ReadItems(size_t record, std::string_view bytes) {
   wire::Reader fields(bytes, parts_.bounds);
   for (bool more = true; more && !parts_.faults->IsAbandoned(record);) {
     size_t group_bytes = 0;
-    while (pending < max_items_ && group_bytes < Meter::kSlice && (more = fields.Next())) {
+    while (pending < max_rows_ && group_bytes < Meter::kSlice && (more = fields.Next())) {
       if (fields.tag() != wire::kField1) continue;
       group_bytes += fields.bytes().size();
       parts_.scanner->Scan(scanner, fields.bytes(), {0, wire::kField1}, parts_.bounds.Inner(),
@@ -156,7 +245,7 @@ bool NestedReader::ReadItems(size_t record, std::string_view bytes) {
   }
 
   for (size_t index = scope.first_column; index < scope.end_column; ++index) {
-    if (!EndRecord(index, units.first_step)) return false;
+    if (!EndRecord(index, record, units.first_step)) return false;
   }
   return items_.AddRow(units.first_step, parts_.job->allowance);
 }

@@ -31,6 +31,10 @@ HWY_INLINE T Opaque(T value) {
   return value;
 }
 
+HWY_INLINE void PrefetchAhead(const char* p, uintptr_t ahead) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(p) + ahead));
+}
+
 // Reads a length of up to 4 bytes. It branches, for when the next address waits on it.
 HWY_INLINE size_t ReadShortLength(const char*& p) {
   size_t length = 0;
@@ -78,7 +82,7 @@ const char* ScanPlainEntries(const KeyTable& keys, const char* p, const char* en
   const KeyTable::Probe probe(keys);
   uint64_t count = 0;
   for (; p < end; ++count) {
-    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(p) + ahead));
+    PrefetchAhead(p, ahead);
     const char* key = p + 4;
     size_t key_size = Byte(p + 3);
     Cell value;
@@ -118,23 +122,31 @@ const char* ScanPlainEntries(const KeyTable& keys, const char* p, const char* en
 }
 
 inline const char* SplitPlainSteps(const char* p, const char* end, Cell* steps, size_t capacity,
-                                   size_t& count) {
+                                   size_t& count, uintptr_t ahead) {
   Cell* out = steps + count;
   const Cell* const limit = steps + capacity;
-  // Steps often all have one size. While they do, the next address waits on no load.
-  const auto header = wire::Load<uint16_t>(p);
-  if ((header & 0x80FF) == wire::kField1) {
-    const size_t size = header >> 8;
-    for (; out != limit && p + 2 + size <= end && wire::Load<uint16_t>(p) == header;
-         p += 2 + size) {
-      __builtin_prefetch(p + kPrefetchAhead);
-      *out++ = {p + 2, size};
+  constexpr uint32_t kShortMask = 0x80FF;  // The tag, and that the length takes one byte.
+  // Steps often all have one size, and then the next address waits on no load. The division
+  // spares most other lists a mispredicted exit from this loop.
+  const uint32_t header = wire::Load<uint16_t>(p);
+  const uint32_t stride = 2 + (header >> 8);
+  const auto bytes = static_cast<uint32_t>(end - p);
+  if ((header & kShortMask) == wire::kField1 && bytes % stride == 0) {
+    const Cell* const last = out + HWY_MIN(size_t{bytes / stride}, capacity - count);
+    for (; out != last && wire::Load<uint16_t>(p) == header; p += stride) {
+      PrefetchAhead(p, ahead);
+      *out++ = {p + 2, stride - 2};
     }
   }
-  while (p != end && out != limit && wire::Byte(p) == wire::kField1) {
-    __builtin_prefetch(p + kPrefetchAhead);
-    const char* body = p + 1;
-    const size_t size = ReadShortLength(body);
+  while (out != limit && p != end) {
+    PrefetchAhead(p, ahead);
+    const char* body = Opaque(p + 2);
+    size_t size = wire::Byte(p + 1);
+    if (HWY_UNLIKELY((wire::Load<uint16_t>(p) & kShortMask) != wire::kField1)) {
+      if (wire::Byte(p) != wire::kField1) break;
+      body = p + 1;
+      size = ReadShortLength(body);
+    }
     if (HWY_UNLIKELY(static_cast<ptrdiff_t>(size) > end - body)) break;
     *out++ = {body, size};
     p = body + size;

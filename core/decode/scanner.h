@@ -32,7 +32,7 @@ class MapScanner {
   // While scanning `record`, prefetches the same offsets in `later`. Records are often
   // laid out alike, so those are the bytes that its scan will need.
   void PrefetchAlong(std::string_view record, std::string_view later) {
-    ahead_ = reinterpret_cast<uintptr_t>(later.data()) - reinterpret_cast<uintptr_t>(record.data());
+    ahead_ = Ahead(record.data(), later.data());
   }
 
   // The cells in a row: one per key, and one that takes all other keys.

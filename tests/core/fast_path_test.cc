@@ -39,6 +39,76 @@ TEST(FastPathTest, TakesRankingListsAndConversions) {
   EXPECT_EQ(result.statistics.general_entries, 0U);
 }
 
+// Every path must give the model's result, and the kernels must take all of a good batch.
+void ExpectAgreement(const std::string& config, const std::vector<std::string>& records,
+                     bool all_plain) {
+  const auto plan = PlanOf(config);
+  std::vector<NamedParser> parsers = EveryParser({});
+  for (const bool skip : {false, true}) {
+    EXPECT_EQ(FindDisagreement({plan->config(), records, {.skip_bad_records = skip}}, parsers),
+              std::nullopt);
+  }
+  for (auto& [target, parser] : parsers) {
+    if (!all_plain || target == "the general path") continue;
+    Result result;
+    ASSERT_TRUE(parser.Parse(*plan, RecordBatch(records), {}, result).ok());
+    EXPECT_EQ(result.statistics.general_entries, 0U) << target;
+  }
+}
+
+constexpr char kVarLenInts[] = R"(features { name: "a" dtype: "int64" var_len {} })";
+
+std::string WithRun(const std::string& run) { return Example(Entry("a", Field(3, Field(1, run)))); }
+
+TEST(FastPathTest, VarintsOfEveryLengthCrossAWindowAtEveryPlace) {
+  for (size_t bytes = 1; bytes <= 11; ++bytes) {
+    const std::string varint = std::string(bytes - 1, '\xd5') + '\1';
+    for (size_t before = 53; before <= 64; ++before) {
+      for (const size_t after : {0, 70}) {
+        SCOPED_TRACE(absl::StrCat(bytes, " bytes after ", before));
+        const std::string run = std::string(before, '\2') + varint + std::string(after, '\3');
+        ExpectAgreement(kVarLenInts, {WithRun(run)}, /*all_plain=*/bytes <= 10);
+        ExpectAgreement(kVarLenInts, {WithRun(run + '\x80')}, /*all_plain=*/false);
+      }
+    }
+  }
+}
+
+TEST(FastPathTest, GathersListsOfEverySizeAmongListsOfAnyOther) {
+  for (const size_t usual : {1, 30, 100}) {
+    std::vector<std::string> records;
+    for (size_t size = 1; size < 600; ++size) {
+      records.insert(records.end(), 8, WithRun(std::string(usual, '\1')));
+      std::string run;
+      for (size_t i = 0; i < size; ++i) run += static_cast<char>((size + i) % 0x80);
+      records.push_back(WithRun(run));
+    }
+    ExpectAgreement(kVarLenInts, records, /*all_plain=*/true);
+  }
+}
+
+TEST(FastPathTest, ListsReadTogetherKeepTheirOwnStepsAndFaults) {
+  const std::string config =
+      R"(feature_lists { name: "a" dtype: "int64" padded { allow_missing: true } }
+                                feature_lists { name: "b" dtype: "int64" ragged {} })";
+  const auto record = [](size_t length, const std::string& last_a, const std::string& last_b) {
+    std::vector<std::string> steps;
+    steps.reserve(length);
+    for (size_t i = 0; i < length; ++i) steps.push_back(Ints({static_cast<int64_t>(i * length)}));
+    return Lists(Entry("a", Steps(steps) + last_a) + Entry("b", Steps(steps) + last_b));
+  };
+  std::vector<std::string> records = {""};
+  for (size_t i = 0; i < 150; ++i) records.push_back(record(i * 37 % 140, "", ""));
+  ExpectAgreement(config, records, /*all_plain=*/true);
+
+  const std::string floats = Steps({Floats({1})});
+  records[90] = record(0, floats, "");
+  records[91] = record(7, Steps({Ints({1, 2})}), floats);
+  records[92] = record(7, "", "\x0a\x7f");
+  records[3] = record(20, "", floats);
+  ExpectAgreement(config, records, /*all_plain=*/false);
+}
+
 TEST(FastPathTest, SteadyStateAllocatesNoBuffers) {
   const Workload workload = MakeWorkload("multi_hot", 64, 0);
   const auto plan = Plan::Compile(workload.config).value();
