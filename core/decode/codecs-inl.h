@@ -40,21 +40,6 @@ HWY_INLINE bool HasScalarHeader(const Cell& cell, ListKind kind) {
          HeaderAtSizeZero(kind) + static_cast<uint32_t>(cell.size) * kHeaderStep;
 }
 
-// Reads a length of up to 4 bytes, with no branch between one byte and two. A
-// longer one reads as too long for any record.
-HWY_INLINE size_t ReadLength(const char*& p) {
-  const uint64_t word = Load<uint32_t>(p);
-  if (HWY_LIKELY((word & 0x8080) != 0x8080)) {
-    const uint64_t more = word >> 7 & 1;
-    p += 1 + more;
-    return (word & 0x7F) | (word >> 1 & 0x3F80 & -more);
-  }
-  const uint64_t stops = ~word & 0x80808080;
-  if (stops == 0) return kTooLong;
-  p += LowestBit(stops) / 8 + 1;
-  return Pack56(word & (stops ^ (stops - 1)));
-}
-
 // Moves `p` into the field that starts there. False unless that has this tag and
 // runs exactly to `end`.
 HWY_INLINE bool EnterOnlyField(const char*& p, const char* end, uint32_t tag) {
@@ -170,14 +155,10 @@ struct BytesCodec {
   template <typename MayGoOn>
   static HWY_INLINE StringRef* Strings(const char* p, const char* end, StringRef* out,
                                        const StringRef* limit, MayGoOn may_go_on) {
-    while (p != end) {
-      if (HWY_UNLIKELY(Byte(p++) != wire::kField1 || out == limit || !may_go_on())) return nullptr;
-      const size_t size = ReadShortLength(p);
-      if (HWY_UNLIKELY(static_cast<ptrdiff_t>(size) > end - p)) return nullptr;
-      *out++ = {p, size};
-      p += size;
-    }
-    return out;
+    p = SplitFields(
+        p, end, [&] { return out != limit && may_go_on(); },
+        [&](const char* body, size_t size) { *out++ = {body, size}; });
+    return p == end ? out : nullptr;
   }
 };
 

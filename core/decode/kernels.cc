@@ -17,7 +17,8 @@ namespace exparse::HWY_NAMESPACE {
 namespace {
 
 constexpr Kernels kKernels = {
-    {ScanPlainEntries<false>, ScanPlainEntries<true>},
+    {{{ScanPlainEntries<false, false>, ScanPlainEntries<false, true>},
+      {ScanPlainEntries<true, false>, ScanPlainEntries<true, true>}}},
     SplitPlainSteps,
     {nullptr, DecodeExact<BytesCodec>, DecodeExact<FloatCodec>, DecodeExact<Int64Codec>},
     {nullptr, DecodeVariable<BytesCodec>, DecodeVariable<FloatCodec>, DecodeVariableInts},

@@ -25,6 +25,15 @@ inline uintptr_t Ahead(const char* now, const char* later) {
   return reinterpret_cast<uintptr_t>(later) - reinterpret_cast<uintptr_t>(now);
 }
 
+struct EntryCounts {
+  uint64_t all = 0;
+  uint64_t general = 0;       // Those that the fast path declined.
+  uint64_t long_entries = 0;  // Those that it took, with a length of more than one byte.
+
+  // True if both short and long entries are common.
+  bool mixed() const { return 16 * long_entries > all && 16 * long_entries < 15 * all; }
+};
+
 // Decodes cells that must each hold `count` elements, which is at least 1.
 struct ExactTask {
   CellRun cells;
@@ -59,8 +68,9 @@ struct Kernels {
   // Returns the first that it declines, or `end`. Prefetches the address `ahead` bytes after
   // each entry, which may be any address at all.
   using Scan = const char* (*)(const KeyTable& keys, const char* p, const char* end, Cell* row,
-                               uint64_t& entries, uintptr_t ahead);
-  std::array<Scan, 2> scan;  // Indexed by KeyTable::needs_two_windows().
+                               EntryCounts& counts, uintptr_t ahead);
+  // Indexed by KeyTable::needs_two_windows(), then by EntryCounts::mixed().
+  std::array<std::array<Scan, 2>, 2> scan;
 
   // Adds a FeatureList's steps from `p` on to the `count` in `steps`, up to
   // `capacity`. Returns where it stopped. Prefetches as a scan does.

@@ -21,12 +21,10 @@ constexpr size_t kHashWork = 4 * Meter::kStep;
 
 size_t PaddedSize(size_t size) {
   constexpr size_t kBlock = KeyTable::kKeyBlock;
-  return std::max<size_t>((size + kBlock - 1) / kBlock, 1) * kBlock;
+  return (size / kBlock + 1) * kBlock;
 }
 
 }  // namespace
-
-const std::array<KeyTable::Rule, KeyTable::kMaxProbeSize + 1> KeyTable::kNoRules{};
 
 size_t KeyTable::BytesFor(std::string_view key) {
   // The buckets and the map round up to a power of two.
@@ -37,10 +35,10 @@ size_t KeyTable::BytesFor(std::string_view key) {
 
 KeyTable::KeyTable(absl::Span<const std::string_view> keys, Meter& meter) {
   if (keys.empty()) return;
-  rules_.resize(kMaxProbeSize + 1);
+  rules_ = std::make_unique<Rules>();
   buckets_.resize(std::bit_ceil(std::max(kMinBuckets, kBucketsPerKey * keys.size())));
   shift_ = static_cast<size_t>(std::countl_zero(buckets_.size() - 1));
-  std::vector<Group> groups(rules_.size());
+  std::vector<Group> groups(kMaxProbeSize + 1);
   slots_.reserve(keys.size());
   size_t entries = 1;
   for (uint32_t slot = 0; slot < keys.size(); ++slot) {
@@ -56,10 +54,11 @@ KeyTable::KeyTable(absl::Span<const std::string_view> keys, Meter& meter) {
   entries_.resize(1);
   for (size_t size = 0; size < groups.size(); ++size) {
     if (groups[size].empty()) continue;
-    ChooseWindows(size, groups[size], rules_[size], meter);
+    Rule rule;
+    ChooseWindows(size, groups[size], rule, meter);
     if (!meter.Spend(kMaxHashesPerGroup)) return;
-    ChooseMultipliers(size, groups[size], rules_[size]);
-    Insert(size, groups[size]);
+    ChooseMultipliers(size, groups[size], rule);
+    Insert(size, groups[size], rule);
   }
 }
 
@@ -114,15 +113,19 @@ void KeyTable::ChooseMultipliers(size_t size, const Group& group, Rule& rule) {
   }
 }
 
-void KeyTable::Insert(size_t size, const Group& group) {
+void KeyTable::Insert(size_t size, const Group& group, const Rule& rule) {
+  for (size_t window = 0; window < rule.offsets.size(); ++window) {
+    rules_->multipliers[window][size] = rule.multipliers[window];
+    rules_->offsets[window][size] = rule.offsets[window];
+  }
   for (const auto& [key, slot] : group) {
-    uint32_t& at = buckets_[rules_[size].Hash<true>(key.data()) >> shift_];
+    uint32_t& at = buckets_[rule.Hash<true>(key.data()) >> shift_];
     if (at != 0) {
       entries_[at].crowded = true;
       continue;
     }
     at = static_cast<uint32_t>(entries_.size());
-    entries_.push_back({slot, static_cast<uint16_t>(size), /*crowded=*/false});
+    entries_.push_back({slot, /*crowded=*/false, {}, static_cast<uint8_t>(size)});
     entries_.resize(entries_.size() + key.size() / sizeof(Entry));
     std::memcpy(&entries_[at + 1], key.data(), key.size());
   }

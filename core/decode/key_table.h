@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,16 +28,18 @@ class KeyTable {
  public:
   // Longer keys need Find.
   static constexpr size_t kMaxProbeSize = 127;
-  // An entry's key is padded with zeros to a positive multiple of this.
+  // An entry's key is followed by at least one zero, up to a multiple of this.
   static constexpr size_t kKeyBlock = 32;
 
   // The key follows it in memory.
   struct Entry {
     uint32_t slot;
-    uint16_t size;
     bool crowded;  // Other keys have this bucket too, and only Find knows them.
+    std::array<uint8_t, 2> unused;
+    uint8_t size;
 
-    const char* key() const { return reinterpret_cast<const char*>(this + 1); }
+    // The key's length and then its bytes, as a record has them.
+    const char* encoded_key() const { return reinterpret_cast<const char*>(this + 1) - 1; }
   };
 
   // The memory of a table with any keys at all, and the most that one key adds.
@@ -71,8 +74,18 @@ class KeyTable {
     }
   };
 
+  // The rules by key length, a field at a time, so that a load can scale the index by itself.
+  struct Rules {
+    std::array<std::array<uint64_t, kMaxProbeSize + 1>, 2> multipliers;
+    std::array<std::array<uint8_t, kMaxProbeSize + 1>, 2> offsets;
+
+    Rule operator[](size_t size) const {
+      return {{multipliers[0][size], multipliers[1][size]}, {offsets[0][size], offsets[1][size]}};
+    }
+  };
+
   // What a table with no keys has in their place.
-  static const std::array<Rule, kMaxProbeSize + 1> kNoRules;
+  static constexpr Rules kNoRules{};
   static constexpr uint32_t kNoBucket = 0;
 
  public:
@@ -80,7 +93,7 @@ class KeyTable {
   class Probe {
    public:
     explicit Probe(const KeyTable& table)
-        : rules_(table.rules_.empty() ? kNoRules.data() : table.rules_.data()),
+        : rules_(table.rules_ == nullptr ? &kNoRules : table.rules_.get()),
           buckets_(table.buckets_.empty() ? &kNoBucket : table.buckets_.data()),
           entries_(table.entries_.data()),
           shift_(table.shift_) {}
@@ -89,12 +102,12 @@ class KeyTable {
     // `key`, and `size` is at most kMaxProbeSize.
     template <bool kTwoWindows>
     const Entry* Candidate(const char* key, size_t size) const {
-      const uint32_t at = buckets_[rules_[size].Hash<kTwoWindows>(key) >> shift_];
+      const uint32_t at = buckets_[(*rules_)[size].Hash<kTwoWindows>(key) >> shift_];
       return at == 0 ? nullptr : entries_ + at;
     }
 
    private:
-    const Rule* rules_;
+    const Rules* rules_;
     const uint32_t* buckets_;
     const Entry* entries_;
     size_t shift_;
@@ -106,10 +119,10 @@ class KeyTable {
 
   void ChooseWindows(size_t size, const Group& group, Rule& rule, Meter& meter);
   void ChooseMultipliers(size_t size, const Group& group, Rule& rule);
-  void Insert(size_t size, const Group& group);
+  void Insert(size_t size, const Group& group, const Rule& rule);
 
   absl::flat_hash_map<std::string_view, uint32_t> slots_;
-  std::vector<Rule> rules_;        // By key length.
+  std::unique_ptr<Rules> rules_;
   std::vector<uint32_t> buckets_;  // Indexes of `entries_`, or 0.
   std::vector<Entry> entries_;     // And their keys.
   size_t shift_ = 0;

@@ -46,57 +46,88 @@ HWY_INLINE size_t ReadShortLength(const char*& p) {
   return kTooLong;
 }
 
-// True if the `size` bytes at `key` equal those of the zero-padded `known`.
-HWY_INLINE bool SameKey(const char* key, const char* known, size_t size) {
-  static constexpr auto kOnesThenZeros = [] {
-    std::array<uint8_t, KeyTable::kMaxProbeSize + KeyTable::kKeyBlock> bytes{};
-    for (size_t i = 0; i < KeyTable::kMaxProbeSize; ++i) bytes[i] = 0xFF;
-    return bytes;
-  }();
+// The same with no branch between one byte and two.
+HWY_INLINE size_t ReadLength(const char*& p) {
+  const int64_t low = wire::Load<int8_t>(p);
+  const size_t high = wire::Byte(p + 1);
+  if (HWY_UNLIKELY((low & high & 0x80) != 0)) return ReadShortLength(p);
+  const int64_t more = low >> 7;  // All ones, or none.
+  p += 1 - more;
+  // With more to come, `low` is 0x80 short of its seven bits.
+  return low + ((high + 1) << 7 & more);
+}
+
+// Calls add(body, size) for each field 1 from `p` on, while has_room(). Returns where it stopped.
+// The steps of a FeatureList and the strings of a BytesList are both such fields.
+template <typename HasRoom, typename Add>
+HWY_INLINE const char* SplitFields(const char* p, const char* end, HasRoom has_room, Add add) {
+  for (size_t size = wire::Byte(p + 1); p != end && has_room();) {
+    const char* body = p + 2;
+    if (HWY_UNLIKELY(wire::Byte(p) != wire::kField1)) break;
+    if (HWY_UNLIKELY(size >= 0x80)) size = ReadShortLength(--body);
+    if (HWY_UNLIKELY(static_cast<ptrdiff_t>(size) > end - body)) break;
+    add(body, size);
+    p = body + size;
+    // The load does the addition, which takes a cycle out of the chain from field to field.
+    size = wire::Byte(Opaque(body + 1) + size);
+  }
+  return p;
+}
+
+// True if the `size` bytes at `key`, and the length before them, are the entry's. Finding the first
+// difference takes fewer instructions than masking off what follows the key.
+HWY_INLINE bool SameKey(const char* key, size_t size, const KeyTable::Entry& entry) {
   const hn::CappedTag<uint8_t, KeyTable::kKeyBlock> d;
-  const uint8_t* mask = kOnesThenZeros.data() + KeyTable::kMaxProbeSize - size;
-  size_t at = 0;
-  do {
-    const auto bytes =
-        hn::And(hn::LoadU(d, reinterpret_cast<const uint8_t*>(key + at)), hn::LoadU(d, mask + at));
-    if (!hn::AllTrue(d, hn::Eq(bytes, hn::LoadU(d, reinterpret_cast<const uint8_t*>(known + at)))))
-      return false;
-    at += hn::Lanes(d);
-  } while (HWY_UNLIKELY(at < size));
+  const auto same_from = [&](size_t at) HWY_ATTR {
+    const auto same =
+        hn::Eq(hn::LoadU(d, reinterpret_cast<const uint8_t*>(key - 1 + at)),
+               hn::LoadU(d, reinterpret_cast<const uint8_t*>(entry.encoded_key() + at)));
+    uint64_t bits = 0;
+    hn::StoreMaskBits(d, same, reinterpret_cast<uint8_t*>(&bits));
+    return hwy::Num0BitsBelowLS1Bit_Nonzero64(~bits);
+  };
+  size_t same = same_from(0);
+  for (size_t at = hn::Lanes(d); HWY_UNLIKELY(same <= size); at += hn::Lanes(d)) {
+    if (same != at) return false;
+    same += same_from(at);
+  }
   return true;
 }
 
 // A plain entry is: tag, length, tag, key length, key, tag, value length, value. The
 // loop's only serial dependency is from one entry's length to the next entry, so the
 // key lookups overlap.
-template <bool kTwoWindows>
+//
+// Where entries of one-byte and two-byte lengths mix, a branch between them is mispredicted often.
+// With kMixed there is none, and the chain from one entry to the next is twice as long.
+template <bool kTwoWindows, bool kMixed>
 const char* ScanPlainEntries(const KeyTable& keys, const char* p, const char* end, Cell* row,
-                             uint64_t& entries, uintptr_t ahead) {
+                             EntryCounts& counts, uintptr_t ahead) {
   using wire::Byte;
   // The first four bytes, when both lengths take one byte.
   constexpr uint32_t kShortMask = 0x80FF80FF;
   constexpr uint32_t kShort = wire::kField1 | wire::kField1 << 16;
-  constexpr size_t kShortOverhead = 4;
   static_assert(kSlack >= 4 + KeyTable::kMaxProbeSize + 2, "a header is read before it is checked");
 
   const KeyTable::Probe probe(keys);
   uint64_t count = 0;
+  uint64_t long_count = 0;
   for (; p < end; ++count) {
     PrefetchAhead(p, ahead);
     const char* key = p + 4;
     size_t key_size = Byte(p + 3);
     Cell value;
-    if (HWY_LIKELY((wire::Load<uint32_t>(p) & kShortMask) == kShort)) {
-      const size_t size = Byte(p + 1);
-      const char* next = Opaque(Opaque(p + 2) + size);
-      value = {key + key_size + 2, size - key_size - kShortOverhead};
-      if (HWY_UNLIKELY(wire::Load<uint16_t>(key + key_size) != (value.size << 8 | wire::kField2) ||
-                       next > end))
-        break;
+    if (!kMixed && HWY_LIKELY((wire::Load<uint32_t>(p) & kShortMask) == kShort)) {
+      const char* next = Opaque(Opaque(p + 2) + Byte(p + 1));
+      value.data = Opaque(key + key_size + 2);
+      value.size = Byte(value.data - 1);
+      if (HWY_UNLIKELY(Byte(value.data - 2) != wire::kField2)) break;
+      if (HWY_UNLIKELY(value.data + value.size != next)) break;
+      if (HWY_UNLIKELY(next > end)) break;
       p = next;
     } else {
       const char* q = p + 1;
-      const size_t size = ReadShortLength(q);
+      const size_t size = kMixed ? ReadLength(q) : ReadShortLength(q);
       if (Byte(p) != wire::kField1 || static_cast<ptrdiff_t>(size) > end - q) break;
       const char* next = Opaque(q + size);
       key = q + 2;
@@ -104,20 +135,22 @@ const char* ScanPlainEntries(const KeyTable& keys, const char* p, const char* en
       if (Byte(q) != wire::kField1 || key_size > KeyTable::kMaxProbeSize) break;
       q = key + key_size;
       if (Byte(q++) != wire::kField2) break;
-      value.size = ReadShortLength(q);
+      value.size = kMixed ? ReadLength(q) : ReadShortLength(q);
       value.data = q;
       if (static_cast<size_t>(next - q) != value.size) break;
+      (kMixed ? long_count : counts.long_entries) += size >= 0x80;
       p = next;
     }
     const KeyTable::Entry* entry = probe.Candidate<kTwoWindows>(key, key_size);
     if (entry == nullptr) continue;
-    if (HWY_LIKELY(entry->size == key_size && SameKey(key, entry->key(), key_size))) {
+    if (HWY_LIKELY(SameKey(key, key_size, *entry))) {
       row[entry->slot] = value;
     } else if (HWY_UNLIKELY(entry->crowded)) {
       row[keys.Find({key, key_size})] = value;
     }
   }
-  entries += count;
+  counts.all += count;
+  counts.long_entries += long_count;
   return p;
 }
 
@@ -138,19 +171,12 @@ inline const char* SplitPlainSteps(const char* p, const char* end, Cell* steps, 
       *out++ = {p + 2, stride - 2};
     }
   }
-  while (out != limit && p != end) {
-    PrefetchAhead(p, ahead);
-    const char* body = Opaque(p + 2);
-    size_t size = wire::Byte(p + 1);
-    if (HWY_UNLIKELY((wire::Load<uint16_t>(p) & kShortMask) != wire::kField1)) {
-      if (wire::Byte(p) != wire::kField1) break;
-      body = p + 1;
-      size = ReadShortLength(body);
-    }
-    if (HWY_UNLIKELY(static_cast<ptrdiff_t>(size) > end - body)) break;
-    *out++ = {body, size};
-    p = body + size;
-  }
+  p = SplitFields(
+      p, end, [&] { return out != limit; },
+      [&](const char* body, size_t size) {
+        PrefetchAhead(body, ahead);
+        *out++ = {body, size};
+      });
   count = static_cast<size_t>(out - steps);
   return p;
 }

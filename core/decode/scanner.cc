@@ -16,7 +16,7 @@ wire::Damage MapScanner::ScanRest(const char* p, const char* end, wire::Bounds b
     const char* start = std::exchange(p, fields.position());
     if (fields.tag() != kField1) continue;
     // It may be plain, and only have reached past the slice.
-    if (fast_ != nullptr && fast_(keys_, start, p, row, counts.all, ahead_) == p) continue;
+    if (fast_ != nullptr && fast_[0](keys_, start, p, row, counts, ahead_) == p) continue;
     wire::Entry entry;
     if (const wire::Damage damage = wire::ReadEntry(fields.bytes(), bounds.Inner(), entry))
       return damage;

@@ -16,18 +16,14 @@
 
 namespace exparse {
 
-struct EntryCounts {
-  uint64_t all = 0;
-  uint64_t general = 0;  // Those that the fast path declined.
-};
-
 // Reads the entries of Features and FeatureLists messages alike.
 class MapScanner {
  public:
   // `kernels` is null to use the general decoder alone.
   MapScanner(const KeyTable& keys, const Kernels* kernels)
       : keys_(keys),
-        fast_(kernels == nullptr ? nullptr : kernels->scan[keys.needs_two_windows() ? 1 : 0]) {}
+        fast_(kernels == nullptr ? nullptr
+                                 : kernels->scan[keys.needs_two_windows() ? 1 : 0].data()) {}
 
   // While scanning `record`, prefetches the same offsets in `later`. Records are often
   // laid out alike, so those are the bytes that its scan will need.
@@ -51,13 +47,14 @@ class MapScanner {
   // It goes no further than a slice, and so also stops at an entry that ends past one.
   const char* ScanPlain(const char* p, const char* end, Cell* row, EntryCounts& counts) const {
     const char* limit = p + std::min(static_cast<size_t>(end - p), Meter::kSlice);
-    return fast_ == nullptr ? p : fast_(keys_, p, limit, row, counts.all, ahead_);
+    return fast_ == nullptr ? p
+                            : fast_[counts.mixed() ? 1 : 0](keys_, p, limit, row, counts, ahead_);
   }
   wire::Damage ScanRest(const char* p, const char* end, wire::Bounds bounds, Cell* row,
                         EntryCounts& counts) const;
 
   const KeyTable& keys_;
-  Kernels::Scan fast_;
+  const Kernels::Scan* fast_;
   uintptr_t ahead_ = kPrefetchAhead;
 };
 
