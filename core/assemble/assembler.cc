@@ -13,16 +13,19 @@ using Feature = Program::Feature;
 bool AddSizes(absl::Span<const StringRef> strings, size_t& total, Meter& meter) {
   return meter.InSlices(strings.size(), 1, [&](size_t first, size_t end) {
     size_t sum = 0;
-    for (size_t i = first; i < end; ++i) sum += strings[i].size;
+#pragma GCC unroll 4
+    for (const StringRef& string : strings.subspan(first, end - first)) sum += string.size;
     total += sum;
   });
 }
 
 bool FindLongest(const Splits& splits, size_t& longest, Meter& meter) {
   return meter.InSlices(splits.rows(), 1, [&](size_t first, size_t end) {
-    size_t most = longest;
-    for (size_t row = first; row < end; ++row) most = std::max(most, splits.length(row));
-    longest = most;
+    const int64_t* const starts = splits.span().data();
+    int64_t most = 0;
+#pragma GCC unroll 4
+    for (size_t row = first; row < end; ++row) most = std::max(most, starts[row + 1] - starts[row]);
+    longest = std::max(longest, static_cast<size_t>(most));
   });
 }
 

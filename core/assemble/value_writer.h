@@ -11,6 +11,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "absl/base/optimization.h"
 #include "absl/types/span.h"
 #include "core/allowance.h"
 #include "core/decode/cell.h"
@@ -95,12 +96,14 @@ class StringWriter {
     const size_t end = end_;
     size_t at = at_;
     int32_t* ends = ends_;
-    for (size_t i = 0; i < count; ++i) {
-      // By now the records may have left the cache.
-      constexpr size_t kAhead = 32;
-      if (i + kAhead < strings.size()) __builtin_prefetch(strings[i + kAhead].data);
-      const StringRef string = strings[i];
-      if (string.size <= kShortBytes && at + kShortBytes <= end) {
+    // By now the records may have left the cache.
+    constexpr size_t kAhead = 32;
+    const StringRef* const first = strings.data();
+    const StringRef* const last_ahead = first + strings.size() - std::min(kAhead, strings.size());
+    for (const StringRef* next = first; next != first + count; ++next) {
+      if (next < last_ahead) __builtin_prefetch(next[kAhead].data);
+      const StringRef string = *next;
+      if (ABSL_PREDICT_TRUE(string.size <= kShortBytes && at + kShortBytes <= end)) {
         std::memcpy(content + at, string.data, kShortBytes);
       } else if (!meter_.Copy(content + at, string.data, string.size)) {
         return false;

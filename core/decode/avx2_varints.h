@@ -106,35 +106,52 @@ EXPARSE_AVX2 void DecodeLong(const char* p, size_t count, uint64_t starts, int64
   }
 }
 
-// Decodes four cells, if each is empty and `fill` is given, or is one int64 of up to 8
-// bytes under the header `header_base` + size * `header_step`. Returns a bit for each
-// that is empty, or -1.
+// The low half of each lane.
+EXPARSE_AVX2 __m128i Narrow(__m256i lanes) {
+  return _mm256_castsi256_si128(
+      _mm256_permutevar8x32_epi32(lanes, _mm256_setr_epi32(0, 2, 4, 6, 0, 0, 0, 0)));
+}
+
+// Decodes four cells, if each is empty and `fill` is given, or is one value under the header
+// `header_base` + size * `header_step`: an int64 of up to 8 bytes, or a float's bits. Returns a bit
+// for each that is empty, or -1.
+template <typename Element>
 EXPARSE_AVX2 int DecodeScalars(const Cell* a, size_t stride, uint32_t header_base,
-                               uint32_t header_step, const int64_t* fill, int64_t* out,
+                               uint32_t header_step, const Element* fill, Element* out,
                                uint32_t* tally) {
   constexpr int64_t kHeaderBytes = 4;
+  constexpr bool kIsFloat = sizeof(Element) == sizeof(float);
   const Cell *b = a + stride, *c = b + stride, *d = c + stride;
   const __m256i sizes = LoadQuad(a, b, c, d).second;
   const auto [first, second] = LoadQuad(a->data, b->data, c->data, d->data);
-  const __m256i words = _mm256_srli_epi64(first, 32) | _mm256_slli_epi64(second, 32);
-  const __m256i stops = ~words & ContinuationBits();
-  const __m256i used = ThroughFirstStop(stops);
-  const __m256i header = _mm256_mul_epu32(sizes, _mm256_set1_epi64x(header_step)) + header_base;
-  const __m256i unused =
-      _mm256_sllv_epi64(_mm256_set1_epi64x(-1), _mm256_slli_epi64(sizes - kHeaderBytes, 3));
-  const __m256i wrong_bits = ((first ^ header) & 0xFFFFFFFF) | (~used ^ unused);
-  const __m256i present =
-      (wrong_bits == 0) & ~(stops == 0) & (sizes > kHeaderBytes) & (sizes <= kHeaderBytes + 8);
+  __m256i values = _mm256_srli_epi64(first, 32);
+  __m256i present;
+  if constexpr (kIsFloat) {
+    constexpr uint32_t kSize = kHeaderBytes + sizeof(float);
+    present = (sizes == kSize) & ((first & 0xFFFFFFFF) == header_base + kSize * header_step);
+  } else {
+    const __m256i words = values | _mm256_slli_epi64(second, 32);
+    const __m256i stops = ~words & ContinuationBits();
+    const __m256i used = ThroughFirstStop(stops);
+    const __m256i header = _mm256_mul_epu32(sizes, _mm256_set1_epi64x(header_step)) + header_base;
+    const __m256i unused =
+        _mm256_sllv_epi64(_mm256_set1_epi64x(-1), _mm256_slli_epi64(sizes - kHeaderBytes, 3));
+    const __m256i wrong_bits = ((first ^ header) & 0xFFFFFFFF) | (~used ^ unused);
+    present =
+        (wrong_bits == 0) & ~(stops == 0) & (sizes > kHeaderBytes) & (sizes <= kHeaderBytes + 8);
+    values = Pack56(words & used);
+  }
   const __m256i absent = (sizes == 0) & _mm256_set1_epi64x(fill != nullptr ? -1 : 0);
   if (_mm256_movemask_pd(_mm256_castsi256_pd(present | absent)) != 0xF) return -1;
 
-  const __m256i values = Pack56(words & used);
-  Store(fill != nullptr ? _mm256_blendv_epi8(values, _mm256_set1_epi64x(*fill), absent) : values,
-        out);
-  const __m128i minus_ones =
-      _mm_packs_epi32(_mm256_castsi256_si128(present), _mm256_extracti128_si256(present, 1));
+  if (fill != nullptr) values = _mm256_blendv_epi8(values, _mm256_set1_epi64x(*fill), absent);
+  if constexpr (kIsFloat) {
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(out), Narrow(values));
+  } else {
+    Store(values, out);
+  }
   auto* tallies = reinterpret_cast<__m128i*>(tally);
-  _mm_storeu_si128(tallies, _mm_sub_epi32(_mm_loadu_si128(tallies), minus_ones));
+  _mm_storeu_si128(tallies, _mm_sub_epi32(_mm_loadu_si128(tallies), Narrow(present)));
   return _mm256_movemask_pd(_mm256_castsi256_pd(absent));
 }
 

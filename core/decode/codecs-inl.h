@@ -181,6 +181,13 @@ HWY_INLINE Element* DecodeCell(const Cell& cell, Element* out, const Element* li
   return EnterOnlyField(p, end, TagOf(Codec::kKind)) ? Codec::List(p, end, out, limit) : nullptr;
 }
 
+// A loop over lists ends each with a mispredicted branch, so it cannot run ahead to load the next.
+HWY_INLINE void PrefetchCell(const Cell& cell) {
+  constexpr size_t kLine = 64;
+  constexpr size_t kLines = 5;
+  for (size_t line = 0; line < kLines; ++line) PrefetchAhead(cell.data, line * kLine);
+}
+
 // Arithmetic, since whether a feature is present cannot be predicted.
 template <typename T>
 HWY_INLINE T Choose(bool first, T a, T b) {

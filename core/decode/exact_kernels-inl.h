@@ -27,7 +27,7 @@ HWY_INLINE size_t DecodeScalars(ExactTask& task, size_t unit) {
   if constexpr (kHasDefault) fill = Load<Element>(task.scalar_default);
   size_t missing = 0;
 #if EXPARSE_TARGET_IS_AVX2
-  if constexpr (Codec::kKind == ListKind::kInt64) {
+  if constexpr (Codec::kKind != ListKind::kBytes) {
     for (; unit + 4 <= cells.count; unit += 4) {
       const int absent =
           avx2::DecodeScalars(&cells[unit], cells.stride, HeaderAtSizeZero(Codec::kKind),
@@ -121,6 +121,7 @@ HWY_NOINLINE size_t DecodeVectors(ExactTask& task, size_t unit, size_t end_unit)
   auto* const out = reinterpret_cast<Element*>(task.out);
   for (; unit < end_unit; ++unit) {
     Element* row = out + unit * count;
+    PrefetchCell(cells[HWY_MIN(unit + 2, cells.count - 1)]);
     if (DecodeCell<Codec>(cells[unit], row, out + cells.count * count, *task.meter) != row + count)
       break;
     task.tally[unit] += static_cast<uint32_t>(count);

@@ -1,19 +1,17 @@
 #include "core/decode/record_scanner.h"
 
 #include <algorithm>
-#include <bit>
-#include <cstring>
+#include <array>
 
 namespace exparse {
 namespace {
 
-// With one store for each cell, where std::fill would make two.
+// The C library copies with the CPU's widest stores, where a loop here would make two for each
+// cell.
 void Clear(Cell* cells, size_t count) {
-  using Bits = uint64_t __attribute__((vector_size(sizeof(Cell))));
-  const auto absent = std::bit_cast<Bits>(Cell{});
-#pragma GCC unroll 4
-  for (size_t i = 0; i < count; ++i)
-    std::memcpy(static_cast<void*>(cells + i), &absent, sizeof(Cell));
+  static constexpr std::array<Cell, 64> kAbsent{};
+  for (size_t done = 0; done < count; done += kAbsent.size())
+    std::copy_n(kAbsent.data(), std::min(count - done, kAbsent.size()), cells + done);
 }
 
 // Calls visit(map, the bounds inside it) for each map, until one returns damage.

@@ -31,6 +31,7 @@ HWY_NOINLINE size_t DecodeCells(VariableTask& task, size_t unit, size_t end_unit
     auto* out = reinterpret_cast<Element*>(values.end());
     size_t empty = 0;
     for (; unit < end_unit; ++unit) {
+      PrefetchCell(cells[HWY_MIN(unit + 2, cells.count - 1)]);
       if (cells[unit].size == 0) {
         ++task.missing;
       } else {
