@@ -57,6 +57,12 @@ HWY_INLINE size_t ReadLength(const char*& p) {
   return low + ((high + 1) << 7 & more);
 }
 
+// The first byte of the length of the field that follows the `size` bytes at `body`. The load does
+// the addition, which takes a cycle out of the chain from one field to the next.
+HWY_INLINE size_t LengthAfter(const char* body, size_t size) {
+  return wire::Byte(Opaque(body + 1) + size);
+}
+
 // Calls add(body, size) for each field 1 from `p` on, while has_room(). Returns where it stopped.
 // The steps of a FeatureList and the strings of a BytesList are both such fields.
 template <typename HasRoom, typename Add>
@@ -68,8 +74,7 @@ HWY_INLINE const char* SplitFields(const char* p, const char* end, HasRoom has_r
     if (HWY_UNLIKELY(static_cast<ptrdiff_t>(size) > end - body)) break;
     add(body, size);
     p = body + size;
-    // The load does the addition, which takes a cycle out of the chain from field to field.
-    size = wire::Byte(Opaque(body + 1) + size);
+    size = LengthAfter(body, size);
   }
   return p;
 }
@@ -112,22 +117,23 @@ const char* ScanPlainEntries(const KeyTable& keys, const char* p, const char* en
   const KeyTable::Probe probe(keys);
   uint64_t count = 0;
   uint64_t long_count = 0;
-  for (; p < end; ++count) {
+  for (size_t size = Byte(p + 1); p < end; ++count) {
     PrefetchAhead(p, ahead);
     const char* key = p + 4;
     size_t key_size = Byte(p + 3);
     Cell value;
     if (!kMixed && HWY_LIKELY((wire::Load<uint32_t>(p) & kShortMask) == kShort)) {
-      const char* next = Opaque(Opaque(p + 2) + Byte(p + 1));
+      const char* next = Opaque(p + 2 + size);
       value.data = Opaque(key + key_size + 2);
       value.size = Byte(value.data - 1);
       if (HWY_UNLIKELY(Byte(value.data - 2) != wire::kField2)) break;
       if (HWY_UNLIKELY(value.data + value.size != next)) break;
       if (HWY_UNLIKELY(next > end)) break;
+      size = LengthAfter(p + 2, size);
       p = next;
     } else {
       const char* q = p + 1;
-      const size_t size = kMixed ? ReadLength(q) : ReadShortLength(q);
+      size = kMixed ? ReadLength(q) : ReadShortLength(q);
       if (Byte(p) != wire::kField1 || static_cast<ptrdiff_t>(size) > end - q) break;
       const char* next = Opaque(q + size);
       key = q + 2;
@@ -140,6 +146,7 @@ const char* ScanPlainEntries(const KeyTable& keys, const char* p, const char* en
       if (static_cast<size_t>(next - q) != value.size) break;
       (kMixed ? long_count : counts.long_entries) += size >= 0x80;
       p = next;
+      size = Byte(p + 1);
     }
     const KeyTable::Entry* entry = probe.Candidate<kTwoWindows>(key, key_size);
     if (entry == nullptr) continue;

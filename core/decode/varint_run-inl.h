@@ -78,6 +78,16 @@ HWY_INLINE uint64_t ShiftAcross(uint64_t mask, uint64_t next, size_t bits) {
   return mask >> bits | next << (kWindow - bits);
 }
 
+// Small varints make several lines of output from each line of input, faster than hardware
+// prefetches memory that has left the cache. This fetches a window's worth, a few windows ahead.
+HWY_INLINE void PrefetchOutput(const int64_t* out) {
+  constexpr size_t kLine = 64;
+  constexpr size_t kAhead = 2048;
+  for (size_t at = 0; at < kWindow * sizeof(int64_t); at += kLine)
+    __builtin_prefetch(
+        reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(out) + kAhead + at), 1);
+}
+
 // Widens `count` bytes, rounded up to a multiple of 8.
 HWY_INLINE void WidenBytes(const char* p, size_t count, int64_t* out) {
   const hn::CappedTag<uint64_t, 8> d64;
@@ -114,6 +124,7 @@ HWY_INLINE int64_t* DecodeVarintRun(const char* p, const char* end, int64_t* out
     const auto room = static_cast<size_t>(limit - out);
     if (((goes_on & inside) | carried) == 0 && room >= kWindow) {
       if (size == kWindow) {
+        PrefetchOutput(out);
         WidenBytes(p, kWindow, out);  // A constant count, so it unrolls.
       } else {
         WidenBytes(p, size, out);
@@ -133,6 +144,8 @@ HWY_INLINE int64_t* DecodeVarintRun(const char* p, const char* end, int64_t* out
       const uint64_t run_of_10 = run_of_4 & ShiftAcross(run_of_4, next_2 & next_2 >> 2, 4) &
                                  ShiftAcross(run_of_2, next_2, 8);
       if (HWY_UNLIKELY((run_of_10 & starts) != 0)) return nullptr;
+    } else {
+      PrefetchOutput(out);
     }
 #if EXPARSE_TARGET_IS_AVX512
     is_long ? avx512::Decode<true>(p, count, starts, out)
