@@ -83,7 +83,8 @@ bool NestedReader::ReadListsOfKey(Readers readers, size_t first, CellRun lists) 
   constexpr size_t kMaxStepBytes = Meter::kSlice / kMaxSteps;
   const Kernels* kernels = parts_.job->kernels;
   const Program::Column& column = parts_.job->program.columns()[readers[0]];
-  const bool may_group = kernels != nullptr && !column.shared &&
+  // A list's values are tallied from its steps, so none of them may take a default.
+  const bool may_group = kernels != nullptr && lists.count > 1 && !column.shared &&
                          (column.required || !column.exact) &&
                          column.count * column.width <= kMaxStepBytes;
   // Once a list proves too long, none of that size is tried, or each would be split twice.

@@ -14,12 +14,24 @@ void Clear(Cell* cells, size_t count) {
     std::copy_n(kAbsent.data(), std::min(count - done, kAbsent.size()), cells + done);
 }
 
+// If `message` is one field with this tag and a length of up to two bytes, as nearly every Example
+// is, returns the size of its header. Otherwise 0. It spares setting up a reader for each record.
+size_t OnlyFieldHeader(std::string_view message, uint32_t tag) {
+  if (message.size() < 3 || wire::Byte(message.data()) != tag) return 0;
+  const size_t low = wire::Byte(message.data() + 1);
+  const size_t high = wire::Byte(message.data() + 2);
+  if (low < 0x80) return 2 + low == message.size() ? 2 : 0;
+  return high < 0x80 && 3 + (low & 0x7F) + (high << 7) == message.size() ? 3 : 0;
+}
+
 // Calls visit(map, the bounds inside it) for each map, until one returns damage.
 template <typename Visitor>
 [[gnu::always_inline]] inline wire::Damage ForEachMap(std::string_view message,
                                                       RecordScanner::MapPath path,
                                                       wire::Bounds bounds, Visitor visit) {
   if (path.outer_tag == 0) {
+    if (const size_t header = OnlyFieldHeader(message, path.tag); header != 0)
+      return visit(message.substr(header), bounds.Inner());
     return wire::ForEach(message, path.tag, bounds,
                          [&](std::string_view map) { return visit(map, bounds.Inner()); });
   }
@@ -32,7 +44,7 @@ template <typename Visitor>
 }  // namespace
 
 size_t RowsPerTable(const Program& program, const Program::Scope& scope) {
-  constexpr size_t kUsualCells = 2048;
+  constexpr size_t kUsualCells = 4096;
   // With many keys, the cost of starting each column matters more, up to a larger table.
   constexpr size_t kWorthwhileRows = 32;
   constexpr size_t kMostCells = 16384;

@@ -188,6 +188,7 @@ HWY_NOINLINE size_t DecodeGathered(VariableTask& task, size_t unit) {
 inline size_t DecodeVariableInts(VariableTask& task, size_t unit) {
   constexpr size_t kMinCellsToGather = 4;
   const size_t units = task.cells.count;
+  if (units - unit < kMinCellsToGather) return DecodeVariable<Int64Codec>(task, unit);
   // A few cells tell how long the lists tend to be.
   constexpr size_t kSamples = 8;
   size_t sampled = 0;
