@@ -20,6 +20,20 @@ namespace exparse {
 // In a scan, each address comes from the load before, so a cache miss stalls it.
 inline constexpr size_t kPrefetchAhead = 4096;
 
+// How far to prefetch, so as to walk `later` in step with `now`.
+inline uintptr_t Ahead(const char* now, const char* later) {
+  return reinterpret_cast<uintptr_t>(later) - reinterpret_cast<uintptr_t>(now);
+}
+
+struct EntryCounts {
+  uint64_t all = 0;
+  uint64_t general = 0;       // Those that the fast path declined.
+  uint64_t long_entries = 0;  // Those that it took, with a length of more than one byte.
+
+  // True if both short and long entries are common.
+  bool mixed() const { return 16 * long_entries > all && 16 * long_entries < 15 * all; }
+};
+
 // Decodes cells that must each hold `count` elements, which is at least 1.
 struct ExactTask {
   CellRun cells;
@@ -54,13 +68,14 @@ struct Kernels {
   // Returns the first that it declines, or `end`. Prefetches the address `ahead` bytes after
   // each entry, which may be any address at all.
   using Scan = const char* (*)(const KeyTable& keys, const char* p, const char* end, Cell* row,
-                               uint64_t& entries, uintptr_t ahead);
-  std::array<Scan, 2> scan;  // Indexed by KeyTable::needs_two_windows().
+                               EntryCounts& counts, uintptr_t ahead);
+  // Indexed by KeyTable::needs_two_windows(), then by EntryCounts::mixed().
+  std::array<std::array<Scan, 2>, 2> scan;
 
   // Adds a FeatureList's steps from `p` on to the `count` in `steps`, up to
-  // `capacity`. Returns where it stopped.
+  // `capacity`. Returns where it stopped. Prefetches as a scan does.
   const char* (*split_steps)(const char* p, const char* end, Cell* steps, size_t capacity,
-                             size_t& count);
+                             size_t& count, uintptr_t ahead);
 
   // These take the cells from `unit` on, and return the first that they decline, or
   // cells.count. Indexed by ListKind.
