@@ -9,4 +9,4 @@ target_link_libraries(exparse-load PRIVATE
 set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O1)
 
 add_executable(exparse-benchmark core_benchmark.cc)
-target_link_libraries(exparse-benchmark PRIVATE exparse_workloads exparse_engine benchmark::benchmark)
+target_link_libraries(exparse-benchmark PRIVATE exparse_workloads exparse_engine benchmark::benchmark hwy::hwy)

@@ -12,6 +12,7 @@
 #include "core/buffer.h"
 #include "transport/region.h"
 #include "transport/ring.h"
+#include "transport/spinner.h"
 
 namespace exparse {
 
@@ -43,6 +44,7 @@ class Lane {
   // Ends the connection, and so wakes whoever waits on it.
   void Shut() const;
 
+  Spinner& spinner() { return spinner_; }
   State state() const { return state_; }
   int socket() const { return doorbell_.socket(); }
   // Call Advance by then too, whether or not a bell has come.
@@ -62,6 +64,7 @@ class Lane {
   const pid_t process_ = getpid();
   const Clock::time_point offer_due_ = Clock::now() + std::chrono::seconds(1);
   Clock::time_point last_used_;
+  Spinner spinner_;
   Doorbell doorbell_;
   Descriptor offered_;
   std::unique_ptr<Region> region_;

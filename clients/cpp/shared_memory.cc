@@ -160,9 +160,11 @@ bool SharedCall::Step(Clock::time_point until) {
   const auto seconds = std::chrono::floor<std::chrono::seconds>(left);
   const timespec timeout = {seconds.count(), std::chrono::nanoseconds(left - seconds).count()};
   pollfd bell = {lane_->socket(), POLLIN, 0};
-  if (!lane_->is_inherited() && ppoll(&bell, 1, &timeout, nullptr) <= 0 &&
-      Clock::now() < lane_->due())
+  const auto has_rung = [&] { return poll(&bell, 1, 0) > 0; };
+  if (!lane_->is_inherited() && !lane_->spinner().Spin(has_rung, until) &&
+      ppoll(&bell, 1, &timeout, nullptr) <= 0 && Clock::now() < lane_->due()) {
     return false;
+  }
   server_is_slow_ = false;
   lane_->Advance();
   Settle();

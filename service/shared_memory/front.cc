@@ -32,7 +32,8 @@ SharedMemoryFront::SharedMemoryFront(const ServerOptions& options, Engine& engin
       continue;
     }
     ++sources_alive_;
-    engine.AddSource([this, &poller] { return HandleEvent(poller); });
+    engine.AddSource(
+        [this, &poller, spinner = Spinner()]() mutable { return HandleEvent(poller, spinner); });
   }
 }
 
@@ -79,9 +80,14 @@ void SharedMemoryFront::Adopt(Descriptor socket) {
   Publish();
 }
 
-bool SharedMemoryFront::HandleEvent(const Descriptor& poller) {
+bool SharedMemoryFront::HandleEvent(const Descriptor& poller, Spinner& spinner) {
   epoll_event event = {};
-  if (epoll_wait(poller.get(), &event, 1, -1) != 1) return true;
+  const auto take_event = [&](int timeout = 0) {
+    return epoll_wait(poller.get(), &event, 1, timeout) == 1;
+  };
+  // With several callers, the CPU is better spent on their batches.
+  if (!(context_.api.lone_caller() && spinner.Spin(take_event)) && !take_event(/*timeout=*/-1))
+    return true;
   const uint64_t id = event.data.u64;
   if (id == kStopId) {
     --sources_alive_;

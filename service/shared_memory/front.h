@@ -12,6 +12,7 @@
 #include "core/mutex.h"
 #include "service/shared_memory/session.h"
 #include "transport/descriptor.h"
+#include "transport/spinner.h"
 
 namespace exparse {
 
@@ -45,7 +46,7 @@ class SharedMemoryFront {
     int socket = -1;
   };
 
-  bool HandleEvent(const Descriptor& poller);
+  bool HandleEvent(const Descriptor& poller, Spinner& spinner);
   std::vector<std::shared_ptr<Session>> List();
   void Publish() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
