@@ -7,8 +7,12 @@ noisy neighbour slows both sides of a ratio.
 from __future__ import annotations
 
 import argparse
+import contextlib
 import functools
+import http.client
 import json
+import re
+import socket
 import statistics
 import subprocess
 import sys
@@ -24,6 +28,9 @@ import peers
 BATCH = 256
 PARSE_BOUND = ["clicks", "clicks_shuffled", "wide", "tokens", "multi_hot", "sessions"]
 COPY_BOUND = ["embeddings", "images"]
+# As the server runs the parser, by Highway's name for each SIMD target.
+SERVED = {"AVX-512": "served_AVX3_DL", "AVX2": "served_AVX2"}
+CORE_VARIANTS = ["parse", "memcpy", "libprotobuf", "no_statistics", "metrics", *SERVED.values()]
 PEERS = {"tensorflow": peers.tensorflow, "tfx_bsl": peers.tfx_bsl}
 SCALING = "two_threads/(clicks|sessions)|parse/(clicks|sessions)/(1|32|2560|4096)/|tenfold"
 FROM_FILES = ["clicks", "tokens", "multi_hot", "sessions"]
@@ -49,6 +56,8 @@ class Workload:
 class Bench:
     def __init__(self, build: Path, folder: Path, files: list[Path]) -> None:
         self.build, self.target = build, f"unix:{folder}/socket"
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.metrics = f"127.0.0.1:{probe.getsockname()[1]}"
         self.workloads = [
             Workload(n, n, folder / f"{n}.json", folder / f"{n}.tfrecord")
             for n in PARSE_BOUND + COPY_BOUND
@@ -77,9 +86,24 @@ class Bench:
             makers["local_call"] = self._local_call
         for name, shared_memory in ("client_call", True), ("grpc_client_call", False):
             makers[name] = functools.partial(self._client_call, workload.config.stem, shared_memory)
-        return {
-            name: (make(config, batches), BATCH * len(batches)) for name, make in makers.items()
-        }
+        timers = {name: make(config, batches) for name, make in makers.items()}
+        timers["in_server"] = functools.partial(self._parse_seconds, timers["client_call"])
+        return {name: (timer, BATCH * len(batches)) for name, timer in timers.items()}
+
+    def _parse_seconds(self, calls: peers.Timer) -> float:
+        """What the server's own metric makes of these calls."""
+
+        def so_far() -> float:
+            with contextlib.closing(http.client.HTTPConnection(self.metrics)) as server:
+                server.request("GET", "/metrics")
+                page = server.getresponse().read().decode()
+            return sum(
+                map(float, re.findall(r"^exparse_parse_duration_seconds_sum.* (.*)", page, re.M))
+            )
+
+        before = so_far()
+        calls()
+        return so_far() - before
 
     def _client_call(
         self, name: str, shared_memory: bool, config: dict[str, Any], batches: peers.Batches
@@ -119,7 +143,7 @@ class Bench:
         for run in json.loads(output(self.build / "exparse-benchmark", *flags, *files))[
             "benchmarks"
         ]:
-            name = run["name"].removesuffix("/real_time")
+            name = run["name"].removesuffix("/real_time").removesuffix("/manual_time")
             self._note(name, 1e9 / run["items_per_second"])
             self.memory[name] = run.get("memory", 0)
 
@@ -127,9 +151,7 @@ class Bench:
         timers = [self._peer_timers(w) for w in self.workloads]
         for _ in range(rounds):
             for w, peer_timers in zip(self.workloads, timers, strict=True):
-                self._run_core(
-                    f"^(parse|memcpy|libprotobuf|no_statistics|metrics)/{w.name}/{BATCH}/"
-                )
+                self._run_core(f"^({'|'.join(CORE_VARIANTS)})/{w.name}/{BATCH}/")
                 for peer, (timer, count) in peer_timers.items():
                     self._note(f"{peer}/{w.name}/{BATCH}", 1e9 * timer() / count)
                 self._run_load("stream", w, BATCH)
@@ -155,6 +177,15 @@ class Bench:
                 f"{self.ns(v, w.name):,.0f}" for v in ("parse", *PEERS, "libprotobuf", "memcpy")
             )
             print(f"| {w.title} | {times} | {self.speed_up(w):.1f}x |")
+
+    def print_served(self) -> None:
+        print("| ns per record", *SERVED, "in a server |\n|---|--:|--:|--:|", sep=" | ")
+        for w in self.workloads:
+            peer = self.ns("tensorflow", w.name)
+            times = (self.ns(v, w.name) for v in (*SERVED.values(), "in_server"))
+            print(
+                "|", " | ".join([w.title, *(f"{ns:,.0f} ({peer / ns:.1f}x)" for ns in times)]), "|"
+            )
 
     def print_in_process(self) -> None:
         print("| us per batch | exparse | TensorFlow | speed-up |\n|---|--:|--:|--:|")
@@ -191,6 +222,7 @@ class Bench:
 
         ratios = {
             "Over TensorFlow, geometric mean of the first six": mean_over_parse("tensorflow"),
+            "The same, in a server": mean_over_parse("tensorflow") / mean_over_parse("in_server"),
             "In process over TensorFlow's call, the same six": mean_over_parse("tensorflow_call")
             / mean_over_parse("local_call"),
             "Python client over TensorFlow's call, the same six": mean_over_parse("tensorflow_call")
@@ -259,7 +291,9 @@ def main() -> None:
             "--listen",
             bench.target,
             "--metrics-listen",
-            "127.0.0.1:0",
+            bench.metrics,
+            "--threads",
+            "1",
             "--config-dir",
             folder,
         ]
@@ -275,6 +309,8 @@ def main() -> None:
     bench.print_in_process()
     print(f"\n{files_table}")
     bench.print_table()
+    print()
+    bench.print_served()
     print()
     bench.print_calls()
     print("\n| Ratio | |\n|---|--:|")

@@ -29,6 +29,7 @@ class Spinner {
     const Clock::time_point give_up = Clock::now() + kLongest;
     if (until < give_up) return false;
     while (Clock::now() < give_up) {
+      Rest();
       if (!ready()) continue;
       penalty_ /= 2;
       return true;
@@ -39,6 +40,13 @@ class Spinner {
   }
 
  private:
+  // For about half a microsecond, leaves the core to its other hardware thread.
+  static void Rest() {
+#ifdef __x86_64__
+    for (int i = 0; i < 32; ++i) __builtin_ia32_pause();
+#endif
+  }
+
   static constexpr std::chrono::microseconds kLongest{200};
   static constexpr uint32_t kMostSkipped = 255;
 
