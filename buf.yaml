@@ -6,9 +6,10 @@ lint:
     - STANDARD
     - COMMENTS
   ignore:
-    # gRPC and TFX fix these names.
+    # gRPC, TFX and TensorFlow define these.
     - protos/grpc
     - protos/exparse/tfx
+    - protos/exparse/saved_model
   ignore_only:
     # Parse and ParseStream are twins by design.
     RPC_REQUEST_RESPONSE_UNIQUE:

@@ -89,10 +89,9 @@ void Compile(PlanHandle* handle, const nb::bytes& request) {
   new (handle) PlanHandle{*std::move(plan)};
 }
 
-nb::bytes ReadConfig(const nb::bytes& content, const nb::bytes& file) {
-  const absl::StatusOr<v1::Config> config = WithoutGil([text = View(content), name = View(file)] {
-    return ParseConfigText(std::string(text), PrintableName(std::string(name)));
-  });
+nb::bytes ReadConfig(const nb::bytes& path) {
+  const absl::StatusOr<v1::Config> config =
+      WithoutGil([file = std::string(View(path))] { return ReadConfigFile(file); });
   if (!config.ok()) Raise(config.status());
   return Bytes(config->SerializeAsString());
 }

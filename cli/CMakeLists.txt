@@ -2,8 +2,12 @@
 add_library(exparse_files STATIC progress.cc record_files.cc table.cc)
 target_link_libraries(exparse_files PUBLIC exparse_io)
 
+add_library(exparse_saved_model STATIC
+  saved_model/graph.cc saved_model/infer_model.cc saved_model/parse_op.cc)
+target_link_libraries(exparse_saved_model PUBLIC exparse_files exparse_saved_model_protos)
+
 add_executable(exparse check.cc infer.cc input_check.cc main.cc parse.cc record_json.cc show.cc)
 target_link_libraries(exparse PRIVATE
-  exparse_client exparse_files exparse_service CLI11::CLI11 nlohmann_json::nlohmann_json)
+  exparse_client exparse_files exparse_saved_model exparse_service CLI11::CLI11 nlohmann_json::nlohmann_json)
 # Flag parsing is all templates, and is not worth optimizing.
 set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -17,6 +17,8 @@ namespace exparse {
 struct InferOptions {
   RecordFiles files;
   std::optional<RecordKind> kind;
+  std::optional<std::string> signature;    // For a SavedModel.
+  std::optional<std::string> environment;  // For a TFX schema.
 };
 absl::Status RunInfer(const InferOptions& options);
 

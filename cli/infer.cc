@@ -4,13 +4,18 @@
 #include <iostream>
 #include <map>
 
+#include <filesystem>
+#include "absl/algorithm/container.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "cli/any_record.h"
 #include "cli/commands.h"
 #include "cli/input_check.h"
+#include "cli/saved_model/infer_model.h"
 #include "cli/table.h"
+#include "core/compiler.h"
 #include "core/config/config_file.h"
 #include "core/error.h"
 #include "core/record_kind.h"
@@ -159,21 +164,48 @@ class Profiler {
   std::map<v1::Section, std::map<std::string, KeyProfile>> keys_;
 };
 
-}  // namespace
-
-absl::Status RunInfer(const InferOptions& options) {
+absl::StatusOr<v1::Config> FromRecords(const InferOptions& options) {
   Profiler profiler(options.kind);
   EXPARSE_RETURN_IF_ERROR(
       ForEachCheckedRecord(options.files, {.kind = options.kind},
                            [&](std::string_view record, const RecordPlace& place) {
                              return profiler.Add(record, place);
                            }));
-  const absl::StatusOr<v1::Config> config = Canonicalize(profiler.Propose());
-  if (!config.ok())
+  absl::StatusOr<v1::Config> config = Canonicalize(profiler.Propose());
+  if (config.ok()) return config;
+  return absl::InvalidArgumentError(
+      "no key in these files has one dtype, so there is no config to propose");
+}
+
+absl::StatusOr<v1::Config> Infer(const InferOptions& options) {
+  const std::string& path = options.files.patterns[0];
+  const bool alone = options.files.patterns.size() == 1;
+  if (!alone && (options.signature || options.environment))
     return absl::InvalidArgumentError(
-        "no key in these files has one dtype, so there is no config to propose");
-  std::cout << ConfigToJson(*config);
-  return absl::OkStatus();
+        "--signature takes one SavedModel, and --environment one schema");
+  if (options.signature || (alone && !options.environment && saved_model::LooksLikeModel(path)))
+    return saved_model::InferConfig(path, options.signature);
+
+  const std::string extension =
+      absl::AsciiStrToLower(std::filesystem::path(path).extension().string());
+  const bool is_text = absl::c_linear_search(kTextConfigExtensions, extension);
+  if (options.environment ||
+      (alone && (is_text || absl::c_linear_search(kBinaryConfigExtensions, extension)))) {
+    Allowance unlimited;
+    Meter meter(unlimited);
+    absl::StatusOr<v1::Config> config =
+        ReadConfigFile(path, meter, {.environment = options.environment});
+    if (config.ok() || options.environment || is_text) return config;
+  }
+  return FromRecords(options);
+}
+
+}  // namespace
+
+absl::Status RunInfer(const InferOptions& options) {
+  const absl::StatusOr<v1::Config> config = Infer(options);
+  if (config.ok()) std::cout << ConfigToJson(*config);
+  return config.status();
 }
 
 }  // namespace exparse

@@ -35,6 +35,15 @@ CLI::Validator Matching(const char* pattern, const char* complaint) {
           ""};
 }
 
+CLI::Option* AsSize(CLI::Option* option, size_t least, size_t most, size_t by_default) {
+  return option->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+      ->transform(Matching(" *[0-9]{1,18} ?[A-Za-z]{0,3} *",
+                           "must be a whole number and maybe a unit, like 1536MiB"))
+      ->check(CLI::Range(least, most).description(""))
+      ->type_name("SIZE")
+      ->default_str(by_default == 0 ? "" : std::to_string(by_default / kMiB) + "MiB");
+}
+
 void AddFiles(CLI::App& command, RecordFiles& files, bool required) {
   command
       .add_option(
@@ -43,10 +52,8 @@ void AddFiles(CLI::App& command, RecordFiles& files, bool required) {
       ->required(required);
   command.add_option("-n,--limit", files.limit, "Read at most this many records")
       ->check(Matching("[0-9]{1,18}", "must be a whole number"));
-  command.add_option("--max-record-bytes", files.max_record_bytes, "Refuse a longer record")
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
-      ->check(CLI::Range(size_t{0}, ReadOptions::kLargestRecord))
-      ->default_str("1GiB");
+  AsSize(command.add_option("--max-record-bytes", files.max_record_bytes, "Refuse a longer record"),
+         0, ReadOptions::kLargestRecord, files.max_record_bytes);
 }
 
 void AddKind(CLI::App& command, std::optional<RecordKind>& kind) {
@@ -67,15 +74,7 @@ void AddLimitFlags(CLI::App& serve, ServerOptions& options) {
     add(flag, value, help)->capture_default_str()->check(CLI::Range(least, most).description(""));
   };
   const auto size = [&](const char* flag, size_t& value, size_t least, size_t most,
-                        const char* help) {
-    add(flag, value, help)
-        ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
-        ->transform(Matching(" *[0-9]{1,18} ?[A-Za-z]{0,3} *",
-                             "must be a whole number and maybe a unit, like 1536MiB"))
-        ->check(CLI::Range(least, most).description(""))
-        ->type_name("SIZE")
-        ->default_str(value == 0 ? "" : std::to_string(value / kMiB) + "MiB");
-  };
+                        const char* help) { AsSize(add(flag, value, help), least, most, value); };
   constexpr size_t kTiB = kMiB * kMiB;
   count("--threads", options.threads, 0, 1024,
         "Threads that parse; 0 follows the CPU quota and affinity");
@@ -220,11 +219,23 @@ void AddFileCommands(CLI::App& app, Commands& commands) {
   };
   constexpr char kConfigHelp[] = "A config as JSON or text format, or a TFX schema";
 
-  CLI::App& infer = AddCommand(app, "infer", "Propose a config for TFRecord files",
-                               "infer train-*.gz > config.json");
+  CLI::App& infer =
+      AddCommand(app, "infer", "Print a config for TFRecord files, a SavedModel or a TFX schema",
+                 "infer train-*.gz > config.json");
   InferOptions& infer_options = options_of(infer, RunInfer);
   AddFiles(infer, infer_options.files, /*required=*/true);
+  infer.get_option("FILE")->description(infer.get_option("FILE")->get_description() +
+                                        ". Or a SavedModel's folder, or a TFX schema");
   AddKind(infer, infer_options.kind);
+  CLI::Option* signature = infer
+                               .add_option("--signature", infer_options.signature,
+                                           "The SavedModel's signature, if not serving_default")
+                               ->type_name("NAME");
+  infer
+      .add_option("--environment", infer_options.environment,
+                  "Only the schema's features in this environment, such as SERVING")
+      ->type_name("NAME")
+      ->excludes(signature);
 
   CLI::App& parse = AddCommand(app, "parse", "Print each record's features as a line of JSON",
                                "parse --config config.json train-*.gz");

@@ -31,7 +31,7 @@ if(EXPARSE_GRPC)
     clients/cpp/request.h clients/cpp/response.h clients/cpp/stream.h transport/tls.h)
 endif()
 install(DIRECTORY ${EXPARSE_GENERATED_DIR}/exparse protos/exparse DESTINATION ${include_dir}
-        FILES_MATCHING PATTERN *.pb.h PATTERN *.proto PATTERN tfx EXCLUDE)
+        FILES_MATCHING PATTERN *.pb.h PATTERN *.proto PATTERN tfx EXCLUDE PATTERN saved_model EXCLUDE)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
 write_basic_package_version_file(exparse-config-version.cmake COMPATIBILITY SameMinorVersion)

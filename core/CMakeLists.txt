@@ -8,8 +8,10 @@ add_library(exparse_core STATIC
   config/config_file.cc
   config/config_id.cc
   config/json_document.cc
+  config/read_file.cc
   config/text_document.cc
   config/tfx_schema.cc
+  config/vocabulary_file.cc
   decode/chunk.cc
   decode/column_reader.cc
   decode/fault_log.cc
@@ -28,6 +30,9 @@ add_library(exparse_core STATIC
   diagnosis.cc
   dtype.cc
   error.cc
+  ids/fingerprint.cc
+  ids/id_map.cc
+  ids/word_table.cc
   parser.cc
   plain/message_converter.cc
   plain/value_tree.cc
@@ -35,6 +40,7 @@ add_library(exparse_core STATIC
   program.cc
   record_kind.cc
   result.cc
+  serialized_tensor.cc
   tensor.cc
   text.cc
   thread_pool.cc)

@@ -10,8 +10,10 @@
 #include <string>
 #include <string_view>
 
+#include <optional>
 #include "absl/status/statusor.h"
 #include "core/allowance.h"
+#include "core/config/read_file.h"
 #include "core/plan.h"
 
 namespace exparse {
@@ -41,8 +43,15 @@ absl::StatusOr<CheckedConfig> CheckConfig(v1::Config config, Meter& meter);
 
 absl::StatusOr<std::shared_ptr<const Plan>> BuildPlan(CheckedConfig config, Meter& meter);
 
-// As its namesake in config_file.h.
-absl::StatusOr<v1::Config> ReadConfigFile(const std::string& path, Meter& meter);
+struct ConfigFileOptions {
+  // For a TFX schema, leaves out the features that are not in this environment.
+  std::optional<std::string> environment = {};
+  FileWatcher watcher = {};
+};
+
+// As their namesakes in config_file.h.
+absl::StatusOr<v1::Config> ReadConfigFile(const std::string& path, Meter& meter,
+                                          const ConfigFileOptions& options = {});
 absl::StatusOr<v1::Config> ParseConfigText(std::string text, const std::string& file, Meter& meter);
 
 }  // namespace exparse

@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "core/allowance.h"
 #include "core/record_kind.h"
+#include "core/serialized_tensor.h"
 #include "core/text.h"
 #include "core/tfrecord_frame.h"
 
@@ -38,6 +39,72 @@ struct Mismatch {
   std::string expected;
 };
 
+// Calls visit(entry) for each entry of a section's maps. Of ranking items, just for `item` if
+// given.
+template <typename Visitor>
+void ForEachEntryOf(std::string_view record, RecordKind kind, v1::Section section,
+                    std::optional<size_t> item, wire::Bounds bounds, Visitor visit) {
+  const auto search = [&](std::string_view map) { return wire::ForEachEntry(map, bounds, visit); };
+  const bool outer = section == v1::SECTION_FEATURES;
+  if (kind != RecordKind::kExampleList) {
+    wire::ForEach(record, outer ? kField1 : kField2, bounds, search);
+    return;
+  }
+  size_t count = 0;
+  wire::ForEach(record, outer ? kField2 : kField1, bounds, [&](std::string_view example) {
+    return item && *item != count++ ? wire::Damage()
+                                    : wire::ForEach(example, kField1, bounds, search);
+  });
+}
+
+// Returns a key of one of the record's maps that equals `wanted` but for case.
+std::optional<std::string_view> FindKey(std::string_view record, RecordKind kind,
+                                        v1::Section section, std::string_view wanted,
+                                        wire::Bounds bounds) {
+  std::optional<std::string_view> found;
+  ForEachEntryOf(record, kind, section, std::nullopt, bounds, [&](const wire::Entry& entry) {
+    if (found != wanted && absl::EqualsIgnoreCase({entry.key.data(), entry.key.size()},
+                                                  {wanted.data(), wanted.size()}))
+      found = entry.key;
+  });
+  return found;
+}
+
+// One string of the list that is at fault, as a tensor.
+std::optional<SerializedTensor> TensorAtFault(const Program& program, const Program::Column& column,
+                                              const Fault& fault, std::string_view record,
+                                              size_t index, Meter& meter) {
+  const wire::Bounds bounds{kMaxNesting, &meter};
+  const auto nth = [&](std::string_view message, size_t n) {
+    for (wire::Reader fields(message, bounds); fields.Next();) {
+      if (fields.tag() == kField1 && n-- == 0) return fields.bytes();
+    }
+    return std::string_view();
+  };
+  const v1::Section section = program.features()[column.feature].section;
+  std::string_view value;
+  ForEachEntryOf(record, program.kind(), section, fault.step, bounds,
+                 [&](const wire::Entry& entry) {
+                   if (entry.key == column.key) value = entry.value;
+                 });
+  if (section == v1::SECTION_FEATURE_LISTS) value = nth(value, fault.step.value_or(0));
+  return SerializedTensor::Read(nth(nth(value, 0), index), meter);
+}
+
+Mismatch DescribeTensor(const Program& program, const Program::Column& column, const Fault& fault,
+                        std::string_view record, Meter& meter) {
+  const std::optional<SerializedTensor> tensor =
+      TensorAtFault(program, column, fault, record, fault.found, meter);
+  std::vector<std::string> dims(column.exact ? 0 : 1, "any");
+  for (const int64_t dim : program.features()[column.feature].inner_shape)
+    dims.push_back(StrCat(dim));
+  const char* otherwise = fault.reason == v1::REASON_SHAPE ? "a tensor of another shape"
+                                                           : "bytes that are no such tensor";
+  return {tensor ? "a tensor of " + tensor->Describe() : otherwise,
+          StrCat(kSerializedTensor, " of ", DTypeName(column.dtype), " [",
+                 absl::StrJoin(dims, ", "), "]")};
+}
+
 Mismatch DescribeShape(const Program& program, const Program::Column& column, const Fault& fault) {
   if (fault.found_kind == ListKind::kBytes) {
     return {StrCat("a string of ", Count(fault.found, "byte")),
@@ -48,13 +115,16 @@ Mismatch DescribeShape(const Program& program, const Program::Column& column, co
           StrCat(column.exact ? "" : "a multiple of ", fault.expected, " for shape [", shape, "]")};
 }
 
-Mismatch Describe(const Program& program, const Fault& fault) {
+Mismatch Describe(const Program& program, const Fault& fault, std::string_view record,
+                  Meter& meter) {
   if (fault.reason == v1::REASON_MALFORMED || !fault.column) {
     return {
         StrCat(fault.damage.what, " at byte ", fault.found),
         StrCat(kKindPhrases[static_cast<size_t>(program.kind())], " in protobuf's binary format")};
   }
   const Program::Column& column = program.columns()[*fault.column];
+  if (fault.damage.what == kSerializedTensor)
+    return DescribeTensor(program, column, fault, record, meter);
   switch (fault.reason) {
     case v1::REASON_MISSING:
       return {"nothing", program.features()[column.feature].section == v1::SECTION_FEATURE_LISTS
@@ -91,30 +161,6 @@ const char* ForeignFormatHint(std::string_view record) {
   return nullptr;
 }
 
-// Returns a key of one of the record's maps that equals `wanted` but for case.
-std::optional<std::string_view> FindKey(std::string_view record, RecordKind kind,
-                                        v1::Section section, std::string_view wanted,
-                                        wire::Bounds bounds) {
-  std::optional<std::string_view> found;
-  const auto search = [&](std::string_view map) {
-    return wire::ForEachEntry(map, bounds, [&](const wire::Entry& entry) {
-      if (found != wanted && absl::EqualsIgnoreCase({entry.key.data(), entry.key.size()},
-                                                    {wanted.data(), wanted.size()})) {
-        found = entry.key;
-      }
-    });
-  };
-  const bool outer = section == v1::SECTION_FEATURES;
-  if (kind != RecordKind::kExampleList) {
-    wire::ForEach(record, outer ? kField1 : kField2, bounds, search);
-  } else {
-    wire::ForEach(record, outer ? kField2 : kField1, bounds, [&](std::string_view example) {
-      return wire::ForEach(example, kField1, bounds, search);
-    });
-  }
-  return found;
-}
-
 std::string MissingKeyHint(const Program& program, const Program::Column& column,
                            std::string_view record, wire::Bounds bounds) {
   const v1::Section section = program.features()[column.feature].section;
@@ -135,19 +181,31 @@ std::string MissingKeyHint(const Program& program, const Program::Column& column
       outer ? "the context" : inner);
 }
 
-std::string Hint(const Program& program, const Fault& fault, std::string_view record) {
-  // A hint is worth one slice of work, which is some thousands of entries.
-  const Allowance::Poll enough = [] { return true; };
-  Allowance allowance(0, nullptr, &enough);
-  Meter meter(allowance);
+std::string ShapeHint(const Program& program, const Program::Column& column, const Fault& fault,
+                      std::string_view record, Meter& meter) {
+  if (fault.damage.what == kSerializedTensor) return "";
+  if (column.decode == Program::Decode::kRaw) {
+    if (const auto tensor = TensorAtFault(program, column, fault, record, 0, meter))
+      return StrCat("the bytes are a serialized tensor of ", tensor->Describe(),
+                    "; set decode to \"tensor\"");
+  }
+  const bool is_step =
+      column.exact && program.features()[column.feature].section == v1::SECTION_FEATURE_LISTS;
+  const char* const for_steps =
+      "to pad steps of unequal length to the widest, set pad_steps, with the shape of one element";
+  if (fault.found > 0) return is_step && fault.found_kind == ListKind::kNone ? for_steps : "";
+  return StrCat("an empty list is not a missing feature; set empty_as_missing to treat it as one",
+                is_step ? "; or " : "", is_step ? for_steps : "");
+}
+
+std::string Hint(const Program& program, const Fault& fault, std::string_view record,
+                 Meter& meter) {
   const wire::Bounds bounds{kMaxNesting, &meter};
   const std::optional<RecordKind> kind = GuessRecordKind(record, &meter);
   if (const char* hint = kind ? nullptr : ForeignFormatHint(record)) return hint;
   if (fault.column) {
     const Program::Column& column = program.columns()[*fault.column];
-    if (fault.reason == v1::REASON_SHAPE && fault.found == 0) {
-      return "an empty list is not a missing feature; set empty_as_missing to treat it as one";
-    }
+    if (fault.reason == v1::REASON_SHAPE) return ShapeHint(program, column, fault, record, meter);
     if (fault.reason == v1::REASON_DTYPE && fault.found_kind == ListKind::kInt64 &&
         column.kind == ListKind::kFloat) {
       return "set decode to \"int64\" to accept both";
@@ -157,7 +215,7 @@ std::string Hint(const Program& program, const Fault& fault, std::string_view re
         return hint;
     }
   }
-  if (kind && *kind != program.kind() && fault.reason != v1::REASON_SHAPE) {
+  if (kind && *kind != program.kind()) {
     return StrCat("the record looks like ", kKindPhrases[static_cast<size_t>(*kind)]);
   }
   return "";
@@ -193,13 +251,17 @@ v1::Error Diagnose(const Program& program, std::string_view record,
     message +=
         StrCat(program.kind() == RecordKind::kExampleList ? ", item " : ", step ", *fault.step);
 
-  const Mismatch mismatch = Describe(program, fault);
+  // The words are worth one slice of work, which is some thousands of entries.
+  const Allowance::Poll enough = [] { return true; };
+  Allowance allowance(0, nullptr, &enough);
+  Meter meter(allowance);
+  const Mismatch mismatch = Describe(program, fault, record, meter);
   if (fault.damage.what == wire::kTooDeep) error.set_limit("max_nesting");
   if (fault.damage.what == kTooManyRows) error.set_limit("max_output_bytes");
   error.set_found(mismatch.found);
   error.set_expected(mismatch.expected);
   message += StrCat(": found ", mismatch.found, ", expected ", mismatch.expected);
-  error.set_hint(Hint(program, fault, record));
+  error.set_hint(Hint(program, fault, record, meter));
   if (!error.hint().empty()) message += StrCat(" (", error.hint(), ")");
 
   // A few names keep the message short; the field has more.

@@ -55,6 +55,20 @@ constexpr size_t SizeOf(DType dtype) {
   return VisitNumeric(dtype, [](auto element) { return sizeof(element); });
 }
 
+// The field of v1::Tensor, and of TensorFlow's TensorProto, that lists elements of `dtype`.
+constexpr int TypedValuesField(DType dtype) {
+  switch (dtype) {
+    case v1::DATA_TYPE_FLOAT16: return v1::Tensor::kHalfValFieldNumber;
+    case v1::DATA_TYPE_FLOAT32: return v1::Tensor::kFloatValFieldNumber;
+    case v1::DATA_TYPE_FLOAT64: return v1::Tensor::kDoubleValFieldNumber;
+    case v1::DATA_TYPE_STRING: return v1::Tensor::kStringValFieldNumber;
+    case v1::DATA_TYPE_INT64: return v1::Tensor::kInt64ValFieldNumber;
+    case v1::DATA_TYPE_UINT32: return v1::Tensor::kUint32ValFieldNumber;
+    case v1::DATA_TYPE_UINT64: return v1::Tensor::kUint64ValFieldNumber;
+    default: return v1::Tensor::kIntValFieldNumber;
+  }
+}
+
 // True if T holds one element of `dtype`, as `long` and `long long` both do of int64.
 template <typename T>
 constexpr bool IsElementOf(DType dtype) {

@@ -4,6 +4,7 @@
 #include <tuple>
 #include <vector>
 
+#include <atomic>
 #include "absl/strings/str_cat.h"
 #include "core/allowance.h"
 #include "core/assemble/arena.h"
@@ -126,11 +127,11 @@ class Parser::Workspace {
  private:
   absl::Status Decode(const BatchJob& job, const ParserOptions& options, absl::Span<Chunk> chunks,
                       Result& result) {
+    std::atomic<bool> stopped = false;
     ForEachChunk(options, [&](size_t i) {
       chunks[i].Decode(job, bounds_[i], bounds_[i + 1]);
-      // It can only be cancelled, which the allowance remembers.
-      if (chunks[i].outcome() == Chunk::Outcome::kDone)
-        std::ignore = assembler_.Measure(i, chunks[i].meter());
+      if (chunks[i].outcome() == Chunk::Outcome::kDone && !assembler_.Measure(i, chunks[i].meter()))
+        stopped = true;
     });
     if (job.allowance.cancelled()) return Stopped(job);
     for (const Chunk& chunk : chunks) {
@@ -139,7 +140,7 @@ class Parser::Workspace {
                            AddRefusals(job, chunk.faults(), result.refusals);
       return refused ? ToStatus(result.refusals.errors[0]) : Stopped(job);
     }
-    return absl::OkStatus();
+    return stopped ? Stopped(job) : absl::OkStatus();
   }
 
   absl::Status Assemble(const BatchJob& job, const ParserOptions& options, absl::Span<Chunk> chunks,
@@ -156,6 +157,7 @@ class Parser::Workspace {
         return Stopped(job);
     }
     MergeStatistics(chunks, result.statistics);
+    assembler_.CountUnknownWords(absl::MakeSpan(result.statistics.features));
     if (job.options.single) DropBatchDimension(job.program, result);
     return absl::OkStatus();
   }

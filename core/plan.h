@@ -27,8 +27,9 @@ inline constexpr std::array<const char*, 3> kRecordKindNames = {"example", "sequ
 struct FeatureInfo {
   const v1::FeatureSpec* spec = nullptr;  // In the plan's config.
   v1::Section section = v1::SECTION_UNSPECIFIED;
-  DType dtype = v1::DATA_TYPE_UNSPECIFIED;
-  bool required = false;  // A record or an item that lacks it is refused.
+  DType dtype =
+      v1::DATA_TYPE_UNSPECIFIED;  // Of its values as they are read, before any become IDs.
+  bool required = false;          // A record or an item that lacks it is refused.
   // Its tensors in Plan::tensors(). The values come first.
   size_t first_tensor = 0;
   size_t tensor_count = 0;

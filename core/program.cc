@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "core/config/canonical.h"
+#include "core/decode/staging.h"
 
 namespace exparse {
 namespace {
@@ -32,7 +33,8 @@ size_t BytesIn(const Strings& strings) {
 
 // Every value in a record has this many elements, and so needs no row splits of its own.
 bool IsExact(const v1::FeatureSpec& spec, v1::Section section) {
-  return spec.has_fixed() || (spec.has_padded() && section == v1::SECTION_FEATURE_LISTS);
+  return spec.has_fixed() ||
+         (spec.has_padded() && section == v1::SECTION_FEATURE_LISTS && !spec.padded().pad_steps());
 }
 
 // The most tensors that a feature has.
@@ -68,6 +70,10 @@ size_t FeatureBytes(const v1::FeatureSpec& spec, v1::Section section) {
         HeapBytes(std::max<size_t>(strings, 1) * sizeof(StringRef)) + strings * kOverheadPerString;
     if (strings > 0)
       bytes += 2 * sizeof(std::string) + HeapBytes(BytesIn(StringsIn(fill)) + kSlack);
+  }
+  if (MapsToIds(spec)) {
+    bytes += IdMap::BytesFor(spec, std::max<size_t>(strings, 1)) +
+             static_cast<size_t>(VocabularyOf(spec).size()) * kOverheadPerString;
   }
   const size_t name = spec.name().size();
   bytes += MostTensors(spec, section) * (sizeof(TensorInfo) + HeapBytes(name) +
@@ -117,7 +123,9 @@ std::string StringFill(const Strings& strings, std::vector<std::string>& owner) 
 }
 
 ListKind StoredKind(DType dtype, Program::Decode decode) {
-  if (decode == Program::Decode::kRaw || dtype == v1::DATA_TYPE_STRING) return ListKind::kBytes;
+  if (decode == Program::Decode::kRaw || decode == Program::Decode::kTensor ||
+      dtype == v1::DATA_TYPE_STRING)
+    return ListKind::kBytes;
   return dtype == v1::DATA_TYPE_FLOAT32 && decode == Program::Decode::kPlain ? ListKind::kFloat
                                                                              : ListKind::kInt64;
 }
@@ -196,7 +204,7 @@ Program::Scope Program::AddScope(v1::Section section, Meter& meter) {
   scope.first_column = columns_.size();
   for (const v1::FeatureSpec& spec : SpecsOf(std::as_const(config_), section)) {
     if (!meter.Spend(kFeatureWork)) return scope;
-    AddFeature(spec, section);
+    AddFeature(spec, section, meter);
   }
   scope.end_column = columns_.size();
   const absl::Span<Column> columns = absl::MakeSpan(columns_).subspan(scope.first_column);
@@ -222,7 +230,7 @@ Program::Scope Program::AddScope(v1::Section section, Meter& meter) {
   return scope;
 }
 
-void Program::AddFeature(const v1::FeatureSpec& spec, v1::Section section) {
+void Program::AddFeature(const v1::FeatureSpec& spec, v1::Section section, Meter& meter) {
   Feature feature;
   feature.spec = &spec;
   feature.section = section;
@@ -230,7 +238,7 @@ void Program::AddFeature(const v1::FeatureSpec& spec, v1::Section section) {
   feature.first_tensor = tensors_.size();
   feature.first_dim = dim_count_;
   SetShape(feature);
-  columns_.push_back(ValuesColumn(feature));
+  columns_.push_back(ValuesColumn(feature, meter));
   for (const std::string_view key : StructureKeys(spec)) {
     Column& column = columns_.emplace_back();
     column.key = key;
@@ -267,14 +275,16 @@ void Program::AddFeature(const v1::FeatureSpec& spec, v1::Section section) {
   features_.push_back(std::move(feature));
 }
 
-Program::Column Program::ValuesColumn(const Feature& feature) {
+Program::Column Program::ValuesColumn(const Feature& feature, Meter& meter) {
   const v1::FeatureSpec& spec = *feature.spec;
   Column column;
   column.key = ValueKey(spec);
   column.is_values = true;
   column.dtype = ParseDType(spec.dtype()).value_or(v1::DATA_TYPE_UNSPECIFIED);
-  if (!spec.decode().empty())
-    column.decode = spec.decode() == "raw" ? Decode::kRaw : Decode::kFromInt64;
+  if (spec.decode() == "int64") column.decode = Decode::kFromInt64;
+  if (spec.decode() == "raw") column.decode = Decode::kRaw;
+  if (spec.decode() == "tensor") column.decode = Decode::kTensor;
+  column.fixed_length = static_cast<size_t>(spec.fixed_length());
   column.kind = StoredKind(column.dtype, column.decode);
   column.empty_as_missing = spec.empty_as_missing();
   column.big_endian = spec.big_endian();
@@ -289,6 +299,9 @@ Program::Column Program::ValuesColumn(const Feature& feature) {
     column.width = sizeof(StringRef);
     column.fill = StringFill(StringsIn(fill), fill_strings_);
     column.fill_string_bytes = BytesIn(StringsIn(fill));
+    if (MapsToIds(spec))
+      column.ids =
+          id_maps_.emplace_back(std::make_unique<IdMap>(spec, AsStrings(column.fill), meter)).get();
   } else {
     column.width = SizeOf(column.dtype);
     column.fill = NumberFill(fill, column.dtype);
@@ -307,7 +320,7 @@ void Program::AddTensors(const Feature& feature) {
   const auto named = [&](const std::string& given, const char* part) {
     return given.empty() ? absl::StrCat(spec.name(), "/", part) : given;
   };
-  const DType dtype = columns_[feature.first_column].dtype;
+  const DType dtype = MapsToIds(spec) ? v1::DATA_TYPE_INT64 : columns_[feature.first_column].dtype;
   const size_t inner_rank = feature.inner_shape.size();
 
   if (spec.has_ragged()) {

@@ -9,11 +9,13 @@
 #include <string_view>
 #include <vector>
 
+#include <memory>
 #include "absl/types/span.h"
 #include "core/allowance.h"
 #include "core/compiler.h"
 #include "core/decode/cell.h"
 #include "core/decode/key_table.h"
+#include "core/ids/id_map.h"
 #include "core/plan.h"
 
 namespace exparse {
@@ -24,7 +26,7 @@ inline constexpr size_t kLeastRowBytes = 8;
 // Immutable.
 class Program {
  public:
-  enum class Decode : uint8_t { kPlain, kFromInt64, kRaw };
+  enum class Decode : uint8_t { kPlain, kFromInt64, kRaw, kTensor };
 
   // One key, decoded for one feature. Each record, item or step is a "unit".
   struct Column {
@@ -53,6 +55,9 @@ class Program {
     std::string fill;
     size_t fill_string_bytes = 0;  // In all the strings of the fill.
     std::string_view key;          // In the config.
+    size_t fixed_length = 0;       // For raw strings, unless 0.
+    // If set, the strings are staged as any others are, and become IDs as they are written.
+    const IdMap* ids = nullptr;
   };
 
   struct Feature {
@@ -124,8 +129,8 @@ class Program {
 
  private:
   Scope AddScope(v1::Section section, Meter& meter);
-  void AddFeature(const v1::FeatureSpec& spec, v1::Section section);
-  Column ValuesColumn(const Feature& feature);
+  void AddFeature(const v1::FeatureSpec& spec, v1::Section section, Meter& meter);
+  Column ValuesColumn(const Feature& feature, Meter& meter);
   void AddTensors(const Feature& feature);
 
   v1::Config config_;
@@ -137,6 +142,7 @@ class Program {
   std::vector<Column> columns_;
   std::vector<TensorInfo> tensors_;
   std::vector<std::string> fill_strings_;  // What the fills' StringRefs view.
+  std::vector<std::unique_ptr<const IdMap>> id_maps_;
   std::vector<size_t> staged_features_;
   std::vector<size_t> shaped_features_;
   Scope outer_;

@@ -24,6 +24,7 @@ struct FeatureCounts {
   uint64_t values = 0;   // Read from records; defaults and padding don't count.
   uint64_t nan = 0;
   uint64_t infinite = 0;
+  uint64_t out_of_vocabulary = 0;  // Of `values`.
 
   FeatureCounts& operator+=(const FeatureCounts& other) {
     missing += other.missing;
@@ -31,6 +32,7 @@ struct FeatureCounts {
     values += other.values;
     nan += other.nan;
     infinite += other.infinite;
+    out_of_vocabulary += other.out_of_vocabulary;
     return *this;
   }
   bool operator==(const FeatureCounts&) const = default;

@@ -60,7 +60,7 @@ class Bench:
             self.metrics = f"127.0.0.1:{probe.getsockname()[1]}"
         self.workloads = [
             Workload(n, n, folder / f"{n}.json", folder / f"{n}.tfrecord")
-            for n in PARSE_BOUND + COPY_BOUND
+            for n in [*PARSE_BOUND, "categories", *COPY_BOUND]
         ]
         for workload in self.workloads:
             output(build / "exparse-load", "generate", workload.name, folder)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.metadata
 import importlib.util
 import os
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
+
+from google.protobuf import json_format
 
 Batches = list[list[bytes]]
 #: Parses all its batches once, and returns the seconds that took.
@@ -73,16 +76,46 @@ def parse_function(io: Any, config: dict[str, Any]) -> Callable[[Any], Any]:
     context, lists = specs_of(config)
     if lists:
         return lambda records: io.parse_sequence_example(records, context, lists)
-    return lambda records: io.parse_example(records, context)
+    mapped = {s["name"]: s for s in config["features"] if "hash_buckets" in s or "vocabulary" in s}
+    if not mapped:
+        return lambda records: io.parse_example(records, context)
+    if hasattr(io, "Config"):
+        ours = io.Config()
+        json_format.ParseDict(config, ours.message)
+        return functools.partial(io.parse_example, features=ours.copy())
+    lookups = {name: _tf_lookup(spec) for name, spec in mapped.items()}
+    return lambda records: {
+        name: lookups[name](value) if name in lookups else value
+        for name, value in io.parse_example(records, context).items()
+    }
+
+
+def _tf_lookup(spec: dict[str, Any]) -> Callable[[Any], Any]:
+    import tensorflow as tf
+
+    if "hash_buckets" in spec:
+        return functools.partial(
+            tf.strings.to_hash_bucket_fast, num_buckets=int(spec["hash_buckets"])
+        )
+    words = spec["vocabulary"]
+    pairs = tf.lookup.KeyValueTensorInitializer(words, tf.range(len(words), dtype=tf.int64))
+    return tf.lookup.StaticVocabularyTable(pairs, int(spec["oov_buckets"])).lookup  # type: ignore[no-any-return]
 
 
 def tensorflow(config: dict[str, Any], batches: Batches) -> Timer:
     """All the batches go through one graph, so that Python's share of the time is slight."""
     tf, parse = _tf_parser(config)
 
+    # One small output that depends on every op keeps them all in the graph. It takes a parse op's
+    # first tensor, but every one that has a lookup of its own.
+    has_lookups = any("hash_buckets" in spec or "vocabulary" in spec for spec in config["features"])
+
     def parse_all(inputs: list[Any]) -> Any:
-        # One small output that depends on every op keeps them all in the graph.
-        return sum(tf.size(tf.nest.flatten(parse(i), expand_composites=True)[0]) for i in inputs)
+        outputs = [tf.nest.flatten(parse(i), expand_composites=True) for i in inputs]
+        if has_lookups:
+            with tf.control_dependencies(tf.nest.flatten(outputs)):
+                return tf.identity(tf.size(inputs[0]))
+        return sum(tf.size(tensors[0]) for tensors in outputs)
 
     signature = [[tf.TensorSpec([None], tf.string)] * len(batches)]
     graph = tf.function(parse_all, input_signature=signature, autograph=False)

@@ -5,6 +5,7 @@
 #include <functional>
 #include <random>
 
+#include <set>
 #include "absl/strings/str_cat.h"
 #include "core/config/config_file.h"
 #include "core/decode/wire.h"
@@ -130,6 +131,32 @@ class Generator {
     AddList("tags", "int64", Ints(Bits(12), Between(0, 4))).mutable_ragged();
   }
 
+  void Categories() {
+    for (int i = 0; i < 24; ++i) {
+      std::set<std::string> distinct;
+      for (const auto size = Pick<size_t>({10, 200, 5000, 30'000}); distinct.size() < size;)
+        distinct.insert(Word());
+      const std::vector<std::string> words(distinct.begin(), distinct.end());
+      // By Zipf's law, and one in 20 is a word that was never seen.
+      const auto fill = [this, words,
+                         count = i < 20 ? Count(One) : Between(0, 8)](v1::Feature& feature) {
+        v1::BytesList& list = *feature.mutable_bytes_list();
+        for (int n = count(); n > 0; --n) {
+          const auto rank = static_cast<size_t>(std::pow(words.size(), Uniform()));
+          list.add_value(Uniform() < 0.05 ? Word() : words[rank - 1]);
+        }
+      };
+      v1::FeatureSpec& spec = Add(StrCat("category_", i), "string", fill);
+      if (i >= 20) spec.mutable_ragged();
+      if (i % 2 == 0) {
+        spec.set_hash_buckets(1'000'003);
+      } else {
+        spec.mutable_vocabulary()->Add(words.begin(), words.end());
+        spec.set_oov_buckets(10);
+      }
+    }
+  }
+
   void Embeddings() {
     for (const char* key : {"query", "user", "item"})
       Add(key, "float32", Floats(256)).mutable_fixed()->add_shape(256);
@@ -218,6 +245,7 @@ const std::vector<std::pair<std::string, void (Generator::*)()>>& Recipes() {
       {"tokens", &Generator::Tokens},
       {"multi_hot", &Generator::MultiHot},
       {"sessions", &Generator::Sessions},
+      {"categories", &Generator::Categories},
       {"embeddings", &Generator::Embeddings},
       {"images", &Generator::Images}};
   return recipes;

@@ -46,6 +46,7 @@ class Workload {
 // tokens           three int64 vectors of 256
 // multi_hot        20 sparse and ragged lists of hashes, ids and words
 // sessions         SequenceExample: 4 scalars, and 5 lists of 10 to 60 steps
+// categories       20 strings and 4 lists of them, half hashed and half in vocabularies
 // embeddings       three float vectors of 256
 // images           100 KB of bytes and a label
 std::vector<std::string> WorkloadNames();

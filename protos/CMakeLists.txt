@@ -8,3 +8,7 @@ target_link_libraries(exparse_protos PUBLIC protobuf::libprotobuf)
 add_library(exparse_standard_protos STATIC)
 exparse_add_protos(exparse_standard_protos grpc/health/v1/health grpc/reflection/v1/reflection)
 target_link_libraries(exparse_standard_protos PUBLIC protobuf::libprotobuf)
+
+add_library(exparse_saved_model_protos STATIC)
+exparse_add_protos(exparse_saved_model_protos exparse/saved_model/v1/saved_model)
+target_link_libraries(exparse_saved_model_protos PUBLIC protobuf::libprotobuf)

@@ -21,7 +21,8 @@ function(exparse_add_test name)
 endfunction()
 
 exparse_add_test(core_test
-  core/config_test.cc core/cost_test.cc core/fast_path_test.cc core/layout_test.cc core/plan_test.cc
+  core/config_test.cc core/cost_test.cc core/fast_path_test.cc core/ids_test.cc
+  core/layout_test.cc core/plan_test.cc
   core/property_test.cc core/refusal_test.cc core/schema_test.cc core/text_test.cc
   core/thread_test.cc)
 target_link_libraries(core_test PRIVATE exparse_workloads)

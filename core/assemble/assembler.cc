@@ -98,9 +98,14 @@ bool Assembler::Measure(size_t chunk, Meter& meter) {
     const std::string_view values = chunks_[chunk].column(feature.first_column).values.view();
     Part& part = PartOf(staged, chunk) = {};
     part.elements = values.size() / column.width;
-    if (column.dtype == v1::DATA_TYPE_STRING &&
-        !AddSizes(AsStrings(values), part.string_bytes, meter))
+    const bool maps_again = column.ids != nullptr && !column.tallied;
+    if (column.dtype == v1::DATA_TYPE_STRING && (column.ids == nullptr || maps_again) &&
+        !AddSizes(AsStrings(values), part.string_bytes, meter)) {
       return false;
+    }
+    // No output grows with the strings that are hashed. Those that another feature has read
+    // already are charged, so that the limit on memory bounds time.
+    if (maps_again && !meter.allowance().Take(part.string_bytes)) return false;
     for (size_t level = 0; !feature.spec->has_ragged() && level < feature.levels; ++level) {
       if (!FindLongest(chunks_[chunk].Level(feature, level), part.longest[level], meter))
         return false;
@@ -233,6 +238,13 @@ bool Assembler::Write(size_t chunk, Meter& meter) {
                  job_->output.tensors.back().as<int64_t>() + chunks_[chunk].first_record());
   }
   return true;
+}
+
+void Assembler::CountUnknownWords(absl::Span<FeatureCounts> features) {
+  for (size_t i = 0; i < parts_.size() && !features.empty(); ++i) {
+    if (parts_[i].unknown_words > 0)
+      features[staged_[i % staged_.size()]].out_of_vocabulary += parts_[i].unknown_words;
+  }
 }
 
 }  // namespace exparse

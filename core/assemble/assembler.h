@@ -30,6 +30,9 @@ class Assembler {
   // For each chunk. Chunks may be done in parallel.
   [[nodiscard]] bool Write(size_t chunk, Meter& meter);
 
+  // `features` are the batch's counts, or empty if none are kept.
+  void CountUnknownWords(absl::Span<FeatureCounts> features);
+
  private:
   // A tensor to allocate.
   struct Piece {

@@ -41,8 +41,14 @@ bool WritePadded(const Feature& feature, const Chunk& chunk, const Part& part, W
 }
 
 bool WriteValues(const Feature& feature, const Program::Column& column, const Chunk& chunk,
-                 const Part& part, const Destination& to, Meter& meter) {
+                 Part& part, const Destination& to, Meter& meter) {
   const std::string_view staged = chunk.column(feature.first_column).values.view();
+  if (column.ids != nullptr) {
+    int64_t* out = to.as<int64_t>() + part.elements_before;
+    return WritePadded(feature, chunk, part,
+                       IdWriter(AsStrings(staged), *column.ids, out, part.unknown_words, meter),
+                       meter);
+  }
   if (column.dtype != v1::DATA_TYPE_STRING) {
     char* out = to.content + part.elements_before * column.width;
     return WritePadded(feature, chunk, part, NumberWriter(staged.data(), column, out, meter),
@@ -155,7 +161,7 @@ bool WriteIndexPairs(absl::Span<const int64_t> splits, int64_t first_row, int64_
 }
 
 bool WritePart(const BatchJob& job, const Feature& feature, absl::Span<const Chunk> chunks,
-               size_t chunk, const Part& part, Meter& meter) {
+               size_t chunk, Part& part, Meter& meter) {
   const Destination* to = &job.output.tensors[feature.first_tensor];
   const Chunk& source = chunks[chunk];
   if (!WriteValues(feature, job.program.columns()[feature.first_column], source, part, to[0],

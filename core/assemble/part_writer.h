@@ -20,6 +20,7 @@ struct Part {
   size_t elements_before = 0;  // In earlier chunks.
   size_t string_bytes_before = 0;
   std::array<size_t, 2> longest{};  // The batch's longest row in the first two levels.
+  uint64_t unknown_words = 0;       // Known once it is written.
 };
 
 // The columns of a sparse feature's index matrix.
@@ -38,7 +39,7 @@ inline bool HasIndexPairs(const Program::Feature& feature, bool single) {
 
 // The feature's tensors are allocated. Parts may be written in parallel.
 [[nodiscard]] bool WritePart(const BatchJob& job, const Program::Feature& feature,
-                             absl::Span<const Chunk> chunks, size_t chunk, const Part& part,
+                             absl::Span<const Chunk> chunks, size_t chunk, Part& part,
                              Meter& meter);
 
 // Writes the length of each of `splits`' rows, which are records.

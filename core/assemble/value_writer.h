@@ -1,5 +1,5 @@
-// Write staged elements and padding into one chunk's part of a tensor. The two
-// writers have the same methods, so each layout is written once for both. Those
+// Write staged elements and padding into one chunk's part of a tensor. The
+// writers have the same methods, so each layout is written once for all. Those
 // return false if the job is cancelled.
 
 #ifndef EXPARSE_CORE_ASSEMBLE_VALUE_WRITER_H_
@@ -122,6 +122,35 @@ class StringWriter {
   size_t at_;
   size_t end_;
   int32_t* ends_;
+  Meter& meter_;
+};
+
+class IdWriter {
+ public:
+  // Adds the words that the vocabulary lacks to `unknown`.
+  IdWriter(absl::Span<const StringRef> staged, const IdMap& ids, int64_t* out, uint64_t& unknown,
+           Meter& meter)
+      : staged_(staged), ids_(ids), out_(out), unknown_(unknown), meter_(meter) {}
+
+  bool Copy(size_t count) {
+    done_ += count;
+    out_ += count;
+    return ids_.Map(staged_.subspan(done_ - count, count), done_ - count, out_ - count, unknown_,
+                    meter_);
+  }
+
+  bool Pad(size_t count) {
+    out_ += count;
+    return Repeat(ids_.fill(), count * sizeof(int64_t), reinterpret_cast<char*>(out_ - count),
+                  meter_);
+  }
+
+ private:
+  absl::Span<const StringRef> staged_;
+  size_t done_ = 0;
+  const IdMap& ids_;
+  int64_t* out_;
+  uint64_t& unknown_;
   Meter& meter_;
 };
 

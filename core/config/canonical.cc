@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/dtype.h"
 #include "core/error.h"
+#include "core/ids/id_map.h"
 #include "core/text.h"
 
 namespace exparse {
@@ -130,7 +131,72 @@ absl::StatusOr<DType> NormalizeDType(v1::FeatureSpec& spec) {
     if (dtype != v1::DATA_TYPE_UNSPECIFIED && dtype != v1::DATA_TYPE_STRING) return dtype;
     return Bad("decode \"raw\" needs an integer or floating dtype, not ", Quote(spec.dtype()));
   }
-  return Bad("unknown decode ", Quote(spec.decode()), "; use \"int64\" or \"raw\"");
+  if (spec.decode() == "tensor") {
+    if (dtype != v1::DATA_TYPE_UNSPECIFIED) return dtype;
+    return Bad("decode \"tensor\" needs an integer, floating or string dtype, not ",
+               Quote(spec.dtype()));
+  }
+  return Bad("unknown decode ", Quote(spec.decode()), R"(; use "int64", "raw" or "tensor")");
+}
+
+absl::Status NormalizeRaw(DType dtype, v1::FeatureSpec& spec) {
+  if (spec.decode() != "raw" && (spec.big_endian() || spec.has_fixed_length()))
+    return Bad(spec.big_endian() ? "big_endian" : "fixed_length", " needs decode \"raw\"");
+  const auto width = static_cast<int64_t>(SizeOf(dtype));
+  if (width == 1) spec.clear_big_endian();
+  if (spec.has_fixed_length() && (spec.fixed_length() < 1 || spec.fixed_length() > kMaxElements ||
+                                  spec.fixed_length() % width != 0)) {
+    return Bad("fixed_length counts bytes, and must be a positive multiple of ", width, " for ",
+               DTypeName(dtype), ", under 2 GiB");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status NormalizeVocabulary(v1::FeatureSpec& spec, Meter& meter) {
+  if (!spec.vocabulary().empty() && !spec.binary_vocabulary().empty())
+    return Bad("use just one of vocabulary and binary_vocabulary");
+  const WordTable::Words& words = VocabularyOf(spec);
+  bool is_text = true;
+  for (const std::string& word : words) {
+    if (!meter.Spend(Meter::kStep + word.size())) return WhyStopped(meter.allowance());
+    is_text = is_text && IsUtf8(word);
+  }
+  if (!meter.allowance().Take(WordTable::BytesFor(static_cast<size_t>(words.size()))))
+    return WhyStopped(meter.allowance());
+  // The word itself may be a record's value, and so is not for a log or a page.
+  if (const auto repeated = WordTable(words, meter).repeated()) {
+    return Bad("the vocabulary has a repeated word: words ", repeated->first + 1, " and ",
+               repeated->second + 1, ", counting from 1, are the same");
+  }
+  if (is_text == spec.vocabulary().empty())
+    spec.mutable_vocabulary()->Swap(spec.mutable_binary_vocabulary());
+  return absl::OkStatus();
+}
+
+absl::Status NormalizeIds(DType dtype, v1::FeatureSpec& spec, Meter& meter) {
+  if (!spec.vocabulary_file().empty())
+    return Bad(
+        "only a config file may name a vocabulary_file; give the words themselves as vocabulary");
+  if (!HasVocabulary(spec) && (spec.oov_buckets() != 0 || spec.oov_first()))
+    return Bad(spec.oov_first() ? "oov_first" : "oov_buckets",
+               " needs a vocabulary with at least one word");
+  if (!MapsToIds(spec)) return absl::OkStatus();
+  if (dtype != v1::DATA_TYPE_STRING)
+    return Bad(
+        "hash_buckets and vocabulary need dtype string, which is what the record holds; the tensor "
+        "is int64");
+  if (spec.has_hash_buckets()) {
+    if (HasVocabulary(spec))
+      return Bad("use hash_buckets or a vocabulary, not both; oov_buckets hashes unknown words");
+    return spec.hash_buckets() > 0 ? absl::OkStatus() : Bad("hash_buckets must be positive");
+  }
+  if (spec.oov_buckets() < 0 || spec.oov_buckets() > INT64_MAX - VocabularyOf(spec).size())
+    return Bad("oov_buckets is negative, or too large for an int64 ID");
+  if (spec.oov_first() && spec.oov_buckets() == 0)
+    return Bad(
+        "oov_first needs oov_buckets; Keras's StringLookup has 1 unless its num_oov_indices says "
+        "otherwise");
+  return NormalizeVocabulary(spec, meter);
 }
 
 absl::Status NormalizeFixed(DType dtype, v1::Fixed& fixed) {
@@ -146,6 +212,8 @@ absl::Status NormalizePadded(v1::Section section, DType dtype, v1::Padded& padde
   if (section != v1::SECTION_FEATURE_LISTS && !padded.allow_missing()) {
     return Bad("a padded feature needs allow_missing, except in feature_lists");
   }
+  if (section != v1::SECTION_FEATURE_LISTS && padded.pad_steps())
+    return Bad("pad_steps is only for feature_lists");
   if (!padded.has_pad()) return absl::OkStatus();
   return NormalizeValues("pad value, a scalar,", dtype, 1, *padded.mutable_pad());
 }
@@ -221,7 +289,7 @@ class SectionChecker {
       if (!name->empty() && *name != spec.name()) EXPARSE_RETURN_IF_ERROR(AddName(*name));
     }
     std::string_view stored = spec.dtype();
-    if (!spec.decode().empty()) stored = spec.decode() == "raw" ? "string" : "int64";
+    if (!spec.decode().empty()) stored = spec.decode() == "int64" ? "int64" : "string";
     EXPARSE_RETURN_IF_ERROR(AddKey(ValueKey(spec), stored));
     for (const std::string_view key : StructureKeys(spec))
       EXPARSE_RETURN_IF_ERROR(AddKey(key, "int64"));
@@ -248,14 +316,14 @@ class SectionChecker {
   absl::flat_hash_map<std::string_view, std::string_view> dtypes_;
 };
 
-absl::Status NormalizeFeature(const v1::Config& config, v1::Section section,
-                              v1::FeatureSpec& spec) {
+absl::Status NormalizeFeature(const v1::Config& config, v1::Section section, v1::FeatureSpec& spec,
+                              Meter& meter) {
   if (HasUnknownFields(spec)) return UnknownFieldsError();
   if (!spec.has_name()) return Bad("it has no name");
   const absl::StatusOr<DType> dtype = NormalizeDType(spec);
   if (!dtype.ok()) return dtype.status();
-  if (spec.big_endian() && spec.decode() != "raw") return Bad("big_endian needs decode \"raw\"");
-  if (SizeOf(*dtype) == 1) spec.clear_big_endian();
+  EXPARSE_RETURN_IF_ERROR(NormalizeRaw(*dtype, spec));
+  EXPARSE_RETURN_IF_ERROR(NormalizeIds(*dtype, spec, meter));
   if (spec.key() == spec.name()) spec.clear_key();
   if (spec.has_range()) EXPARSE_RETURN_IF_ERROR(CheckRange(config, *dtype, spec.range()));
   return NormalizeLayout(section, *dtype, spec);
@@ -338,9 +406,10 @@ absl::StatusOr<v1::Config> Canonicalize(v1::Config config, Meter& meter, SpecLoc
     SectionChecker checker;
     for (int i = 0; i < specs.size(); ++i) {
       if (!meter.Spend(kWorkPerFeature)) return WhyStopped(meter.allowance());
-      absl::Status status = NormalizeFeature(config, section, specs[i]);
+      absl::Status status = NormalizeFeature(config, section, specs[i], meter);
       if (status.ok()) status = checker.Add(specs[i]);
       if (status.ok()) continue;
+      if (!absl::IsInvalidArgument(status)) return status;
       if (where != nullptr) *where = {section, i};
       return FeatureError(specs[i].name(), std::string(status.message()));
     }

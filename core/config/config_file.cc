@@ -4,9 +4,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstring>
-#include <filesystem>
-#include <fstream>
 #include <nlohmann/json.hpp>
 #include <tuple>
 #include <vector>
@@ -19,6 +16,7 @@
 #include "core/config/canonical.h"
 #include "core/config/document.h"
 #include "core/config/tfx_schema.h"
+#include "core/config/vocabulary_file.h"
 #include "core/error.h"
 #include "core/text.h"
 
@@ -28,7 +26,6 @@ namespace {
 namespace pb = google::protobuf;
 
 constexpr size_t kMaxCauseBytes = 300;
-constexpr size_t kMaxFileBytes = size_t{1} << 30;
 
 // Prefixes the cause with its place. A binary file has no line.
 absl::Status At(const std::string& file, std::optional<int> line, const absl::Status& cause) {
@@ -65,10 +62,36 @@ int LineInSchema(const Document& document, const std::string& name) {
   return name.empty() ? 1 : line(Schema::kTensorRepresentationGroupFieldNumber, 0);
 }
 
-absl::StatusOr<v1::Config> FromSchema(const tfx::v1::Schema& schema, Meter& meter) {
+struct ConfigReader {
+  absl::StatusOr<v1::Config> Read(std::string text) const;
+  absl::StatusOr<v1::Config> FromText(std::string text) const;
+  absl::StatusOr<v1::Config> FromSchema(tfx::v1::Schema& schema) const;
+  absl::StatusOr<v1::Config> FromConfig(v1::Config config, SpecLocation& where) const;
+
+  const std::string& file;
+  bool is_on_disk;  // Only then may it name other files.
+  const ConfigFileOptions& options;
+  Meter& meter;
+};
+
+absl::StatusOr<v1::Config> ConfigReader::FromSchema(tfx::v1::Schema& schema) const {
+  if (options.environment) EXPARSE_RETURN_IF_ERROR(KeepEnvironment(*options.environment, schema));
   absl::StatusOr<v1::Config> config = ConfigFromSchema(schema, meter.allowance());
   if (!config.ok()) return config;
   return Canonicalize(*std::move(config), meter);
+}
+
+absl::StatusOr<v1::Config> ConfigReader::FromConfig(v1::Config config, SpecLocation& where) const {
+  if (options.environment)
+    return absl::InvalidArgumentError("only a TFX schema has environments, and this is a config");
+  for (const v1::Section section : kSections) {
+    FeatureSpecs& specs = SpecsOf(config, section);
+    for (int i = 0; is_on_disk && i < specs.size(); ++i) {
+      where = {section, i};
+      EXPARSE_RETURN_IF_ERROR(ReadVocabularyFile(file, options.watcher, specs[i], meter));
+    }
+  }
+  return Canonicalize(std::move(config), meter, &(where = {}));
 }
 
 // The most memory that reading text takes: its copies, and each message, string and number.
@@ -82,8 +105,7 @@ size_t BytesToRead(const std::string& text) {
   return bytes;
 }
 
-absl::StatusOr<v1::Config> FromText(std::string text, const std::string& file, Meter& meter) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+absl::StatusOr<v1::Config> ConfigReader::FromText(std::string text) const {
   if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
   if (!IsUtf8(text) || text.find('\0') != std::string::npos) {
     return At(file, 1,
@@ -101,8 +123,8 @@ absl::StatusOr<v1::Config> FromText(std::string text, const std::string& file, M
 
   SpecLocation where;
   absl::StatusOr<v1::Config> config = document.schema
-                                          ? FromSchema(*document.schema, meter)
-                                          : Canonicalize(std::move(document.config), meter, &where);
+                                          ? FromSchema(*document.schema)
+                                          : FromConfig(std::move(document.config), where);
   if (config.ok()) return config;
   if (document.schema)
     return At(file, LineInSchema(document, ErrorOf(config.status()).feature()), config.status());
@@ -121,6 +143,16 @@ absl::StatusOr<bool> ReadBinarySchema(const std::string& bytes, tfx::v1::Schema&
   return schema.ParseFromString(bytes) &&
          std::any_of(schema.feature().begin(), schema.feature().end(),
                      [](const auto& feature) { return feature.has_name() && feature.has_type(); });
+}
+
+absl::StatusOr<v1::Config> ConfigReader::Read(std::string text) const {
+  tfx::v1::Schema schema;
+  const absl::StatusOr<bool> is_binary = ReadBinarySchema(text, schema, meter);
+  if (!is_binary.ok()) return is_binary.status();
+  if (!*is_binary) return FromText(std::move(text));
+  absl::StatusOr<v1::Config> config = FromSchema(schema);
+  if (!config.ok()) return At(file, std::nullopt, config.status());
+  return config;
 }
 
 std::string CompactJson(const pb::Message& message) {
@@ -145,13 +177,7 @@ std::string CompactJson(const pb::Message& message) {
 
 absl::StatusOr<v1::Config> ParseConfigText(std::string text, const std::string& file,
                                            Meter& meter) {
-  tfx::v1::Schema schema;
-  const absl::StatusOr<bool> is_binary = ReadBinarySchema(text, schema, meter);
-  if (!is_binary.ok()) return is_binary.status();
-  if (!*is_binary) return FromText(std::move(text), file, meter);
-  absl::StatusOr<v1::Config> config = FromSchema(schema, meter);
-  if (!config.ok()) return At(file, std::nullopt, config.status());
-  return config;
+  return ConfigReader{file, /*is_on_disk=*/false, {}, meter}.Read(std::move(text));
 }
 
 absl::StatusOr<v1::Config> ParseConfigText(std::string text, const std::string& file) {
@@ -160,26 +186,11 @@ absl::StatusOr<v1::Config> ParseConfigText(std::string text, const std::string& 
   return ParseConfigText(std::move(text), file, meter);
 }
 
-absl::StatusOr<v1::Config> ReadConfigFile(const std::string& path, Meter& meter) {
-  const auto refuse = [&](const char* cause) {
-    return At(path, std::nullopt, absl::InvalidArgumentError(cause));
-  };
-  std::ifstream file(path, std::ios::binary);
-  if (std::error_code ignored; !file || std::filesystem::is_directory(path, ignored))
-    return refuse(std::strerror(file ? EISDIR : errno));
-  // In steps, since a pipe has no size to ask for.
-  std::string text;
-  while (file) {
-    if (text.size() >= kMaxFileBytes) return refuse("a config file must be under 1 GiB");
-    const size_t size = text.size();
-    const size_t step = std::max<size_t>(size, 4096);
-    if (!meter.Spend(step) || !meter.allowance().Take(step)) return WhyStopped(meter.allowance());
-    text.resize(size + step);
-    file.read(&text[size], static_cast<std::streamsize>(step));
-    text.resize(size + static_cast<size_t>(file.gcount()));
-  }
-  if (file.bad()) return refuse(std::strerror(errno));
-  return ParseConfigText(std::move(text), path, meter);
+absl::StatusOr<v1::Config> ReadConfigFile(const std::string& path, Meter& meter,
+                                          const ConfigFileOptions& options) {
+  absl::StatusOr<std::string> text = ReadWholeFile(path, meter);
+  if (!text.ok()) return At(path, std::nullopt, text.status());
+  return ConfigReader{path, /*is_on_disk=*/true, options, meter}.Read(*std::move(text));
 }
 
 absl::StatusOr<v1::Config> ReadConfigFile(const std::string& path) {

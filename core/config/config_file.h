@@ -17,6 +17,8 @@ namespace exparse {
 // read "<file>:<line>: <cause>".
 absl::StatusOr<v1::Config> ParseConfigText(std::string text, const std::string& file);
 
+// The same for a file, with the words of the vocabulary files that it names. ParseConfigText
+// opens no file, and refuses those.
 absl::StatusOr<v1::Config> ReadConfigFile(const std::string& path);
 
 absl::StatusOr<std::shared_ptr<const Plan>> CompileConfigFile(const std::string& path);

@@ -63,6 +63,75 @@ std::vector<std::string> SourceColumns(const Representation& tensor) {
   return columns;
 }
 
+class EnvironmentFilter {
+ public:
+  EnvironmentFilter(const std::string& environment, Schema& schema)
+      : environment_(environment), schema_(schema) {}
+
+  absl::Status Apply() {
+    known_.insert(schema_.default_environment().begin(), schema_.default_environment().end());
+    Filter("", *schema_.mutable_feature());
+    if (!known_.contains(environment_)) {
+      const auto quoted = [](std::string* out, const std::string& name) { *out += Quote(name); };
+      return Refusal(
+          v1::REASON_INVALID_CONFIG,
+          absl::StrCat("the schema has no environment ", Quote(environment_), "; it has ",
+                       known_.empty() ? "none" : absl::StrJoin(known_, ", ", quoted)));
+    }
+    const auto is_gone = [&](const auto& column) { return gone_.contains(column.name()); };
+    EraseIf(*schema_.mutable_sparse_feature(), [&](const SparseFeature& sparse) {
+      return is_gone(sparse.value_feature()) ||
+             std::any_of(sparse.index_feature().begin(), sparse.index_feature().end(), is_gone);
+    });
+    for (auto& [name, group] : *schema_.mutable_tensor_representation_group()) {
+      auto& tensors = *group.mutable_tensor_representation();
+      for (auto it = tensors.begin(); it != tensors.end();) {
+        const bool lost =
+            std::ranges::any_of(SourceColumns(it->second), [&](const std::string& column) {
+              return gone_.contains(column) ||
+                     gone_.contains(column.substr(0, column.find('.')) + ".");
+            });
+        it = lost ? tensors.erase(it) : std::next(it);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  template <typename List, typename Predicate>
+  static void EraseIf(List& list, Predicate predicate) {
+    list.erase(std::remove_if(list.begin(), list.end(), predicate), list.end());
+  }
+
+  // A schema with no default environments is taken to put a feature in all, unless it names some.
+  bool Contains(const Declared& feature) const {
+    const auto lists = [&](const auto& names) {
+      return std::find(names.begin(), names.end(), environment_) != names.end();
+    };
+    const bool by_default = schema_.default_environment().empty()
+                                ? feature.in_environment().empty()
+                                : lists(schema_.default_environment());
+    return (by_default || lists(feature.in_environment())) && !lists(feature.not_in_environment());
+  }
+
+  void Filter(const std::string& prefix, google::protobuf::RepeatedPtrField<Declared>& features) {
+    for (Declared& feature : features) {
+      known_.insert(feature.in_environment().begin(), feature.in_environment().end());
+      known_.insert(feature.not_in_environment().begin(), feature.not_in_environment().end());
+      const std::string column = prefix + feature.name();
+      if (feature.has_struct_domain())
+        Filter(column + ".", *feature.mutable_struct_domain()->mutable_feature());
+      if (!Contains(feature)) gone_.insert(feature.has_struct_domain() ? column + "." : column);
+    }
+    EraseIf(features, [&](const Declared& feature) { return !Contains(feature); });
+  }
+
+  const std::string& environment_;
+  Schema& schema_;
+  std::set<std::string> known_;
+  std::set<std::string> gone_;  // Columns. A struct's name is followed by a dot.
+};
+
 class Deriver {
  public:
   Deriver(const Schema& schema, Allowance& allowance) : schema_(schema), allowance_(allowance) {}
@@ -265,6 +334,10 @@ class Deriver {
 };
 
 }  // namespace
+
+absl::Status KeepEnvironment(const std::string& environment, Schema& schema) {
+  return EnvironmentFilter(environment, schema).Apply();
+}
 
 absl::StatusOr<v1::Config> ConfigFromSchema(const Schema& schema, Allowance& allowance) {
   return Deriver(schema, allowance).Derive();

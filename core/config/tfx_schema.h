@@ -10,6 +10,10 @@
 
 namespace exparse {
 
+// Takes out the features that are not in `environment`, and the tensors that are made of them.
+// Fails if the schema has no such environment.
+absl::Status KeepEnvironment(const std::string& environment, tfx::v1::Schema& schema);
+
 // The result is not yet checked or canonical. A failure's v1::Error names the
 // schema's feature, if one is at fault.
 absl::StatusOr<v1::Config> ConfigFromSchema(const tfx::v1::Schema& schema, Allowance& allowance);

@@ -18,7 +18,7 @@ void ColumnReader::Start(const BatchJob& job, Meter& meter, FaultLog& faults,
   meter_ = &meter;
   faults_ = &faults;
   statistics_ = &statistics;
-  lists_.Start(job.kernels, statistics.general_entries);
+  lists_.Start(job.program, job.kernels, statistics.general_entries);
   counting_ = !statistics.features.empty();
   observing_all_ = !statistics.moments.empty();
 }

@@ -15,6 +15,9 @@ namespace exparse {
 // The rule that a row id breaks if it asks for more rows than the limit on output allows.
 inline constexpr char kTooManyRows[] = "no more rows than fit the limit on output";
 
+// The rule of decode "tensor". The fault's `found` is then the string's position in its list.
+inline constexpr char kSerializedTensor[] = "a serialized tensor";
+
 struct Fault {
   v1::Reason reason = v1::REASON_UNSPECIFIED;
   size_t record = 0;                  // In the batch.

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <utility>
+#include "core/serialized_tensor.h"
 
 namespace exparse {
 
-void ListReader::Start(const Kernels* kernels, uint64_t& general) {
+void ListReader::Start(const Program& program, const Kernels* kernels, uint64_t& general) {
+  program_ = &program;
   kernels_ = kernels;
   general_ = &general;
   ForgetSharedLists();
@@ -24,15 +26,21 @@ ListReader::Outcome ListReader::Read(const Program::Column& column, const Cell& 
 
   elements_ = list.values.view();
   if (list.kind == ListKind::kFloat && column.dtype == v1::DATA_TYPE_FLOAT32 &&
-      column.decode != Program::Decode::kRaw) {
+      column.kind != ListKind::kBytes) {
     return Outcome::kValues;
   }
   if (list.kind != column.kind)
     return Refuse({.reason = v1::REASON_DTYPE, .found_kind = list.kind});
   if (column.decode == Program::Decode::kPlain) return Outcome::kValues;
   converted_.Resize(0);
-  return column.decode == Program::Decode::kRaw ? JoinRaw(column, *decoded, *bounds.meter)
-                                                : Narrow(column, list, *bounds.meter);
+  if (column.decode == Program::Decode::kFromInt64) return Narrow(column, list, *bounds.meter);
+  const Outcome outcome = column.decode == Program::Decode::kRaw
+                              ? JoinRaw(column, *decoded, *bounds.meter)
+                              : JoinTensors(column, cell, list, *bounds.meter);
+  elements_ = converted_.view();
+  return outcome == Outcome::kValues && column.empty_as_missing && elements_.empty()
+             ? Outcome::kMissing
+             : outcome;
 }
 
 ListReader::Decoded* ListReader::Decode(const Program::Column& column, const Cell& cell,
@@ -79,33 +87,57 @@ bool ListReader::DecodeByKernel(const Cell& cell, Meter& meter, DecodedList& lis
 
 ListReader::Outcome ListReader::JoinRaw(const Program::Column& column, Decoded& decoded,
                                         Meter& meter) {
-  if (!std::exchange(decoded.has_pieces, true)) {
+  const size_t fixed = column.fixed_length;
+  const absl::Span<const StringRef> strings = decoded.list.values.as<StringRef>();
+  // Two bytes of a record stand for a whole fixed length, so it is refused before they are made.
+  if (const size_t count = strings.size() * (fixed / column.width);
+      count > 0 && column.exact && count != column.count)
+    return Refuse({.reason = v1::REASON_SHAPE, .found = count, .expected = column.count});
+  if (fixed == 0 && !std::exchange(decoded.has_pieces, true)) {
     decoded.pieces.Resize(0);
-    for (const StringRef& bytes : decoded.list.values.as<StringRef>()) {
+    for (const StringRef& bytes : strings) {
       if (!meter.Spend(Meter::kStep) ||
           (bytes.size > 0 && !decoded.pieces.Append(bytes, meter.allowance()))) {
         return Outcome::kStopped;
       }
     }
   }
-  for (const StringRef& bytes : decoded.pieces.as<StringRef>()) {
-    if (bytes.size % column.width != 0) {
+  for (const StringRef& bytes : fixed > 0 ? strings : decoded.pieces.as<const StringRef>()) {
+    const size_t size = fixed > 0 ? fixed : bytes.size;
+    const size_t given = std::min(size, bytes.size);
+    if (size % column.width != 0) {
       return Refuse({.reason = v1::REASON_SHAPE,
                      .found_kind = ListKind::kBytes,
-                     .found = bytes.size,
+                     .found = size,
                      .expected = column.width});
     }
-    char* out = converted_.Extend<char>(bytes.size, meter.allowance());
-    if (out == nullptr || !meter.Spend(Meter::kStep) || !meter.Copy(out, bytes.data, bytes.size))
+    char* out = converted_.Extend<char>(size, meter.allowance());
+    if (out == nullptr || !meter.Spend(Meter::kStep) || !meter.Copy(out, bytes.data, given) ||
+        !meter.Zero(out + given, size - given))
       return Outcome::kStopped;
     const auto swap_bytes = [out, width = column.width](size_t first, size_t end) {
       for (size_t i = first; i < end; ++i) std::reverse(out + i * width, out + (i + 1) * width);
     };
-    if (column.big_endian && !meter.InSlices(bytes.size / column.width, column.width, swap_bytes))
+    if (column.big_endian && !meter.InSlices(size / column.width, column.width, swap_bytes))
       return Outcome::kStopped;
   }
-  elements_ = converted_.view();
-  return column.empty_as_missing && elements_.empty() ? Outcome::kMissing : Outcome::kValues;
+  return Outcome::kValues;
+}
+
+ListReader::Outcome ListReader::JoinTensors(const Program::Column& column, const Cell& cell,
+                                            const DecodedList& list, Meter& meter) {
+  // A long tensor may have no elements. One that another feature has read already is charged, so
+  // that the limit on memory bounds time.
+  if (!column.tallied && !meter.allowance().Take(cell.bytes())) return Outcome::kStopped;
+  const absl::Span<const StringRef> strings = list.values.as<StringRef>();
+  for (size_t i = 0; i < strings.size(); ++i) {
+    const auto tensor = SerializedTensor::Read({strings[i].data, strings[i].size}, meter);
+    if (!meter.Spend(Meter::kStep)) return Outcome::kStopped;
+    if (const auto fault = CheckTensor(*program_, column, tensor, i, strings.size()))
+      return Refuse(*fault);
+    if (tensor && !tensor->AppendTo(converted_, meter)) return Outcome::kStopped;
+  }
+  return Outcome::kValues;
 }
 
 ListReader::Outcome ListReader::Narrow(const Program::Column& column, const DecodedList& list,

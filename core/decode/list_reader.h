@@ -23,7 +23,7 @@ class ListReader {
   enum class Outcome : uint8_t { kValues, kMissing, kFault, kStopped };
 
   // `kernels` is null to use the general decoder alone. `general` counts the cells that need it.
-  void Start(const Kernels* kernels, uint64_t& general);
+  void Start(const Program& program, const Kernels* kernels, uint64_t& general);
 
   // `bounds` are those inside the cell, and have a meter.
   Outcome Read(const Program::Column& column, const Cell& cell, wire::Bounds bounds);
@@ -51,9 +51,12 @@ class ListReader {
   Decoded* FindShared(const Cell& cell, Allowance& allowance, bool& is_new);
   bool DecodeByKernel(const Cell& cell, Meter& meter, DecodedList& list) const;
   Outcome JoinRaw(const Program::Column& column, Decoded& decoded, Meter& meter);
+  Outcome JoinTensors(const Program::Column& column, const Cell& cell, const DecodedList& list,
+                      Meter& meter);
   Outcome Narrow(const Program::Column& column, const DecodedList& list, Meter& meter);
   Outcome Refuse(const Fault& fault);
 
+  const Program* program_ = nullptr;
   const Kernels* kernels_ = nullptr;
   uint64_t* general_ = nullptr;
   Decoded own_;

@@ -208,8 +208,7 @@ bool NestedReader::EndFeatureList(size_t index, size_t record, const Cell& list,
   if (damage) {
     parts_.faults->Add(
         {.reason = v1::REASON_MALFORMED, .record = record, .column = index, .damage = damage});
-  } else if (missing && column.exact &&
-             !program.features()[column.feature].spec->padded().allow_missing()) {
+  } else if (missing && program.feature_infos()[column.feature].required) {
     parts_.faults->Add({.reason = v1::REASON_MISSING, .record = record, .column = index});
   }
   return EndRecord(index, record, steps);

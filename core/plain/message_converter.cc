@@ -60,7 +60,7 @@ class Builder {
     if (feature.dense) {
       if (feature.inner_size > 0) AddPadded(feature, column, root, longest);
       if (feature.section == v1::SECTION_FEATURE_LISTS)
-        AddLengths(tensor, Lengths(layers[depth - 1]), single);
+        AddLengths(tensor, Lengths(layers[depth - feature.levels]), single);
       return;
     }
     for (const Node* leaf : layers[depth]) AddLeaf(feature, column, *leaf);
@@ -155,13 +155,19 @@ class Builder {
   }
 
   void AddLeaf(const Program::Feature& feature, const Program::Column& column, const Node& leaf) {
-    for (const std::string& element : leaf.elements) AddElement(element);
+    const auto add = [&](std::string_view element) {
+      const int64_t id = column.ids != nullptr ? column.ids->IdOf(element) : 0;
+      AddElement(column.ids != nullptr
+                     ? std::string_view(reinterpret_cast<const char*>(&id), sizeof(id))
+                     : element);
+    };
+    for (const std::string& element : leaf.elements) add(element);
     for (size_t i = 0; leaf.elements.empty() && i < feature.inner_size && !full(); ++i) {
       std::string_view element(column.fill.data() + i * column.width % column.fill.size(),
                                column.width);
       if (column.dtype == v1::DATA_TYPE_STRING)
         element = {AsStrings(element)[0].data, AsStrings(element)[0].size};
-      AddElement(element);
+      add(element);
     }
   }
 

@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <iterator>
+#include <new>
 #include <numeric>
 #include <utility>
+#include "core/decode/staging.h"
+#include "core/serialized_tensor.h"
 
 namespace exparse::plain {
 namespace {
@@ -29,8 +32,30 @@ const v1::Feature& Lookup(const v1::Features& features, std::string_view key) {
   return it == features.feature().end() ? v1::Feature::default_instance() : it->second;
 }
 
-std::optional<Fault> ConvertList(const Program::Column& column, const v1::Feature& list,
-                                 Elements& out) {
+std::optional<Fault> ConvertTensors(const Program& program, const Program::Column& column,
+                                    const v1::BytesList& list, Elements& out) {
+  Allowance unlimited;
+  Meter meter(unlimited);
+  for (size_t index = 0; const std::string& value : list.value()) {
+    const std::optional<SerializedTensor> tensor = SerializedTensor::Read(value, meter);
+    if (auto fault =
+            CheckTensor(program, column, tensor, index++, static_cast<size_t>(list.value_size())))
+      return fault;
+    Buffer elements;
+    if (!tensor || !tensor->AppendTo(elements, meter)) throw std::bad_alloc();
+    for (size_t at = 0; at < elements.size(); at += column.width) {
+      const std::string_view element = elements.view().substr(at, column.width);
+      out.emplace_back(
+          column.dtype == v1::DATA_TYPE_STRING
+              ? std::string_view(AsStrings(element)[0].data, AsStrings(element)[0].size)
+              : element);
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Fault> ConvertList(const Program& program, const Program::Column& column,
+                                 const v1::Feature& list, Elements& out) {
   const auto kind = static_cast<ListKind>(list.kind_case());
   const bool also_float =
       column.decode == Program::Decode::kFromInt64 && column.dtype == v1::DATA_TYPE_FLOAT32;
@@ -49,11 +74,14 @@ std::optional<Fault> ConvertList(const Program::Column& column, const v1::Featur
       return Fault{.reason = v1::REASON_OVERFLOW};
     }
   }
-  for (const std::string& value : list.bytes_list().value()) {
+  if (column.decode == Program::Decode::kTensor)
+    return ConvertTensors(program, column, list.bytes_list(), out);
+  for (std::string value : list.bytes_list().value()) {
     if (column.decode != Program::Decode::kRaw) {
-      out.push_back(value);
+      out.push_back(std::move(value));
       continue;
     }
+    if (column.fixed_length > 0) value.resize(column.fixed_length);
     if (value.size() % column.width != 0) {
       return Fault{.reason = v1::REASON_SHAPE,
                    .found_kind = kind,
@@ -69,14 +97,15 @@ std::optional<Fault> ConvertList(const Program::Column& column, const v1::Featur
 }
 
 // Reads one record's, step's or item's list. A missing one has no elements.
-std::optional<Fault> ReadUnit(const Program::Column& column, const v1::Feature& list, bool is_step,
-                              Elements& out, FeatureCounts& counts) {
+std::optional<Fault> ReadUnit(const Program& program, const Program::Column& column,
+                              const v1::Feature& list, bool is_step, Elements& out,
+                              FeatureCounts& counts) {
   const bool no_values = list.bytes_list().value().empty() && list.float_list().value().empty() &&
                          list.int64_list().value().empty();
   bool missing =
       list.kind_case() == v1::Feature::KIND_NOT_SET || (column.empty_as_missing && no_values);
   if (!missing) {
-    if (auto fault = ConvertList(column, list, out)) return fault;
+    if (auto fault = ConvertList(program, column, list, out)) return fault;
     missing = column.empty_as_missing && out.empty();
   }
   if (!is_step) {
@@ -93,9 +122,9 @@ std::optional<Fault> ReadUnit(const Program::Column& column, const v1::Feature& 
   return std::nullopt;
 }
 
-std::optional<Fault> ReadUnits(const Program::Feature& feature, const Program::Column& column,
-                               const RecordParts& record, std::vector<Elements>& units,
-                               FeatureCounts& counts) {
+std::optional<Fault> ReadUnits(const Program& program, const Program::Feature& feature,
+                               const Program::Column& column, const RecordParts& record,
+                               std::vector<Elements>& units, FeatureCounts& counts) {
   std::vector<const v1::Feature*> lists;
   if (feature.section == v1::SECTION_FEATURES) {
     lists.push_back(&Lookup(*record.outer, column.key));
@@ -110,11 +139,11 @@ std::optional<Fault> ReadUnits(const Program::Feature& feature, const Program::C
     const bool missing = absent || (column.empty_as_missing && lists.empty());
     counts.missing += missing ? 1 : 0;
     counts.empty += !missing && lists.empty() ? 1 : 0;
-    if (missing && column.exact && !feature.spec->padded().allow_missing())
+    if (missing && feature.spec->has_padded() && !feature.spec->padded().allow_missing())
       return Fault{.reason = v1::REASON_MISSING};
   }
   for (const v1::Feature* list : lists) {
-    auto fault = ReadUnit(column, *list, feature.section == v1::SECTION_FEATURE_LISTS,
+    auto fault = ReadUnit(program, column, *list, feature.section == v1::SECTION_FEATURE_LISTS,
                           units.emplace_back(), counts);
     if (!fault) continue;
     if (feature.section != v1::SECTION_FEATURES) fault->step = units.size() - 1;
@@ -123,9 +152,11 @@ std::optional<Fault> ReadUnits(const Program::Feature& feature, const Program::C
   return std::nullopt;
 }
 
-void CountValue(const v1::FeatureSpec& spec, DType dtype, const std::string& element,
-                Tally& tally) {
+void CountValue(const v1::FeatureSpec& spec, const Program::Column& column,
+                const std::string& element, Tally& tally) {
+  const DType dtype = column.dtype;
   ++tally.counts.values;
+  if (column.ids != nullptr && column.ids->IsUnknown(element)) ++tally.counts.out_of_vocabulary;
   if (dtype == v1::DATA_TYPE_STRING) return;
   VisitNumeric(dtype, [&]<typename T>(T) {
     const auto value = static_cast<double>(wire::Load<T>(element.data()));
@@ -254,8 +285,8 @@ std::optional<Fault> BuildTree(const Program& program, const Program::Feature& f
   std::vector<std::vector<Elements>> units(columns.size());
   for (size_t i = 0; i < columns.size(); ++i) {
     FeatureCounts unused;
-    if (auto fault =
-            ReadUnits(feature, columns[i], record, units[i], i == 0 ? tally.counts : unused)) {
+    if (auto fault = ReadUnits(program, feature, columns[i], record, units[i],
+                               i == 0 ? tally.counts : unused)) {
       fault->column = feature.first_column + i;
       return fault;
     }
@@ -263,8 +294,7 @@ std::optional<Fault> BuildTree(const Program& program, const Program::Feature& f
       tally.values_read += columns[i].tallied ? static_cast<uint32_t>(unit.size()) : 0;
   }
   for (const Elements& unit : units[0]) {
-    for (const std::string& element : unit)
-      CountValue(*feature.spec, columns[0].dtype, element, tally);
+    for (const std::string& element : unit) CountValue(*feature.spec, columns[0], element, tally);
   }
   for (size_t i = 1; i < columns.size(); ++i) {
     if (units[i].size() == units[0].size()) continue;

@@ -40,7 +40,24 @@ absl::StatusOr<Reply> Encode(Reply reply, Work& work, Describe describe) {
 }
 
 template <typename Encoder>
-void DescribeTensor(const Tensor& tensor, bool string_val, Encoder& out) {
+void DescribeNumbers(const Tensor& tensor, Encoder& out) {
+  VisitNumeric(tensor.info->dtype, [&]<typename T>(T) {
+    const int field = TypedValuesField(tensor.info->dtype);
+    if constexpr (std::is_same_v<T, float> || std::is_same_v<T, double>) {
+      out.Header(field, tensor.content.size());
+      out.View(tensor.content);
+    } else {
+      using Integer = std::conditional_t<std::is_integral_v<T>, T, uint16_t>;
+      out.Nested(field, [&](auto& run) {
+        for (size_t at = 0; at < tensor.content.size() && run.Spend(2); at += sizeof(T))
+          run.Varint(static_cast<uint64_t>(wire::Load<Integer>(&tensor.content[at])));
+      });
+    }
+  });
+}
+
+template <typename Encoder>
+void DescribeTensor(const Tensor& tensor, v1::Encoding encoding, Encoder& out) {
   out.Number(v1::Tensor::kDtypeFieldNumber, tensor.info->dtype);
   out.Nested(v1::Tensor::kTensorShapeFieldNumber, [&](auto& shape) {
     for (const int64_t size : tensor.shape) {
@@ -50,12 +67,13 @@ void DescribeTensor(const Tensor& tensor, bool string_val, Encoder& out) {
     }
   });
   const size_t count = tensor.size();
-  if (tensor.string_offsets != nullptr && string_val) {
+  if (tensor.string_offsets != nullptr && encoding != v1::ENCODING_UNSPECIFIED) {
     for (size_t i = 0; i < count && out.Spend(Meter::kStep); ++i)
       out.Bytes(v1::Tensor::kStringValFieldNumber, tensor.string(i));
     return;
   }
   if (!tensor.content.empty()) {
+    if (encoding == v1::ENCODING_VALUES) return DescribeNumbers(tensor, out);
     out.Header(v1::Tensor::kTensorContentFieldNumber, tensor.content.size());
     out.View(tensor.content);
   }
@@ -101,9 +119,8 @@ void DescribeOutput(const Tensor& tensor, v1::Encoding encoding, const Storage& 
     out.Nested(Output::kRegionFieldNumber,
                [&](auto& inner) { DescribeRegion(tensor, storage, inner); });
   } else {
-    out.Nested(Output::kTensorFieldNumber, [&](auto& inner) {
-      DescribeTensor(tensor, encoding == v1::ENCODING_TENSOR_PROTO, inner);
-    });
+    out.Nested(Output::kTensorFieldNumber,
+               [&](auto& inner) { DescribeTensor(tensor, encoding, inner); });
   }
 }
 

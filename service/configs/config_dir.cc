@@ -7,13 +7,14 @@
 #include <algorithm>
 #include <cerrno>
 #include <filesystem>
-#include <set>
 #include <thread>
 #include <utility>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
 #include "core/allowance.h"
 #include "core/compiler.h"
 #include "core/error.h"
@@ -34,12 +35,11 @@ std::string ExtensionOf(const fs::path& path) {
 
 // Other things are kept in such files too, so one counts only if it turns out to be a schema.
 bool IsBinaryFile(const fs::path& path) {
-  return ExtensionOf(path) == ".pb" || ExtensionOf(path) == ".binpb";
+  return absl::c_linear_search(kBinaryConfigExtensions, ExtensionOf(path));
 }
 
 bool IsTextFile(const fs::path& path) {
-  const std::set<std::string> extensions = {".json", ".pbtxt", ".txtpb", ".textproto"};
-  return extensions.contains(ExtensionOf(path));
+  return absl::c_linear_search(kTextConfigExtensions, ExtensionOf(path));
 }
 
 std::vector<int64_t> StampOf(const std::string& path) {
@@ -48,6 +48,12 @@ std::vector<int64_t> StampOf(const std::string& path) {
   stat(path.c_str(), &file);
   return {static_cast<int64_t>(file.st_ino), file.st_size, file.st_ctim.tv_sec,
           file.st_ctim.tv_nsec};
+}
+
+bool ChangedLately(const std::string& path) {
+  struct stat file = {};
+  return stat(path.c_str(), &file) == 0 &&
+         absl::Now() - absl::TimeFromTimespec(file.st_ctim) < absl::FromChrono(kSettleTime);
 }
 
 // Linux refuses a read lease on such a file. It tells only the file's owner, and root.
@@ -85,11 +91,17 @@ absl::StatusOr<ConfigDir::Sources> ConfigDir::Scan() const {
   }
   if (error) return absl::InvalidArgumentError(absl::StrCat(folder_, ": ", error.message()));
   sources.merge(binary);  // Text wins.
+  for (const auto& [name, known] : known_) {
+    const auto source = sources.find(name);
+    if (source == sources.end()) continue;
+    for (const auto& [path, stamp] : known.seen.named) source->second.named[path] = StampOf(path);
+  }
   return sources;
 }
 
 absl::StatusOr<std::shared_ptr<const Plan>> ConfigDir::Compile(const std::string& name,
                                                                const Source& source,
+                                                               const FileWatcher& watcher,
                                                                Reservation& memory) const {
   const auto refuse = [&](absl::string_view cause) {
     return absl::InvalidArgumentError(absl::StrCat(absl::StrJoin(source.paths, ", "), ": ", cause));
@@ -110,7 +122,8 @@ absl::StatusOr<std::shared_ptr<const Plan>> ConfigDir::Compile(const std::string
   Allowance allowance(SIZE_MAX, &gate, &poll);
   Meter meter(allowance);
   const auto compile = [&]() -> absl::StatusOr<std::shared_ptr<const Plan>> {
-    absl::StatusOr<v1::Config> config = ReadConfigFile(source.paths[0], meter);
+    absl::StatusOr<v1::Config> config =
+        ReadConfigFile(source.paths[0], meter, {.watcher = watcher});
     if (!config.ok()) return config.status();
     absl::StatusOr<CheckedConfig> checked = CheckConfig(*std::move(config), meter);
     if (!checked.ok()) return checked.status();
@@ -128,13 +141,25 @@ absl::StatusOr<std::shared_ptr<const Plan>> ConfigDir::Compile(const std::string
 absl::Status ConfigDir::Apply(const std::string& name, Known& known) {
   const std::string& path = known.seen.paths[0];
   Reservation memory(budget_);
-  absl::StatusOr<std::shared_ptr<const Plan>> plan = Compile(name, known.seen, memory);
+  std::map<std::string, Stamp> named;
+  absl::StatusOr<std::shared_ptr<const Plan>> plan = Compile(
+      name, known.seen, [&](const std::string& other) { named.try_emplace(other, StampOf(other)); },
+      memory);
+  const std::map<std::string, Stamp> watched = std::exchange(known.seen.named, named);
   if (absl::IsUnavailable(plan.status())) {
     short_of_memory_until_ = Clock::now() + kSettleTime;
     return plan.status();
   }
   if (known.seen.paths.size() == 1 && StampOf(path) != known.seen.stamp)
     return absl::UnavailableError("it changed while it was read");
+  for (const auto& [other, stamp] : named) {
+    // One that was not watched before has yet to show that it has settled.
+    const bool unsettled =
+        !watched.contains(other) && (IsOpenForWriting(other) || (started_ && ChangedLately(other)));
+    if (!unsettled && StampOf(other) == stamp) continue;
+    known.seen_since = Clock::now();
+    return absl::UnavailableError(other + " is still being written");
+  }
   known.applied = known.seen;
   if (!plan.ok() && IsBinaryFile(path) && !known.loaded) {
     Log(Severity::kWarning, "file_ignored", {{"cause", std::string(plan.status().message())}});
@@ -159,7 +184,7 @@ absl::Status ConfigDir::Load() {
       known.seen = source;
       if (known.applied == source) continue;
       // One that goes on changing, or stays open, is left to Reload.
-      const absl::Status status = IsOpenForWriting(source.paths[0])
+      const absl::Status status = IsBeingWritten(source)
                                       ? absl::UnavailableError("it is open for writing")
                                       : Apply(name, known);
       if (!status.ok() && !absl::IsUnavailable(status)) return status;
@@ -170,6 +195,12 @@ absl::Status ConfigDir::Load() {
     if (again) std::this_thread::sleep_for(kSettleTime / 10);
   }
   return absl::OkStatus();
+}
+
+bool ConfigDir::IsBeingWritten(const Source& source) {
+  return IsOpenForWriting(source.paths[0]) ||
+         std::ranges::any_of(source.named,
+                             [](const auto& file) { return IsOpenForWriting(file.first); });
 }
 
 void ConfigDir::ReportDelay(const std::string& name, Known& known, const absl::Status& status) {
@@ -184,6 +215,7 @@ void ConfigDir::ReportFailure(const absl::Status& status) {
 }
 
 void ConfigDir::Reload(Clock::time_point now) {
+  started_ = true;
   absl::StatusOr<Sources> sources = Scan();
   if (!std::exchange(unreadable_, !sources.ok()) && unreadable_) ReportFailure(sources.status());
   if (unreadable_) return metrics_.broken_config_files.Set(1);
@@ -201,7 +233,7 @@ void ConfigDir::Reload(Clock::time_point now) {
       store_.SetNamed(name, nullptr);
       if (known.loaded) Log(Severity::kInfo, "config_removed", {{"name", name}});
       known = {};
-    } else if (settled >= kSettleTimeWhileOpen || !IsOpenForWriting(known.seen.paths[0])) {
+    } else if (settled >= kSettleTimeWhileOpen || !IsBeingWritten(known.seen)) {
       const absl::Status status = Apply(name, known);
       if (status.ok() && known.loaded) metrics_.reloads.Increment();
       if (absl::IsUnavailable(status)) {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/config/read_file.h"
 #include "service/configs/config_store.h"
 
 namespace exparse {
@@ -37,10 +38,13 @@ class ConfigDir {
   bool short_of_memory(Clock::time_point now) const { return now < short_of_memory_until_.load(); }
 
  private:
+  using Stamp = std::vector<int64_t>;  // Changes when a file's content may have.
+
   // The files with one stem: more than one is an error, and none means that it is gone.
   struct Source {
     std::vector<std::string> paths;
-    std::vector<int64_t> stamp;  // Changes when the content may have.
+    Stamp stamp;
+    std::map<std::string, Stamp> named;  // The files that it named when it was last read.
     bool operator==(const Source&) const = default;
   };
   struct Known {
@@ -55,9 +59,11 @@ class ConfigDir {
 
   absl::StatusOr<Sources> Scan() const;
   absl::StatusOr<std::shared_ptr<const Plan>> Compile(const std::string& name, const Source& source,
+                                                      const FileWatcher& watcher,
                                                       Reservation& memory) const;
   // UNAVAILABLE means that it should be tried again later.
   absl::Status Apply(const std::string& name, Known& known);
+  static bool IsBeingWritten(const Source& source);
   static void ReportDelay(const std::string& name, Known& known, const absl::Status& status);
   void ReportFailure(const absl::Status& status);
 
@@ -68,6 +74,7 @@ class ConfigDir {
   const std::atomic<bool>& stopping_;
   std::map<std::string, Known> known_;
   std::atomic<Clock::time_point> short_of_memory_until_{};
+  bool started_ = false;
   bool unreadable_ = false;
 };
 

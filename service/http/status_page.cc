@@ -125,6 +125,7 @@ void AddFeature(const ConfigSnapshot& config, size_t index, std::string& html) {
   AddCount(totals.counts.empty, false, html);
   AddCount(Total(totals.refused), true, html);
   AddCount(totals.counts.nan + totals.counts.infinite, true, html);
+  AddCount(totals.counts.out_of_vocabulary, false, html);
   html += "</tr>";
 }
 
@@ -142,7 +143,8 @@ void AddConfig(const ConfigSnapshot& config, PageText& page) {
   html += "</div>";
   if (config.plan) {
     AddHeader({"Feature", "Type"},
-              {"Missing", "Values each", "Empty", "Refused", "NaN or infinite"}, html);
+              {"Missing", "Values each", "Empty", "Refused", "NaN or infinite", "Unknown words"},
+              html);
     for (size_t i = 0; i < config.features.size() && page.Append(std::exchange(html, {})); ++i)
       AddFeature(config, i, html);
     html += "</tbody></table>";

@@ -9,6 +9,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "core/error.h"
+#include "core/ids/id_map.h"
 #include "core/text.h"
 
 namespace exparse {
@@ -20,7 +21,7 @@ using prometheus::MetricType;
 using Labels = std::vector<ClientMetric::Label>;
 
 // Which features have a series.
-enum class Scope : uint8_t { kAll, kRequired, kFloating, kMoments, kRange };
+enum class Scope : uint8_t { kAll, kRequired, kFloating, kMoments, kRange, kVocabulary };
 
 struct FeatureSeries {
   const char* name;
@@ -47,7 +48,7 @@ constexpr auto kCounts = &FeatureTotals::counts;
 constexpr auto kMoments = &FeatureTotals::moments;
 
 // Rows of one family are adjacent.
-constexpr std::array<FeatureSeries, 12> kFeatureSeries = {{
+constexpr std::array<FeatureSeries, 13> kFeatureSeries = {{
     {"exparse_feature_missing_total", "Records where the feature was absent or had no kind.",
      Scope::kAll, Field<kCounts, &FeatureCounts::missing>},
     {"exparse_feature_empty_total", "Records where the feature was present with no values.",
@@ -63,6 +64,8 @@ constexpr std::array<FeatureSeries, 12> kFeatureSeries = {{
      Field<kCounts, &FeatureCounts::nan>},
     {"exparse_feature_infinite_total", "Infinite values read.", Scope::kFloating,
      Field<kCounts, &FeatureCounts::infinite>},
+    {"exparse_feature_out_of_vocabulary_total", "Values read that the feature's vocabulary lacks.",
+     Scope::kVocabulary, Field<kCounts, &FeatureCounts::out_of_vocabulary>},
     {"exparse_feature_finite_values_total", "Finite values read.", Scope::kMoments,
      Field<kMoments, &FeatureMoments::count>},
     {"exparse_feature_values_summed", "The sum of the finite values read.", Scope::kMoments,
@@ -80,6 +83,7 @@ bool InScope(Scope scope, const Plan& plan, const FeatureInfo& feature) {
     case Scope::kMoments:
       return plan.config().value_statistics() && feature.dtype != v1::DATA_TYPE_STRING;
     case Scope::kRange: return feature.spec->has_range();
+    case Scope::kVocabulary: return HasVocabulary(*feature.spec);
     default: return true;
   }
 }

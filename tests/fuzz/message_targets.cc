@@ -105,7 +105,7 @@ std::vector<std::string> RequestSeeds() {
     for (const std::string& record : test.records) request.add_records(record);
     if (test.options.single) request.add_record_names("name");
     request.set_single(test.options.single);
-    request.set_encoding(static_cast<v1::Encoding>(seeds.size() % 3));
+    request.set_encoding(static_cast<v1::Encoding>(seeds.size() % 4));
     seeds.push_back(static_cast<char>(seeds.size() * 37) + request.SerializeAsString());
   });
   return seeds;

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/config/canonical.h"
 #include "core/dtype.h"
+#include "core/ids/id_map.h"
 #include "exparse/v1/record.pb.h"
 #include "tests/support/random_encoding.h"
 
@@ -104,6 +105,7 @@ class Generator {
     } else if (layout == 2) {
       SetShape(1, *spec.mutable_padded()->mutable_shape());
       spec.mutable_padded()->set_allow_missing(!is_list || c_.OneIn(2));
+      spec.mutable_padded()->set_pad_steps(is_list && c_.OneIn(3));
       if (c_.OneIn(2)) SetValues(spec, 1, *spec.mutable_padded()->mutable_pad());
     } else if (layout == 3) {
       spec.mutable_var_len();
@@ -118,6 +120,63 @@ class Generator {
     }
   }
 
+  void SetDecode(v1::FeatureSpec& spec) {
+    spec.set_decode(c_.Pick({"int64", "raw", "tensor"}));
+    spec.set_dtype(spec.decode() == "int64" ? c_.Pick({"float32", "int32"})
+                                            : c_.Pick({"uint8", "int16", "int32", "float16",
+                                                       "float32", "float64", "uint64"}));
+    if (spec.decode() == "tensor" && c_.OneIn(4)) spec.set_dtype("string");
+    if (spec.decode() != "raw") return;
+    spec.set_big_endian(c_.OneIn(2));
+    if (c_.OneIn(3)) spec.set_fixed_length(static_cast<int64_t>(WidthOf(spec)));
+  }
+
+  // The vocabulary has some of what Text gives.
+  void SetIds(v1::FeatureSpec& spec) {
+    if (MapsToIds(spec) || c_.OneIn(2)) return;
+    if (c_.OneIn(2)) return spec.set_hash_buckets(c_.Pick<int64_t>({1, 10, INT64_MAX}));
+    const auto step = c_.Pick<int>({2, 50});
+    for (int byte = 0; byte < 256; byte += step) {
+      spec.add_binary_vocabulary(
+          std::string(c_.Pick<size_t>({1, 5, 16, 17, 33}), static_cast<char>(byte)));
+    }
+    if (c_.OneIn(2)) spec.add_binary_vocabulary("");
+    spec.set_oov_buckets(c_.Pick({0, 1, 7}));
+    spec.set_oov_first(spec.oov_buckets() > 0 && c_.OneIn(2));
+  }
+
+  static size_t WidthOf(const v1::FeatureSpec& spec) {
+    return SizeOf(ParseDType(spec.dtype()).value_or(v1::DATA_TYPE_UINT8));
+  }
+
+  // As tf.io.serialize_tensor would write `count` elements for the spec.
+  std::string Tensor(const v1::FeatureSpec& spec, int64_t count, bool is_step) {
+    google::protobuf::RepeatedField<int64_t> shape =
+        spec.has_fixed() ? spec.fixed().shape() : spec.padded().shape();
+    const auto& partitions = spec.ragged().partitions();
+    int first = partitions.size();
+    while (first > 0 && partitions[first - 1].has_uniform_row_length()) --first;
+    for (; first < partitions.size(); ++first) shape.Add(partitions[first].uniform_row_length());
+    v1::Tensor tensor;
+    tensor.set_dtype(Slip() ? v1::DATA_TYPE_INT8
+                            : ParseDType(spec.dtype()).value_or(v1::DATA_TYPE_INT8));
+    if (!(spec.has_fixed() || is_step) || Slip())
+      tensor.mutable_tensor_shape()->add_dim()->set_size(count /
+                                                         std::max<int64_t>(Product(shape), 1));
+    for (const int64_t dim : shape) tensor.mutable_tensor_shape()->add_dim()->set_size(dim);
+    const bool is_typed = spec.dtype() == "int16" && c_.OneIn(2);
+    for (; count > 0; --count) {
+      if (is_typed) {
+        tensor.add_int_val(c_.Between(-3, 3));
+      } else if (spec.dtype() == "string") {
+        tensor.add_string_val(Text());
+      } else {
+        tensor.mutable_tensor_content()->append(WidthOf(spec), static_cast<char>(count));
+      }
+    }
+    return tensor.SerializeAsString();
+  }
+
   void AddSpecs(v1::Section section, v1::Config& config) {
     FeatureSpecs& specs = SpecsOf(config, section);
     for (int count = c_.Between(1, 4); count > 0; --count) {
@@ -127,18 +186,14 @@ class Generator {
         spec.set_key(KeyOf(specs[0]));
         spec.set_name(NewKey());
         spec.mutable_var_len();
+        if (spec.dtype() == "string") SetIds(spec);
         continue;
       }
       spec.set_name(NewKey());
       if (c_.OneIn(6)) spec.set_key(NewKey());
       spec.set_dtype(c_.Pick({"int64", "float32", "string"}));
-      if (c_.OneIn(6)) {
-        spec.set_decode(c_.Pick({"int64", "raw"}));
-        spec.set_big_endian(spec.decode() == "raw" && c_.OneIn(2));
-        spec.set_dtype(spec.decode() == "raw" ? c_.Pick({"uint8", "int16", "int32", "float16",
-                                                         "float32", "float64", "uint64"})
-                                              : c_.Pick({"float32", "int32"}));
-      }
+      if (c_.OneIn(4)) SetDecode(spec);
+      if (spec.dtype() == "string") SetIds(spec);
       spec.set_empty_as_missing(c_.OneIn(6));
       if (config.value_statistics() && spec.dtype() != "string") spec.mutable_range()->set_max(50);
       SetLayout(section, spec);
@@ -150,11 +205,11 @@ class Generator {
   }
 
   std::string Text() {
-    return std::string(c_.Pick<size_t>({1, 0, 5, 5, 32, 33, 124, 126, 300}),
+    return std::string(c_.Pick<size_t>({1, 0, 5, 5, 16, 17, 32, 33, 124, 126, 300}),
                        static_cast<char>(c_.Bits(8)));
   }
 
-  v1::Feature List(const v1::FeatureSpec& spec, int64_t count) {
+  v1::Feature List(const v1::FeatureSpec& spec, int64_t count, bool is_step) {
     if (Slip()) count += c_.Between(-1, 1);
     std::string stored = spec.decode().empty() ? spec.dtype() : spec.decode();
     if (spec.dtype() == "float32" && stored == "int64" && c_.OneIn(2)) stored = "float32";
@@ -162,9 +217,11 @@ class Generator {
     v1::Feature list;
     if (stored == "int64") list.mutable_int64_list();
     if (stored == "float32") list.mutable_float_list();
+    if (stored == "tensor") list.mutable_bytes_list()->add_value(Tensor(spec, count, is_step));
+    if (stored == "raw" && spec.has_fixed_length()) stored = "string";
     if (stored == "string") list.mutable_bytes_list();
     if (stored == "raw") {
-      const size_t width = SizeOf(ParseDType(spec.dtype()).value_or(v1::DATA_TYPE_UINT8));
+      const size_t width = WidthOf(spec);
       list.mutable_bytes_list()->add_value(
           std::string(static_cast<size_t>(std::max<int64_t>(count, 0)) * width + (Slip() ? 1 : 0),
                       static_cast<char>(c_.Bits(8))));
@@ -215,6 +272,7 @@ class Generator {
 
   void AddUnit(const v1::FeatureSpec& spec, bool is_step, Unit& unit) {
     if (unit.contains(KeyOf(spec))) return;
+    is_step = is_step && spec.has_padded() && !spec.padded().pad_steps();  // Of just one block.
     const std::vector<std::string_view> views = StructureKeys(spec);
     const std::vector<std::string> keys(views.begin(), views.end());
     int64_t count = keys.empty() && c_.OneIn(20) ? c_.Pick({14, 70, 1100}) : c_.Between(0, 4);
@@ -231,7 +289,7 @@ class Generator {
       for (int64_t& index : indices) index = c_.Between(0, 3);
       unit[index_key] = NumberList(indices);
     }
-    unit[KeyOf(spec)] = List(spec, count);
+    unit[KeyOf(spec)] = List(spec, count, is_step);
   }
 
   bool LeaveOut(const v1::FeatureSpec& spec) {

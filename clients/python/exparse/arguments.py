@@ -1,4 +1,4 @@
-"""Reads a spec's dtype, shape and default, in each form that ``tf.io`` takes."""
+"""Reads a spec's dtype, shape, default and vocabulary, in each form that ``tf.io`` takes."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import contextlib
 import numbers
 import operator
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -102,3 +102,22 @@ def set_values(value: Any, dtype: str, values: Any) -> None:
         values.floats.extend(map(float, flat))
     else:
         raise TypeError("a default must be all numbers or all strings")
+
+
+def freeze_words(words: Any) -> Any:
+    """A vocabulary as a tuple, which no call has to check for changes. Else it is left as it is."""
+    words = unwrap(words)
+    if isinstance(words, np.ndarray):
+        words = words.tolist()
+    ordered = isinstance(words, Iterable) and not isinstance(words, str | bytes | Set | Mapping)
+    return tuple(words) if ordered else words
+
+
+def encode_words(words: Any) -> list[bytes]:
+    if not isinstance(words, tuple):
+        raise TypeError(f"a vocabulary is a list of words in order, not a {type(words).__name__}")
+    if not words:
+        raise ValueError("the vocabulary has no words")
+    if not all(isinstance(word, str | bytes) for word in words):
+        raise TypeError("a vocabulary's words must be str or bytes")
+    return [word.encode() if isinstance(word, str) else bytes(word) for word in words]

@@ -111,7 +111,8 @@ class Config:
         """Reads a config file or a TFX schema, in any format that the commands read."""
         native = extension.load()
         try:
-            serialized = native.read_config(Path(path).read_bytes(), os.fsencode(path))
+            os.stat(path)
+            serialized = native.read_config(os.fsencode(path))
         except FileNotFoundError as cause:
             raise NoFilesError(cause.errno, cause.strerror, cause.filename) from None
         except native.Failure as failure:

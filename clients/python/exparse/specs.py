@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any, ClassVar, NamedTuple
 
-from exparse.arguments import dims, dtype_name, is_big_endian, set_values
+from exparse.arguments import (
+    dims,
+    dtype_name,
+    encode_words,
+    freeze_words,
+    is_big_endian,
+    set_values,
+)
 from exparse.messages import message_class
 from exparse.snapshot import Snapshot, fingerprint
 
@@ -25,6 +32,17 @@ class Spec:
     decode
         "int64" reads an int64 list as the spec's dtype, float32 or int32. "raw" reads bytes as
         numbers of the spec's dtype, little-endian unless that is big-endian, such as ">f4".
+        "tensor" reads the bytes of ``tf.io.serialize_tensor``, of the spec's dtype and shape.
+    fixed_length
+        With "raw", cuts or pads each string to this many bytes, as ``tf.io.decode_raw`` does.
+    hash_buckets
+        Turns strings into int64 IDs, as ``tf.strings.to_hash_bucket_fast`` does.
+    vocabulary
+        Turns strings into their positions in these words, which are copied when the spec is made.
+    oov_buckets
+        How many further IDs the other words are hashed into. With none they are -1.
+    oov_first
+        Puts those IDs first, as Keras's ``StringLookup`` does.
     empty_as_missing
         Treats a list with no values as a missing feature.
     value_range
@@ -33,6 +51,11 @@ class Spec:
 
     key: str | None = None
     decode: str | None = None
+    fixed_length: int | None = None
+    hash_buckets: int | None = None
+    vocabulary: Iterable[str | bytes] | None = field(default=None, repr=False)
+    oov_buckets: int = 0
+    oov_first: bool = False
     empty_as_missing: bool = False
     value_range: tuple[float | None, float | None] | None = None
 
@@ -43,6 +66,7 @@ class Spec:
         for name, value in list(vars(self).items()):
             if isinstance(value, Iterator):
                 vars(self)[name] = tuple(value)
+        vars(self)["vocabulary"] = freeze_words(self.vocabulary)
 
     @property
     def serialized(self) -> bytes:
@@ -58,8 +82,16 @@ class Spec:
     def _serialize(self) -> bytes:
         """Converts the arguments. The parser checks the rest."""
         spec = _FeatureSpec(
-            key=self.key, decode=self.decode, empty_as_missing=self.empty_as_missing
+            key=self.key,
+            decode=self.decode,
+            fixed_length=self.fixed_length,
+            hash_buckets=self.hash_buckets,
+            oov_buckets=self.oov_buckets,
+            oov_first=self.oov_first,
+            empty_as_missing=self.empty_as_missing,
         )
+        if self.vocabulary is not None:
+            spec.binary_vocabulary.extend(encode_words(self.vocabulary))
         if self.value_range is not None:
             spec.MergeFrom(
                 _FeatureSpec(range=dict(zip(("min", "max"), self.value_range, strict=True)))
@@ -91,16 +123,23 @@ class FixedLenFeature(Spec):
 
 @dataclass(frozen=True)
 class FixedLenSequenceFeature(Spec):
-    """Steps of one shape, padded with `default_value` to the longest in the batch."""
+    """Steps of one shape, padded with `default_value` to the longest in the batch.
+
+    In a feature list, `pad_steps` lets a step hold any number of blocks of `shape`, and pads each
+    step to the widest.
+    """
 
     shape: Any
     dtype: Any
     allow_missing: bool = False
     default_value: Any = None
+    _: KW_ONLY
+    pad_steps: bool = False
 
     def _describe(self, spec: Any) -> None:
         _set_dtype(self.dtype, spec)
         spec.padded.allow_missing = bool(self.allow_missing)
+        spec.padded.pad_steps = bool(self.pad_steps)
         spec.padded.shape.extend(dims(self.shape))
         set_values(self.default_value, spec.dtype, spec.padded.pad)
 
@@ -182,10 +221,10 @@ class RaggedFeature(Spec):
             _set_value_key(self.value_key, spec)
         spec.ragged.row_splits_dtype = dtype_name(self.row_splits_dtype)
         for partition in self.partitions:
-            field = _PARTITION_FIELDS.get(type(partition).__name__)
-            if field is None:
+            kind = _PARTITION_FIELDS.get(type(partition).__name__)
+            if kind is None:
                 raise TypeError(f"a {type(partition).__name__} is not a partition")
-            spec.ragged.partitions.add(**{field: partition[0]})
+            spec.ragged.partitions.add(**{kind: partition[0]})
 
 
 _PARTITION_FIELDS = {
@@ -217,7 +256,7 @@ def changeable(spec: Any) -> list[Any]:
     """The arguments of a spec that could be changed in place."""
     kind: type = type(spec)
     names = [f.name for f in fields(spec)] if isinstance(spec, Spec) else _twin_of(kind)[1]
-    return [getattr(spec, name) for name in names if not name.endswith("dtype")]
+    return [getattr(spec, name) for name in names if not name.endswith(("dtype", "vocabulary"))]
 
 
 def is_frozen(spec: Any) -> bool:
@@ -230,7 +269,7 @@ def _twin_of(kind: type) -> tuple[type[Spec], list[str]]:
     """Our class for one of ``tf.io``'s or a subclass of that, and the names of its arguments."""
     for base in kind.__mro__:
         if twin := _SPECS.get(base.__name__):
-            return twin, [field.name for field in fields(twin) if not field.kw_only]
+            return twin, [f.name for f in fields(twin) if not f.kw_only]
     raise TypeError(f"a {kind.__name__} is not a feature spec")
 
 
