@@ -65,3 +65,10 @@ def server(servers, road):
 def client(server):
     with server.client() as connected:
         yield connected
+
+
+@pytest.fixture(scope="session")
+def tf():
+    import tensorflow
+
+    return tensorflow

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import google_crc32c
 import grpc
+import numpy as np
 
 import exparse
 from exparse.messages import message_class
@@ -231,3 +232,22 @@ def open_streams(channel, first_requests, method=SERVICE + "ParseStream"):
         for opened, source in zip(calls, sources, strict=True):
             opened.cancel()
             source.put(None)
+
+
+def plain(value):
+    """Comparable bit for bit, whoever made it."""
+    if hasattr(value, "dense_shape"):
+        return "sparse", plain([value.indices, value.values, value.dense_shape])
+    if hasattr(value, "nested_row_splits"):
+        return "ragged", plain([value.flat_values, *value.nested_row_splits])
+    if isinstance(value, dict):
+        return {name: plain(part) for name, part in value.items()}
+    if isinstance(value, tuple | list):
+        return [plain(part) for part in value]
+    value = value.numpy() if hasattr(value, "numpy") else value
+    array = np.asarray(value, dtype=object if isinstance(value, bytes) else None)
+    return (
+        array.dtype.name,
+        array.shape,
+        array.tolist() if array.dtype == object else array.tobytes(),
+    )

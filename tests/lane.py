@@ -9,7 +9,7 @@ from harness import Response
 
 OFFER, REFUSAL, CALL, STREAM_BATCH, ANSWER, WRITTEN, TAKEN = range(1, 8)
 BELL = struct.Struct("<4Q")
-FLAG_BYTES = 128
+IN_USE, FLAG_BYTES = 64, 128
 
 
 class Lane:
@@ -48,7 +48,7 @@ class Lane:
 
     def send(self, body, microseconds=0):
         """A ring's worth at a time. Gives the bell that cut it short, if one did."""
-        room = len(self.ring)
+        room, self.region[IN_USE] = len(self.ring), 1
         for start in range(0, max(len(body), 1), room):
             while start and (bell := self.bell()) != (TAKEN, start, 0):
                 if bell is None or bell[0] != TAKEN:
@@ -70,6 +70,7 @@ class Lane:
                 at = len(data) % room
                 data += self.ring[at : min(room, at + written - len(data))]
             if len(data) == size:
+                self.region[IN_USE] = 0
                 return bytes(data)
             if told + room < size:
                 self.ring_bell(TAKEN, told := len(data))

@@ -12,6 +12,8 @@ import exparse
 from harness import BUILD, LOAD, ROOT, run, sh
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# Each of these is one story, whose blocks run in order.
+WALK_THROUGHS = {"migrating.md"}
 
 
 def pages_with(fence):
@@ -21,7 +23,7 @@ def pages_with(fence):
             page, id=page.name, marks=[pytest.mark.integration] * ("$ grpcurl" in page.read_text())
         )
         for page in PAGES
-        if blocks(page, fence)
+        if blocks(page, fence) and page.name not in WALK_THROUGHS
     ]
 
 
@@ -42,23 +44,49 @@ def test_python_examples(page, server, folder):
     assert set(re.findall(r"^print\(.*\)  # (.*)", program, re.M)) <= set(printed)
 
 
+def shell(command, folder):
+    path = f"{BUILD}:{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
+    env = os.environ | {"PATH": path}
+    return subprocess.run(command, shell=True, cwd=folder, env=env, capture_output=True, text=True)
+
+
+def assert_prints(block, folder):
+    command, expected = block.removeprefix("$ ").split("\n", 1)
+    done = shell(command, folder)
+    assert (done.returncode, done.stdout + done.stderr) == (0, expected)
+
+
 @pytest.mark.parametrize("page", pages_with("console"))
 def test_console_examples(page, server, folder):
-    env = os.environ | {"PATH": f"{BUILD}:{os.environ['PATH']}"}
     for block in blocks(page, "console"):
-        command, expected = (
-            block.removeprefix("$ ").replace("127.0.0.1:50051", server.tcp).split("\n", 1)
-        )
-        done = subprocess.run(
-            command, shell=True, cwd=folder, env=env, capture_output=True, text=True
-        )
-        assert (done.returncode, done.stdout + done.stderr) == (0, expected)
+        assert_prints(block.replace("127.0.0.1:50051", server.tcp), folder)
+
+
+@pytest.mark.tensorflow
+def test_moving_off_tensorflow_serving(folder):
+    page = ROOT / "docs/migrating.md"
+    export, edit = blocks(page, "sh")
+    assert shell(export, folder).returncode == 0
+    assert_prints(*blocks(page, "console"), folder)
+    inferred = exparse.Config.load(folder / "ranker.json").message
+    assert shell(edit, folder).returncode == 0
+    edited = exparse.Config.load(folder / "ranker.json").message
+    assert [(f.name, f.dtype, f.fixed) for f in inferred.features] == [
+        (f.name, f.dtype, f.fixed) for f in edited.features
+    ]
+    program = "\n".join(blocks(page, "python"))
+    sh(sys.executable, "-c", program, cwd=folder)
+    # The page's own comparison must be able to fail.
+    (folder / "cities.txt").write_text("Lima\nOslo\nPune\n")
+    with pytest.raises(AssertionError, match="AssertionError"):
+        sh(sys.executable, "-c", program, cwd=folder)
 
 
 @pytest.mark.parametrize("page", pages_with("json|textproto"))
 def test_config_examples(page, tmp_path):
     for block in blocks(page, "json|textproto"):
         (tmp_path / "config").write_text(block)
+        (tmp_path / "cities.txt").write_text("Oslo\n")
         assert run("check", tmp_path / "config").stderr == ""
 
 
@@ -93,7 +121,11 @@ def test_every_flag_is_documented():
 def test_every_metric_is_documented(serve):
     server = serve()
     server.client().parse_example_list(
-        [b""], {"x": exparse.VarLenFeature("float32", value_range=(0, 1))}
+        [b""],
+        {
+            "x": exparse.VarLenFeature("float32", value_range=(0, 1)),
+            "y": exparse.VarLenFeature("string", vocabulary=["a"]),
+        },
     )
     documented = re.findall(r"`((?:exparse|process)_\w+)`", (ROOT / "docs/metrics.md").read_text())
     assert set(re.findall(r"^# TYPE (\w+)", server.scrape(), re.M)) == set(documented)

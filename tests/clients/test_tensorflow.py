@@ -9,35 +9,9 @@ import numpy as np
 import pytest
 
 import exparse
-from harness import SERVICE, Request, Response, example
+from harness import SERVICE, Request, Response, example, plain
 
 pytestmark = pytest.mark.tensorflow
-
-
-@pytest.fixture(scope="module")
-def tf():
-    import tensorflow
-
-    return tensorflow
-
-
-def plain(value):
-    """Comparable bit for bit, whoever made it."""
-    if hasattr(value, "dense_shape"):
-        return "sparse", plain([value.indices, value.values, value.dense_shape])
-    if hasattr(value, "nested_row_splits"):
-        return "ragged", plain([value.flat_values, *value.nested_row_splits])
-    if isinstance(value, dict):
-        return {name: plain(part) for name, part in value.items()}
-    if isinstance(value, tuple | list):
-        return [plain(part) for part in value]
-    value = value.numpy() if hasattr(value, "numpy") else value
-    array = np.asarray(value, dtype=object if isinstance(value, bytes) else None)
-    return (
-        array.dtype.name,
-        array.shape,
-        array.tolist() if array.dtype == object else array.tobytes(),
-    )
 
 
 class Generator:
@@ -175,7 +149,8 @@ def test_sequence_examples(tf, client, seed):
         )
 
 
-def test_dense_output_loads_as_a_tensor_proto(tf, server):
+@pytest.mark.parametrize("encoding", ["ENCODING_TENSOR_PROTO", "ENCODING_VALUES"])
+def test_dense_output_loads_as_a_tensor_proto(tf, server, encoding):
     from tensorflow.core.framework.tensor_pb2 import TensorProto
 
     specs = {
@@ -185,9 +160,7 @@ def test_dense_output_loads_as_a_tensor_proto(tf, server):
         "s": tf.io.FixedLenFeature([2], tf.string),
     }
     records = [example(f=[1.5, 2.5], i=[-3], s=[b"a\0", b""])] * 2
-    request = Request(
-        config=exparse.Config(specs).message, records=records, encoding="ENCODING_TENSOR_PROTO"
-    )
+    request = Request(config=exparse.Config(specs).message, records=records, encoding=encoding)
     with server.channel() as channel:
         response = Response.FromString(
             channel.unary_unary(SERVICE + "Parse")(request.SerializeToString())

@@ -47,6 +47,16 @@ def test_a_file_that_would_not_be_served_stops_the_deployment(checkout, name, ca
     assert cause in done.stderr
 
 
+def test_a_vocabulary_file_goes_with_its_config(checkout):
+    config = 'features { name: "c" dtype: "string" vocabulary_file: "example.txt" }'
+    (checkout / CONFIGS / "cities.pbtxt").write_text(config)
+    with pytest.raises(AssertionError, match=r"vocabulary file example\.txt must be"):
+        sh(checkout / "scripts/update-manifests")
+    (checkout / CONFIGS / "example.txt").write_text("Oslo")
+    sh(checkout / "scripts/update-manifests")
+    assert '"example.txt"' in (checkout / CONFIGS / "kustomization.yaml").read_text()
+
+
 def test_a_renamed_entry_is_kept(checkout):
     listing = checkout / CONFIGS / "kustomization.yaml"
     listing.write_text(listing.read_text().replace('"example.json"', "ranker.json=example.json"))

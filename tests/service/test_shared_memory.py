@@ -183,7 +183,7 @@ def test_stalled_readers_give_way(tight):
             for _ in range(10):
                 client.parse_example([example(id=[7])], ID)
             large = {"a": FixedLenFeature([100_000], "float32")}
-            client.parse_example([b""] * 100, large, on_error="skip", timeout=30)
+            client.parse_example([b""] * 230, large, on_error="skip", timeout=30)
         assert server.metric("exparse_stalled_calls_total")
         assert server.metric("exparse_memory_in_use_bytes") <= 256 * MIB
     assert_all_is_given_back(server)
