@@ -1,55 +1,99 @@
+#include <algorithm>
 #include <iostream>
-#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "cli/check_report.h"
 #include "cli/commands.h"
 #include "cli/input_check.h"
-#include "cli/table.h"
 #include "core/config/config_file.h"
 #include "core/error.h"
 #include "core/parser.h"
-#include "core/text.h"
 
 namespace exparse {
 namespace {
 
-std::string FormatDim(int64_t dim) {
-  if (dim == Plan::kBatch) return "batch";
-  if (dim == Plan::kBatchPlusOne) return "batch + 1";
-  return dim == Plan::kVaries ? "?" : absl::StrCat(dim);
-}
-
-void PrintOutputs(const Plan& plan) {
-  Table table = {{"SECTION", "TENSOR", "DTYPE", "SHAPE"}};
-  for (size_t i = 0; i < plan.tensors().size(); ++i) {
-    const TensorInfo& tensor = plan.tensors()[i];
-    std::vector<std::string> dims;
-    for (const int64_t dim : plan.ShapeOf(i)) dims.push_back(FormatDim(dim));
-    table.push_back({std::string(SectionField(tensor.section)->name()), DisplayName(tensor.name),
-                     DTypeName(tensor.dtype), "[" + absl::StrJoin(dims, ", ") + "]"});
+// Each record is parsed alone, so that every bad one is found, with its place.
+class Checker {
+ public:
+  // `comparison` may be null.
+  Checker(const Plan& plan, const Comparison* comparison, uint64_t max_errors)
+      : plan_(plan),
+        comparison_(comparison),
+        max_errors_(max_errors),
+        walker_(plan, meter_),
+        tally_(comparison != nullptr ? comparison->NewTally() : Tally()) {
+    report_.features.resize(plan.features().size());
   }
-  std::cout << "id    " << plan.id() << "\nkind  " << plan.config().kind() << "\n\n"
-            << FormatTable(table);
-  std::set<std::pair<v1::Section, std::string>> names;
-  for (const TensorInfo& tensor : plan.tensors()) {
-    if (names.emplace(tensor.section, tensor.name).second) continue;
-    std::cout << "note: two tensors are named " << Quote(tensor.name)
-              << ", so neither can be looked up by that name\n";
-  }
-}
 
-std::string FormatFailingFeatures(const Plan& plan, const std::vector<ReasonCounts>& by_feature) {
-  Table table = {{"FEATURE", "REASON", "RECORDS"}};
-  for (size_t i = 0; i < by_feature.size(); ++i) {
-    for (size_t reason = 0; reason < by_feature[i].size(); ++reason) {
-      if (by_feature[i][reason] == 0) continue;
-      table.push_back({DisplayName(plan.features()[i].spec->name()),
-                       ReasonName(static_cast<v1::Reason>(reason)),
-                       absl::StrCat(by_feature[i][reason])});
+  void Add(std::string_view record, const RecordPlace& place) {
+    ++report_.records;
+    if (comparison_ != nullptr) comparison_->Add(record, walker_, tally_);
+    batch_.Clear();
+    batch_.Add(record);
+    const absl::Status status = parser_.Parse(plan_, batch_, {}, result_);
+    if (status.ok()) return AddStatistics(result_.statistics);
+    if (++report_.refused <= max_errors_) report_.errors.push_back(place.Describe(ErrorOf(status)));
+    for (size_t i = 0; i < result_.refusals.by_feature.size(); ++i)
+      AddEach(result_.refusals.by_feature[i], report_.features[i].refused);
+  }
+
+  CheckReport Finish(bool read_to_end) {
+    report_.read_to_end = read_to_end;
+    if (comparison_ != nullptr) report_.drift = Judge(*comparison_, tally_, /*reveal=*/true);
+    return report_;
+  }
+
+ private:
+  void AddStatistics(const Statistics& statistics) {
+    for (size_t i = 0; i < report_.features.size(); ++i) {
+      const FeatureInfo& info = plan_.features()[i];
+      const FeatureCounts& counts = statistics.features[i];
+      CheckReport::Feature& feature = report_.features[i];
+      feature.units += info.section == v1::SECTION_ITEM_FEATURES ? statistics.items : 1;
+      if (info.spec->fixed().has_default_())
+        feature.defaults += counts.missing + (info.spec->empty_as_missing() ? counts.empty : 0);
+      feature.values += counts.values;
+      if (!statistics.moments.empty()) feature.out_of_range += statistics.moments[i].out_of_range;
     }
   }
-  return table.size() > 1 ? "\n" + FormatTable(table) : "";
+
+  const Plan& plan_;
+  const Comparison* const comparison_;
+  const uint64_t max_errors_;
+  Parser parser_;
+  Result result_;
+  RecordBatch batch_;
+  Allowance unlimited_;
+  Meter meter_{unlimited_};
+  RecordWalker walker_;
+  Tally tally_;
+  CheckReport report_;
+};
+
+absl::StatusOr<std::shared_ptr<const Comparison>> CompareWith(const std::string& path,
+                                                              std::shared_ptr<const Plan> plan) {
+  Allowance unlimited;
+  Meter meter(unlimited);
+  auto baseline = ReadBaseline(path, meter);
+  if (!baseline.ok()) return baseline.status();
+  auto comparison = Comparison::Make(std::move(plan), *std::move(baseline));
+  if (comparison.ok()) return comparison;
+  return absl::InvalidArgumentError(
+      absl::StrCat(PrintableName(path), ": ", comparison.status().message()));
+}
+
+absl::Status OutcomeOf(const CheckReport& report) {
+  std::vector<std::string> faults;
+  if (report.refused > 0)
+    faults.push_back(absl::StrCat(report.refused, " of ", report.records, " records would fail"));
+  const auto drifted =
+      report.drift ? std::ranges::count(report.drift->features, true, &Verdict::drifted) : 0;
+  if (drifted > 0)
+    faults.push_back(
+        absl::StrCat(drifted, drifted == 1 ? " feature has" : " features have", " drifted"));
+  return faults.empty() ? absl::OkStatus()
+                        : absl::InvalidArgumentError(absl::StrJoin(faults, ", and "));
 }
 
 }  // namespace
@@ -58,39 +102,28 @@ absl::Status RunCheck(const CheckOptions& options) {
   const auto compiled = CompileConfigFile(options.config);
   if (!compiled.ok()) return compiled.status();
   const Plan& plan = **compiled;
-  PrintOutputs(plan);
-  if (options.files.patterns.empty()) return absl::OkStatus();
+  const auto comparison = options.baseline ? CompareWith(*options.baseline, *compiled)
+                                           : std::shared_ptr<const Comparison>();
+  if (!comparison.ok()) return comparison.status();
+  // They would bury the verdict.
+  if (!options.json && !options.baseline) std::cout << FormatOutputs(plan);
+  if (options.files.patterns.empty()) {
+    if (options.json) std::cout << FormatReportJson(plan, {});
+    return absl::OkStatus();
+  }
 
-  Parser parser;
-  Result result;
-  RecordBatch batch;
-  uint64_t records = 0;
-  uint64_t failures = 0;
-  std::string errors;  // Held back, so that they do not mix with the progress bar.
-  std::vector<ReasonCounts> by_feature(plan.features().size());
+  Checker checker(plan, comparison->get(), options.max_errors);
   absl::Status reading = ForEachCheckedRecord(
       options.files, {.kind = plan.kind()}, [&](std::string_view record, const RecordPlace& place) {
-        ++records;
-        batch.Clear();
-        batch.Add(record);
-        const absl::Status status = parser.Parse(plan, batch, {.statistics = false}, result);
-        if (!status.ok() && ++failures <= options.max_errors)
-          errors += place.Describe(ErrorOf(status)) + "\n";
-        for (size_t i = 0; i < result.refusals.by_feature.size(); ++i)
-          AddEach(result.refusals.by_feature[i], by_feature[i]);
+        checker.Add(record, place);
         return absl::OkStatus();
       });
+  const CheckReport report = checker.Finish(reading.ok());
   // A count would read as a pass, when the input itself is at fault.
-  if (failures == 0 && absl::IsInvalidArgument(reading)) return reading;
-  std::cout << "\n"
-            << records - failures << " of " << records
-            << (reading.ok() ? " records parse\n" : " records parse, and the rest cannot be read\n")
-            << errors;
-  if (failures > options.max_errors)
-    std::cout << "and " << failures - options.max_errors << " more\n";
-  std::cout << FormatFailingFeatures(plan, by_feature);
-  if (!reading.ok() || failures == 0) return reading;
-  return absl::InvalidArgumentError(absl::StrCat(failures, " of ", records, " records would fail"));
+  if (report.refused == 0 && absl::IsInvalidArgument(reading)) return reading;
+  std::cout << (options.json ? FormatReportJson(plan, report)
+                             : (options.baseline ? "" : "\n") + FormatReport(plan, report));
+  return reading.ok() ? OutcomeOf(report) : reading;
 }
 
 }  // namespace exparse

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "cli/record_files.h"
@@ -26,11 +27,13 @@ struct ShowOptions {
   RecordFiles files;
   std::optional<RecordKind> kind;
   bool full = false;
+  bool json = false;
+  std::vector<std::string> features;  // If any, no others are shown.
 };
 absl::Status RunShow(const ShowOptions& options);
 
 struct ParseCommandOptions {
-  std::string config;
+  std::string config;  // A file or, with a target, the name or ID of one of its configs.
   RecordFiles files;
   bool skip_bad_records = false;
   std::string target;  // Empty to parse in this process.
@@ -42,8 +45,18 @@ struct CheckOptions {
   std::string config;
   RecordFiles files;
   uint64_t max_errors = 10;
+  std::optional<std::string> baseline;
+  bool json = false;
 };
 absl::Status RunCheck(const CheckOptions& options);
+
+struct StatsOptions {
+  std::string config;
+  RecordFiles files;
+  std::optional<std::string> output;
+  bool skip_bad_records = false;
+};
+absl::Status RunStats(const StatsOptions& options);
 
 }  // namespace exparse
 

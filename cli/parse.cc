@@ -1,4 +1,5 @@
 #include <deque>
+#include <filesystem>
 #include <iostream>
 
 #include "cli/commands.h"
@@ -7,6 +8,7 @@
 #include "core/config/config_file.h"
 #include "core/error.h"
 #include "core/parser.h"
+#include "core/text.h"
 
 namespace exparse {
 namespace {
@@ -44,7 +46,8 @@ InputRules RulesFor(const Plan& plan) {
   return {.kind = plan.kind(), .may_be_empty = true, .show_progress = !StdoutIsTerminal()};
 }
 
-absl::Status ParseHere(const Plan& plan, const ParseCommandOptions& options, LinePrinter& printer) {
+absl::Status ParseHere(const Plan& plan, const ParseCommandOptions& options) {
+  LinePrinter printer(plan, options.skip_bad_records);
   Parser parser;
   Result result;
   RecordBatch batch;
@@ -58,13 +61,11 @@ absl::Status ParseHere(const Plan& plan, const ParseCommandOptions& options, Lin
       });
 }
 
-absl::Status ParseOnServer(const Plan& plan, const ParseCommandOptions& options,
-                           LinePrinter& printer) {
+absl::Status ParseOnServer(const Client& client, const ConfigRef& config, const Plan& plan,
+                           const ParseCommandOptions& options) {
   constexpr size_t kInFlight = 16;
-  const absl::StatusOr<Client> client = Client::Connect(options.target, options.client);
-  if (!client.ok()) return client.status();
-  const ConfigRef config(plan.config());
-  Stream stream = client->OpenStream();
+  LinePrinter printer(plan, options.skip_bad_records);
+  Stream stream = client.OpenStream();
   std::deque<RecordPlace> places;
   absl::Status printing;
   const auto print_down_to = [&](size_t pending) {
@@ -89,14 +90,31 @@ absl::Status ParseOnServer(const Plan& plan, const ParseCommandOptions& options,
   return reading;
 }
 
+absl::Status ParseByName(const Client& client, const ParseCommandOptions& options) {
+  const absl::StatusOr<v1::GetConfigResponse> named = client.GetConfig(options.config);
+  if (absl::IsNotFound(named.status()))
+    return absl::NotFoundError(Quote(options.config) +
+                               " is neither a file nor a config that the server has");
+  const auto plan = named.ok() ? Plan::Compile(named->config()) : named.status();
+  if (!plan.ok()) return plan.status();
+  // By ID, since a reload may give the name another meaning.
+  return ParseOnServer(client, ConfigRef(named->config_id()), **plan, options);
+}
+
 }  // namespace
 
 absl::Status RunParse(const ParseCommandOptions& options) {
-  const auto plan = CompileConfigFile(options.config);
+  std::error_code ignored;
+  const bool is_name = !options.target.empty() && options.config.find('/') == std::string::npos &&
+                       (!std::filesystem::exists(options.config, ignored) ||
+                        std::filesystem::is_directory(options.config, ignored));
+  const auto plan = is_name ? std::shared_ptr<const Plan>() : CompileConfigFile(options.config);
   if (!plan.ok()) return plan.status();
-  LinePrinter printer(**plan, options.skip_bad_records);
-  return options.target.empty() ? ParseHere(**plan, options, printer)
-                                : ParseOnServer(**plan, options, printer);
+  if (options.target.empty()) return ParseHere(**plan, options);
+  const absl::StatusOr<Client> client = Client::Connect(options.target, options.client);
+  if (!client.ok()) return client.status();
+  return is_name ? ParseByName(*client, options)
+                 : ParseOnServer(*client, ConfigRef((*plan)->config()), **plan, options);
 }
 
 }  // namespace exparse

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,6 +20,8 @@ struct RecordFiles {
   std::vector<std::string> patterns;                      // See FindFiles. "-" is standard input.
   uint64_t limit = std::numeric_limits<uint64_t>::max();  // Of records, in all.
   size_t max_record_bytes = ReadOptions().max_record_bytes;
+  std::optional<uint64_t> first = {};  // The number of the record to start at, in the only file.
+  bool bare = false;                   // Each file is one record, with no frame around it.
 };
 
 // If so, a command that prints as it goes needs no progress bar.

@@ -38,16 +38,6 @@ void AppendElement(const Tensor& tensor, size_t index, std::string& out) {
   });
 }
 
-template <typename AppendItem>
-void AppendList(int64_t first, int64_t end, std::string& out, AppendItem append) {
-  out += '[';
-  for (int64_t i = first; i < end; ++i) {
-    if (i > first) out += ',';
-    append(i);
-  }
-  out += ']';
-}
-
 // Appends the elements from `next` on, nested as `shape`.
 void AppendBlock(const Tensor& tensor, absl::Span<const int64_t> shape, size_t& next,
                  std::string& out) {

@@ -1,4 +1,4 @@
-// The JSON that `exparse parse` prints. docs/commands.md defines it.
+// The JSON that `exparse parse` and `exparse show` print. docs/commands.md defines it.
 
 #ifndef EXPARSE_CLI_RECORD_JSON_H_
 #define EXPARSE_CLI_RECORD_JSON_H_
@@ -19,6 +19,17 @@ void AppendBytesJson(std::string_view bytes, std::string& out);
 
 // The shortest number that reads back the same, or "NaN", "Infinity", "-Infinity".
 void AppendFloatJson(float value, std::string& out);
+
+// A list of what append(i) adds, for each i from `first` up to `end`.
+template <typename AppendItem>
+void AppendList(int64_t first, int64_t end, std::string& out, AppendItem append) {
+  out += '[';
+  for (int64_t i = first; i < end; ++i) {
+    if (i > first) out += ',';
+    append(i);
+  }
+  out += ']';
+}
 
 }  // namespace exparse
 

@@ -39,4 +39,9 @@ std::string DisplayName(const std::string& name) {
              : quoted;
 }
 
+std::string DisplayName(const std::string& name, v1::Section section) {
+  if (section == v1::SECTION_FEATURES) return DisplayName(name);
+  return DisplayName(name) + (section == v1::SECTION_FEATURE_LISTS ? " (list)" : " (item)");
+}
+
 }  // namespace exparse

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "exparse/v1/tensor.pb.h"
+
 namespace exparse {
 
 using Table = std::vector<std::vector<std::string>>;
@@ -15,6 +17,9 @@ std::string FormatTable(const Table& rows);
 
 // A name as it is if that is safe to read on a terminal, and else quoted.
 std::string DisplayName(const std::string& name);
+
+// The same, with "(list)" or "(item)" after it if it is of those sections.
+std::string DisplayName(const std::string& name, v1::Section section);
 
 }  // namespace exparse
 

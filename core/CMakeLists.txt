@@ -28,6 +28,13 @@ add_library(exparse_core STATIC
   decode/value_statistics.cc
   decode/wire.cc
   diagnosis.cc
+  drift/baseline.cc
+  drift/chart.cc
+  drift/comparison.cc
+  drift/quantile_sketch.cc
+  drift/record_walker.cc
+  drift/summarizer.cc
+  drift/verdict.cc
   dtype.cc
   error.cc
   ids/fingerprint.cc

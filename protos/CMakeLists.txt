@@ -1,7 +1,7 @@
 add_library(exparse_protos STATIC)
 exparse_add_protos(exparse_protos
   exparse/v1/config exparse/v1/error exparse/v1/record exparse/v1/service exparse/v1/tensor
-  exparse/tfx/v1/schema)
+  exparse/tfx/v1/schema exparse/tfx/v1/statistics)
 target_link_libraries(exparse_protos PUBLIC protobuf::libprotobuf)
 
 # Not installed: a user's program may have these messages too.

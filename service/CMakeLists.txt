@@ -7,6 +7,8 @@ add_library(exparse_engine STATIC
   configs/config_dir.cc
   configs/config_store.cc
   configs/spellings.cc
+  drift/drift_watch.cc
+  drift/sampler.cc
   engine/engine.cc
   engine/memory_budget.cc
   engine/memory_policy.cc
@@ -16,6 +18,7 @@ add_library(exparse_engine STATIC
   metrics/config_series.cc
   metrics/recent_errors.cc
   metrics/service_metrics.cc
+  metrics/troubles.cc
   process/log.cc
   process/resources.cc
   shared_memory/front.cc
@@ -31,9 +34,12 @@ add_library(exparse_service STATIC
   grpc/front.cc
   grpc/library_logs.cc
   grpc/standard_services.cc
+  http/config_page.cc
+  http/html.cc
   http/http_server.cc
   http/metrics_page.cc
   http/status_page.cc
+  http/trouble_table.cc
   process/acceptor.cc
   process/address.cc
   process/listener.cc

@@ -14,6 +14,7 @@
 #include "service/configs/config_dir.h"
 #include "service/grpc/front.h"
 #include "service/grpc/library_logs.h"
+#include "service/http/config_page.h"
 #include "service/http/metrics_page.h"
 #include "service/http/status_page.h"
 #include "service/process/log.h"
@@ -32,6 +33,8 @@ constexpr milliseconds kSweepEvery(50);
 constexpr milliseconds kSweepWhileDraining(10);
 constexpr milliseconds kReloadEvery(250);
 constexpr milliseconds kTrimEvery(5000);
+constexpr milliseconds kWatchEvery(250);
+constexpr milliseconds kReviewEvery(2500);
 constexpr std::chrono::hours kConfigIdleTime(1);
 // Long enough for what was shed to be freed.
 constexpr milliseconds kBrakeTime(20);
@@ -59,12 +62,11 @@ class Server {
       addresses.push_back(address.ToString());
       listeners.push_back(*std::move(listener));
     }
+    if (!options_.config_dir.empty())
+      config_dir_.emplace(options_.config_dir, configs_, budget_, metrics_, stopping_);
     const absl::StatusOr<std::string> http = StartHttp();
     if (!http.ok()) return http.status();
-    if (!options_.config_dir.empty()) {
-      config_dir_.emplace(options_.config_dir, configs_, budget_, metrics_, stopping_);
-      EXPARSE_RETURN_IF_ERROR(config_dir_->Load());
-    }
+    if (config_dir_) EXPARSE_RETURN_IF_ERROR(config_dir_->Load());
 
     engine_.Sweep(SteadyClock::now());
     started_ = ready_ = true;
@@ -74,6 +76,7 @@ class Server {
       doors_->Start(shared_memory_.emplace(options_, engine_, api_, metrics_), metrics_,
                     has_memory);
     upkeep_.emplace(kReloadEvery, [this] { KeepUp(); });
+    watch_.emplace(kWatchEvery, [this] { Watch(); });
     for (const std::string& address : addresses)
       Log(Severity::kInfo, "listening", {{"address", address}});
     Log(Severity::kInfo, "metrics_listening", {{"address", *http}});
@@ -126,23 +129,35 @@ class Server {
     auto listener = Listener::Open(options_.metrics_listen, 0);
     if (!listener.ok()) return listener.status();
     std::string address = (*listener)->address().ToString();
-    const auto health = [this]() -> HttpResponse {
+    const auto health = [this](const std::string&) -> HttpResponse {
       const SteadyClock::time_point now = SteadyClock::now();
       if (!started_ || (engine_.making_progress(now) && grpc_.making_progress(now)))
         return {.body = "ok\n"};
       return {.status = 503, .body = "parsing has made no progress for 10 seconds\n"};
     };
-    const auto readiness = [this]() -> HttpResponse {
+    const auto readiness = [this](const std::string&) -> HttpResponse {
       return ready_ ? HttpResponse{.body = "ready\n"}
                     : HttpResponse{.status = 503, .body = "not ready\n"};
     };
-    const auto metrics = [this] { return RenderMetricsPage(configs_, metrics_, budget_); };
-    const auto status = [this] { return RenderStatusPage(configs_, errors_, budget_, ready_); };
+    const auto broken = [this] {
+      return config_dir_ ? config_dir_->broken_files() : std::vector<ConfigDir::BrokenFile>();
+    };
+    const auto metrics = [this](const std::string&) {
+      return RenderMetricsPage(configs_, metrics_, budget_);
+    };
+    const auto status = [this, broken](const std::string&) {
+      return RenderStatusPage(configs_, broken(), errors_, budget_, ready_);
+    };
+    const auto config = [this, broken](const std::string& query) {
+      return RenderConfigPage(query, configs_, broken(), budget_);
+    };
     http_.emplace(*std::move(listener),
-                  std::map<std::string, HttpServer::Page>{{"/healthz", {health}},
-                                                          {"/readyz", {readiness}},
-                                                          {"/metrics", {metrics, /*slow=*/true}},
-                                                          {"/", {status, /*slow=*/true}}},
+                  std::map<std::string, HttpServer::Page>{
+                      {"/healthz", {health}},
+                      {"/readyz", {readiness}},
+                      {"/metrics", {metrics, /*slow=*/true}},
+                      {"/", {status, /*slow=*/true}},
+                      {"/config", {config, /*slow=*/true, /*takes_query=*/true}}},
                   budget_.policy().page_share / 2);
     return address;
   }
@@ -159,12 +174,22 @@ class Server {
     MemoryGuard::TrimIdle();
   }
 
+  // What looks at the traffic, which a slow disk must not hold up.
+  void Watch() {
+    const SteadyClock::time_point now = SteadyClock::now();
+    configs_.AdvanceDrift(now);
+    if (now < next_review_) return;
+    next_review_ = now + kReviewEvery;
+    configs_.ReviewMetrics(now);
+  }
+
   const ServerOptions options_;
   std::atomic<bool> started_ = false;
   std::atomic<bool> ready_ = false;
   std::atomic<bool> stopping_ = false;
   SteadyClock::time_point next_sweep_;
   SteadyClock::time_point next_trim_;
+  SteadyClock::time_point next_review_;
 
   MemoryBudget budget_{MemoryPolicy(options_)};
   MemoryGuard guard_{budget_.policy(), options_.threads};
@@ -179,6 +204,7 @@ class Server {
   std::unique_ptr<Doors> doors_ = std::make_unique<Doors>();
   std::optional<HttpServer> http_;
   std::optional<Periodic> upkeep_;
+  std::optional<Periodic> watch_;
 };
 
 }  // namespace

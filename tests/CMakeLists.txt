@@ -6,7 +6,8 @@ add_library(exparse_test_support STATIC
 target_link_libraries(exparse_test_support PUBLIC exparse_core PRIVATE hwy::hwy)
 
 add_library(exparse_fuzz_targets STATIC
-  fuzz/doorbell_target.cc fuzz/file_targets.cc fuzz/lean_target.cc fuzz/message_targets.cc fuzz/parser_targets.cc)
+  fuzz/doorbell_target.cc fuzz/drift_target.cc fuzz/file_targets.cc fuzz/lean_target.cc
+  fuzz/message_targets.cc fuzz/parser_targets.cc)
 target_link_libraries(exparse_fuzz_targets
   PUBLIC exparse_test_support PRIVATE exparse_client exparse_engine exparse_io ZLIB::ZLIB)
 target_compile_options(exparse_fuzz_targets PRIVATE -O1)
@@ -21,7 +22,7 @@ function(exparse_add_test name)
 endfunction()
 
 exparse_add_test(core_test
-  core/config_test.cc core/cost_test.cc core/fast_path_test.cc core/ids_test.cc
+  core/config_test.cc core/cost_test.cc core/drift_test.cc core/fast_path_test.cc core/ids_test.cc
   core/layout_test.cc core/plan_test.cc
   core/property_test.cc core/refusal_test.cc core/schema_test.cc core/text_test.cc
   core/thread_test.cc)
@@ -31,7 +32,8 @@ exparse_add_test(io_test io/epoch_test.cc io/record_reader_test.cc)
 target_link_libraries(io_test PRIVATE exparse_io ZLIB::ZLIB)
 
 exparse_add_test(engine_test
-  service/api_test.cc service/engine_test.cc service/resources_test.cc service/scheduler_test.cc)
+  service/api_test.cc service/engine_test.cc service/recent_test.cc service/resources_test.cc
+  service/scheduler_test.cc)
 target_link_libraries(engine_test PRIVATE exparse_engine)
 
 exparse_add_test(service_test service/front_test.cc)

@@ -9,7 +9,8 @@ import sys
 import pytest
 
 import exparse
-from harness import BUILD, LOAD, ROOT, run, sh
+from drifting import make_baseline
+from harness import BUILD, LOAD, ROOT, eventually, ranking_list, run, sh
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Each of these is one story, whose blocks run in order.
@@ -118,15 +119,17 @@ def test_every_flag_is_documented():
     )
 
 
-def test_every_metric_is_documented(serve):
-    server = serve()
-    server.client().parse_example_list(
-        [b""],
-        {
-            "x": exparse.VarLenFeature("float32", value_range=(0, 1)),
-            "y": exparse.VarLenFeature("string", vocabulary=["a"]),
-        },
+def test_every_metric_is_documented(serve, tmp_path):
+    features = {
+        "x": exparse.VarLenFeature("float32", value_range=(0, 1)),
+        "y": exparse.VarLenFeature("string", vocabulary=["a"]),
+    }
+    make_baseline(
+        tmp_path, exparse.Config(item_features=features), [ranking_list({}, [{"x": [0.5]}])]
     )
+    server = serve("--config-dir", tmp_path)
+    server.client().parse_example_list([ranking_list({"new": [1]}, [{"x": [0.5]}])] * 200, "shop")
+    eventually(lambda: server.metric("exparse_new_key_share"))
     documented = re.findall(r"`((?:exparse|process)_\w+)`", (ROOT / "docs/metrics.md").read_text())
     assert set(re.findall(r"^# TYPE (\w+)", server.scrape(), re.M)) == set(documented)
 

@@ -324,6 +324,9 @@ absl::Status NormalizeFeature(const v1::Config& config, v1::Section section, v1:
   if (!dtype.ok()) return dtype.status();
   EXPARSE_RETURN_IF_ERROR(NormalizeRaw(*dtype, spec));
   EXPARSE_RETURN_IF_ERROR(NormalizeIds(*dtype, spec, meter));
+  if (const v1::Drift& drift = spec.drift();
+      drift.has_threshold() && !(drift.threshold() > 0 && drift.threshold() <= 1))
+    return Bad("the drift threshold is a share, above 0 and up to 1");
   if (spec.key() == spec.name()) spec.clear_key();
   if (spec.has_range()) EXPARSE_RETURN_IF_ERROR(CheckRange(config, *dtype, spec.range()));
   return NormalizeLayout(section, *dtype, spec);

@@ -111,6 +111,7 @@ void Encode(const pb::Message& message, Sink& sink) {
   std::vector<const pb::FieldDescriptor*> fields;
   reflection.ListFields(message, &fields);  // In order of number.
   for (const pb::FieldDescriptor* field : fields) {
+    if (field->message_type() == v1::Drift::descriptor()) continue;  // It changes no tensor.
     const int count = field->is_repeated() ? reflection.FieldSize(message, field) : 1;
     AddWord(int64_t{field->number()}, sink);
     AddWord(int64_t{count}, sink);

@@ -3,11 +3,11 @@
 #ifndef EXPARSE_CORE_CONFIG_READ_FILE_H_
 #define EXPARSE_CORE_CONFIG_READ_FILE_H_
 
+#include <array>
 #include <functional>
 #include <string>
 #include <string_view>
 
-#include <array>
 #include "absl/status/statusor.h"
 #include "core/allowance.h"
 

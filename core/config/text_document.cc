@@ -5,24 +5,12 @@
 #include <algorithm>
 
 #include "core/config/document.h"
+#include "core/config/first_error.h"
 
 namespace exparse {
 namespace {
 
 namespace pb = google::protobuf;
-
-class FirstError : public pb::io::ErrorCollector {
- public:
-#if GOOGLE_PROTOBUF_VERSION >= 4022000
-  void RecordError(int line, int /*column*/, absl::string_view message) override {
-#else
-  void AddError(int line, int /*column*/, const std::string& message) override {
-#endif
-    if (!error) error = {std::max(line, 0) + 1, std::string(message)};
-  }
-
-  std::optional<SyntaxError> error;
-};
 
 // One pass over the tokens, for what protobuf's parser cannot do: it chooses the message, notes
 // the lines, and leaves out each expanded Any, whose type that parser would have to know.

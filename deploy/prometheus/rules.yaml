@@ -20,45 +20,126 @@ groups:
             or (irate(exparse_items_total[5m]) and exparse_items_total)
           )
 
-      - record: config:exparse_features_per_example:mean1m
-        expr: |
-          sum by (config) (
-            rate(exparse_features_per_example_sum[1m])
-            or (irate(exparse_features_per_example_sum[5m]) and exparse_features_per_example_sum)
-          ) / (config:exparse_examples:rate1m > 0)
-
-      # An item feature is missing from items, and any other from records.
-      - record: config_feature:exparse_feature_missing:ratio1m
+      - record: config_feature:exparse_feature_state:rate1m
+        labels: {state: missing}
         expr: |
           sum by (config, feature, section) (
-            rate(exparse_feature_missing_total{section!="item"}[1m])
-            or (irate(exparse_feature_missing_total{section!="item"}[5m]) and exparse_feature_missing_total)
-          ) / on (config) group_left () (config:exparse_examples:rate1m > 0)
-          or
-          sum by (config, feature, section) (
-            rate(exparse_feature_missing_total{section="item"}[1m])
-            or (irate(exparse_feature_missing_total{section="item"}[5m]) and exparse_feature_missing_total)
-          ) / on (config) group_left () (config:exparse_items:rate1m > 0)
+            rate(exparse_feature_missing_total[1m])
+            or (irate(exparse_feature_missing_total[5m]) and exparse_feature_missing_total)
+          )
 
-      # Below a record a second, a minute has too few for a ratio to mean much.
-      - alert: ExparseFeatureMissingJumped
+      - record: config_feature:exparse_feature_state:rate1m
+        labels: {state: empty}
+        expr: |
+          sum by (config, feature, section) (
+            rate(exparse_feature_empty_total[1m])
+            or (irate(exparse_feature_empty_total[5m]) and exparse_feature_empty_total)
+          )
+
+      - record: config_feature:exparse_feature_state:rate1m
+        labels: {state: unknown}
+        expr: |
+          sum by (config, feature, section) (
+            rate(exparse_feature_out_of_vocabulary_total[1m])
+            or (irate(exparse_feature_out_of_vocabulary_total[5m]) and exparse_feature_out_of_vocabulary_total)
+          )
+
+      # A signal is a figure that is judged against its own past: the share of a feature that is
+      # missing, empty or unknown, and the mean number of keys. An item feature is missing from
+      # items, and any other from records. Below a record a second, a minute has too few to judge.
+      - record: exparse:signal:ratio1m
         expr: |
           (
-            config_feature:exparse_feature_missing:ratio1m
-              - avg_over_time(config_feature:exparse_feature_missing:ratio1m[6h] offset 2m)
-          ) > 0.2
+            config_feature:exparse_feature_state:rate1m{state!="unknown", section!="item"}
+              / on (config) group_left () config:exparse_examples:rate1m
+            or
+            config_feature:exparse_feature_state:rate1m{state!="unknown", section="item"}
+              / on (config) group_left () (config:exparse_items:rate1m > 0)
+            or
+            config_feature:exparse_feature_state:rate1m{state="unknown"}
+              / on (config, feature, section) group_left () (
+                sum by (config, feature, section) (
+                  rate(exparse_feature_values_total[1m])
+                  or (irate(exparse_feature_values_total[5m]) and exparse_feature_values_total)
+                ) > 1
+              )
+            or
+            label_replace(
+              sum by (config) (
+                rate(exparse_features_per_example_sum[1m])
+                or (irate(exparse_features_per_example_sum[5m]) and exparse_features_per_example_sum)
+              ) / config:exparse_examples:rate1m,
+              "state", "keys", "", ""
+            )
+          )
           and on (config) config:exparse_examples:rate1m > 1
+
+      # A share has jumped when it is 10 points above the usual one, and three standard errors more.
+      - record: exparse:signal:jumped
+        expr: |
+          exparse:signal:ratio1m{state!="keys"} - exparse:signal:usual > 0.1 + 3 * sqrt(
+            clamp_min(exparse:signal:usual * (1 - exparse:signal:usual), 0)
+              / on (config) group_left () (60 * config:exparse_examples:rate1m)
+          )
+          or exparse:signal:ratio1m{state="keys"} < 0.8 * exparse:signal:usual
+
+      - record: exparse:signal:jumped_at
+        expr: |
+          (last_over_time(exparse:signal:jumped_at[5m]) and exparse:signal:jumped)
+          or 0 * exparse:signal:jumped + time()
+
+      # The usual figure is the 6-hour average of the times when the signal had not jumped, and it
+      # stands still during a jump. So it never absorbs a fault, until that has lasted for a week.
+      - record: exparse:signal:steady
+        expr: exparse:signal:ratio1m unless exparse:signal:jumped_at > time() - 7 * 86400
+
+      - record: exparse:signal:usual
+        expr: |
+          (
+            last_over_time(exparse:signal:usual[1h])
+            and last_over_time(exparse:signal:jumped_at[5m]) > time() - 7 * 86400
+          )
+          or avg_over_time(exparse:signal:steady[6h] offset 2m)
+          or (last_over_time(exparse:signal:usual[6h]) and on (config) config:exparse_examples:rate1m)
+
+      # While no replica has a verdict, as after a restart, the last one stands for 5 minutes.
+      - alert: ExparseFeatureDrifted
+        expr: |
+          max by (config, feature, section) (exparse_feature_drifted) == 1
+          or (
+            max by (config, feature, section) (max_over_time(exparse_feature_drifted[5m])) == 1
+            unless on (config) exparse_drift_window_records > 0
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.feature }} in {{ $labels.config }} no longer looks like the training data"
+          action: The status page gives the cause. If the change is meant, retrain and renew the baseline.
+
+      - alert: ExparseNewKey
+        expr: max by (config, key, section) (max_over_time(exparse_new_key_share[2m])) > 0.05
+        labels: {severity: info}
+        annotations:
+          summary: "Records for {{ $labels.config }} have the key {{ $labels.key }}, which the training data lacked"
+          action: If a feature has gone missing too, its writer has probably renamed it.
+
+      - alert: ExparseFeatureMissingJumped
+        expr: exparse:signal:jumped{state=~"missing|empty"}
         for: 15s
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.feature }} in {{ $labels.config }} is missing far more than usual"
+          summary: "{{ $labels.feature }} in {{ $labels.config }} is {{ $labels.state }} far more than usual"
           action: The model is being served defaults. Check the job that fills this feature.
 
+      - alert: ExparseFeatureUnknownWords
+        expr: max without (state) (exparse:signal:jumped{state="unknown"})
+        for: 15s
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.feature }} in {{ $labels.config }} has far more unknown words than usual"
+          action: Its writer spells them another way, or the vocabulary is out of date. Look with exparse show.
+
       - alert: ExparseFeaturesPerExampleDropped
-        expr: |
-          config:exparse_features_per_example:mean1m
-            < 0.8 * avg_over_time(config:exparse_features_per_example:mean1m[6h] offset 2m)
-          and config:exparse_examples:rate1m > 1
+        expr: max without (state) (exparse:signal:jumped{state="keys"})
         for: 1m
         labels: {severity: warning}
         annotations:
@@ -84,6 +165,14 @@ groups:
         annotations:
           summary: "{{ $labels.feature }} in {{ $labels.config }} has NaN or infinite values"
           action: Look for a division by zero or a null in the job that computes it.
+
+      - alert: ExparseFeatureOutOfRange
+        expr: sum by (config, feature, section) (rate(exparse_feature_out_of_range_total[4m])) > 0
+        for: 15s
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.feature }} in {{ $labels.config }} has values outside its range"
+          action: Look for a change of units or a sentinel in the job that computes it.
 
       - alert: ExparseRecordsRefused
         expr: |
@@ -114,6 +203,14 @@ groups:
         annotations:
           summary: A config file is broken, and its last good version is being served
           action: Mend the file that the log names. A pod that restarts now will fail to start.
+
+      - alert: ExparseBaselineBroken
+        expr: exparse_broken_baseline_files > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A baseline cannot be used, so drift may go unseen
+          action: Make the file that the log names again, with exparse stats. Parsing is not affected.
 
       # A replica that starts or ends also has few samples in the window, but for under 20 minutes.
       - alert: ExparseScrapeTooSlow

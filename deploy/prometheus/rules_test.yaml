@@ -16,7 +16,7 @@ tests:
       - alertname: ExparseFeatureMissingJumped
         eval_time: 11m
         exp_alerts:
-          - exp_labels: {config: ranker, feature: age, severity: warning}
+          - exp_labels: {config: ranker, feature: age, state: missing, severity: warning}
             exp_annotations:
               summary: age in ranker is missing far more than usual
               action: The model is being served defaults. Check the job that fills this feature.
@@ -37,7 +37,7 @@ tests:
       - alertname: ExparseFeatureMissingJumped
         eval_time: 11m
         exp_alerts:
-          - exp_labels: {config: ranker, feature: price, section: item, severity: warning}
+          - exp_labels: {config: ranker, feature: price, section: item, state: missing, severity: warning}
             exp_annotations:
               summary: price in ranker is missing far more than usual
               action: The model is being served defaults. Check the job that fills this feature.
@@ -131,6 +131,86 @@ tests:
             exp_annotations:
               summary: A config file is broken, and its last good version is being served
               action: Mend the file that the log names. A pod that restarts now will fail to start.
+
+  # One replica of two sees it, and it ends after 5 minutes.
+  - interval: 15s
+    input_series:
+      - series: exparse_feature_drifted{config="ranker",feature="fare",instance="a"}
+        values: 0+0x40 1+0x19 0+0x19
+      - series: exparse_feature_drifted{config="ranker",feature="fare",instance="b"}
+        values: 0+0x80
+      - series: exparse_drift_window_records{config="ranker",instance="a"}
+        values: 6000+0x80
+    alert_rule_test:
+      - {alertname: ExparseFeatureDrifted, eval_time: 10m, exp_alerts: []}
+      - {alertname: ExparseFeatureDrifted, eval_time: 16m, exp_alerts: []}
+      - alertname: ExparseFeatureDrifted
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {config: ranker, feature: fare, severity: warning}
+            exp_annotations:
+              summary: fare in ranker no longer looks like the training data
+              action: The status page gives the cause. If the change is meant, retrain and renew the baseline.
+
+  - interval: 15s
+    input_series:
+      - series: exparse_new_key_share{config="ranker",key="fare_v2"}
+        values: _x41 1+0x39
+    alert_rule_test:
+      - {alertname: ExparseNewKey, eval_time: 10m, exp_alerts: []}
+      - alertname: ExparseNewKey
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {config: ranker, key: fare_v2, severity: info}
+            exp_annotations:
+              summary: Records for ranker have the key fare_v2, which the training data lacked
+              action: If a feature has gone missing too, its writer has probably renamed it.
+
+  - interval: 15s
+    input_series:
+      - series: exparse_examples_total{config="ranker"}
+        values: 0+1500x80
+      - series: exparse_feature_values_total{config="ranker",feature="city"}
+        values: 0+3000x80
+      - series: exparse_feature_out_of_vocabulary_total{config="ranker",feature="city"}
+        values: 0+30x40 4200+3000x39
+    alert_rule_test:
+      - {alertname: ExparseFeatureUnknownWords, eval_time: 10m, exp_alerts: []}
+      - alertname: ExparseFeatureUnknownWords
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {config: ranker, feature: city, severity: warning}
+            exp_annotations:
+              summary: city in ranker has far more unknown words than usual
+              action: Its writer spells them another way, or the vocabulary is out of date. Look with exparse show.
+
+  - interval: 15s
+    input_series:
+      - series: exparse_feature_out_of_range_total{config="ranker",feature="age"}
+        values: 0+0x40 5+5x39
+    alert_rule_test:
+      - {alertname: ExparseFeatureOutOfRange, eval_time: 10m, exp_alerts: []}
+      - alertname: ExparseFeatureOutOfRange
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {config: ranker, feature: age, severity: warning}
+            exp_annotations:
+              summary: age in ranker has values outside its range
+              action: Look for a change of units or a sentinel in the job that computes it.
+
+  - interval: 15s
+    input_series:
+      - series: exparse_broken_baseline_files
+        values: 0+0x40 1+0x39
+    alert_rule_test:
+      - {alertname: ExparseBaselineBroken, eval_time: 10m, exp_alerts: []}
+      - alertname: ExparseBaselineBroken
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A baseline cannot be used, so drift may go unseen
+              action: Make the file that the log names again, with exparse stats. Parsing is not affected.
 
   # This one is scraped every 2 minutes from the start.
   - interval: 2m

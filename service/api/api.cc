@@ -105,6 +105,8 @@ absl::StatusOr<Reply> Api::Parse(Exchange& exchange, Work& work) {
   if (absl::Status status = work.Parse(*config.plan, request->records, options, batch);
       !status.ok()) {
     config.metrics.AddRefusals(result.refusals);
+    // A feature that fails every batch is the one most worth naming.
+    if (config.drift && !result.refusals.errors.empty()) config.drift->Offer(request->records);
     return status;
   }
   for (v1::Error& error : result.refusals.errors) NameTheFlag(error);
@@ -113,6 +115,7 @@ absl::StatusOr<Reply> Api::Parse(Exchange& exchange, Work& work) {
 
   config.metrics.AddBatch(result, Engine::Clock::now() - batch.parse_time);
   config.metrics.AddRefusals(result.refusals);
+  if (config.drift) config.drift->Offer(request->records);
   if (!result.refusals.errors.empty())
     errors_.Add(config.metrics.label(), result.refusals.errors[0]);
   metrics_.batch_records.Observe(static_cast<double>(request->records.size()));

@@ -65,6 +65,29 @@ bool IsOpenForWriting(const std::string& path) {
   return refused;
 }
 
+absl::StatusOr<std::shared_ptr<const Plan>> CompileFile(const std::string& path,
+                                                        const FileWatcher& watcher,
+                                                        Reservation& memory, Meter& meter) {
+  absl::StatusOr<v1::Config> config = ReadConfigFile(path, meter, {.watcher = watcher});
+  if (!config.ok()) return config.status();
+  absl::StatusOr<CheckedConfig> checked = CheckConfig(*std::move(config), meter);
+  if (!checked.ok()) return checked.status();
+  memory.Release(SIZE_MAX);  // The text is gone, and the plan's size covers the config.
+  return BuildPlan(*std::move(checked), meter);
+}
+
+template <typename T>
+absl::Status Keep(const absl::StatusOr<T>& made, T& out) {
+  if (made.ok()) out = *made;
+  return made.status();
+}
+
+absl::Status TooLarge(const std::string& path, size_t bytes) {
+  return absl::InvalidArgumentError(
+      absl::StrCat(path, ": using it takes ", bytes / kMiB + 1,
+                   " MiB, which is over an eighth of the budget (memory-budget)"));
+}
+
 }  // namespace
 
 ConfigDir::ConfigDir(std::string folder, ConfigStore& store, MemoryBudget& budget,
@@ -85,29 +108,34 @@ absl::StatusOr<ConfigDir::Sources> ConfigDir::Scan() const {
     const fs::path& path = it->path();
     if (path.filename().string().starts_with('.') || !(IsTextFile(path) || IsBinaryFile(path)))
       continue;
-    Source& source = (IsTextFile(path) ? sources : binary)[path.stem().string()];
+    const std::string file = path.filename().string();
+    const bool is_baseline = absl::AsciiStrToLower(file).ends_with(kBaselineEnding);
+    const Key key{
+        is_baseline ? file.substr(0, file.size() - kBaselineEnding.size()) : path.stem().string(),
+        is_baseline};
+    Source& source = (IsTextFile(path) ? sources : binary)[key];
     source.paths.push_back(path.string());
     std::ranges::copy(StampOf(path), std::back_inserter(source.stamp));
   }
   if (error) return absl::InvalidArgumentError(absl::StrCat(folder_, ": ", error.message()));
   sources.merge(binary);  // Text wins.
-  for (const auto& [name, known] : known_) {
-    const auto source = sources.find(name);
+  for (const auto& [key, known] : known_) {
+    const auto source = sources.find(key);
     if (source == sources.end()) continue;
     for (const auto& [path, stamp] : known.seen.named) source->second.named[path] = StampOf(path);
   }
   return sources;
 }
 
-absl::StatusOr<std::shared_ptr<const Plan>> ConfigDir::Compile(const std::string& name,
-                                                               const Source& source,
-                                                               const FileWatcher& watcher,
-                                                               Reservation& memory) const {
+absl::Status ConfigDir::Read(const Key& key, const Source& source, Reservation& memory,
+                             absl::FunctionRef<absl::Status(Meter&)> read) const {
   const auto refuse = [&](absl::string_view cause) {
     return absl::InvalidArgumentError(absl::StrCat(absl::StrJoin(source.paths, ", "), ": ", cause));
   };
-  if (source.paths.size() > 1) return refuse("these files give one name to different configs");
-  if (const absl::Status status = ConfigStore::CheckName(name); !status.ok())
+  if (source.paths.size() > 1)
+    return refuse(absl::StrCat("these files give one name to different ",
+                               key.is_baseline ? "baselines" : "configs"));
+  if (const absl::Status status = ConfigStore::CheckName(key.name); !status.ok())
     return refuse(status.message());
   // Reading a pipe or a device might never end.
   if (std::error_code ignored; fs::is_other(source.paths[0], ignored))
@@ -121,34 +149,33 @@ absl::StatusOr<std::shared_ptr<const Plan>> ConfigDir::Compile(const std::string
   const Allowance::Poll poll = [&] { return stopping_.load(); };
   Allowance allowance(SIZE_MAX, &gate, &poll);
   Meter meter(allowance);
-  const auto compile = [&]() -> absl::StatusOr<std::shared_ptr<const Plan>> {
-    absl::StatusOr<v1::Config> config =
-        ReadConfigFile(source.paths[0], meter, {.watcher = watcher});
-    if (!config.ok()) return config.status();
-    absl::StatusOr<CheckedConfig> checked = CheckConfig(*std::move(config), meter);
-    if (!checked.ok()) return checked.status();
-    memory.Release(SIZE_MAX);  // The text is gone, and the plan's size covers the config.
-    return BuildPlan(*std::move(checked), meter);
-  };
-  absl::StatusOr<std::shared_ptr<const Plan>> plan = compile();
-  if (plan.ok() || !(allowance.cancelled() || allowance.gate_refused())) return plan;
+  absl::Status status = read(meter);
+  if (status.ok() || !(allowance.cancelled() || allowance.gate_refused())) return status;
   if (wanted + budget_.held_by_configs() <= budget_.policy().common_share)
     return absl::UnavailableError("requests are using the memory");
   return refuse(absl::StrCat("loading it takes at least ", wanted / kMiB,
                              " MiB, which the budget does not have (memory-budget)"));
 }
 
-absl::Status ConfigDir::Apply(const std::string& name, Known& known) {
+absl::Status ConfigDir::Apply(const Key& key, Known& known) {
   const std::string& path = known.seen.paths[0];
   Reservation memory(budget_);
   std::map<std::string, Stamp> named;
-  absl::StatusOr<std::shared_ptr<const Plan>> plan = Compile(
-      name, known.seen, [&](const std::string& other) { named.try_emplace(other, StampOf(other)); },
-      memory);
+  std::shared_ptr<const Plan> plan;
+  std::shared_ptr<const Baseline> baseline;
+  absl::Status status = Read(key, known.seen, memory, [&](Meter& meter) {
+    if (key.is_baseline) return Keep(ReadBaseline(path, meter), baseline);
+    const FileWatcher watcher = [&](const std::string& other) {
+      named.try_emplace(other, StampOf(other));
+    };
+    return Keep(CompileFile(path, watcher, memory, meter), plan);
+  });
+  if (baseline && baseline->MemoryBytes() > budget_.policy().drift_watch)
+    status = TooLarge(path, baseline->MemoryBytes());
   const std::map<std::string, Stamp> watched = std::exchange(known.seen.named, named);
-  if (absl::IsUnavailable(plan.status())) {
+  if (absl::IsUnavailable(status)) {
     short_of_memory_until_ = Clock::now() + kSettleTime;
-    return plan.status();
+    return status;
   }
   if (known.seen.paths.size() == 1 && StampOf(path) != known.seen.stamp)
     return absl::UnavailableError("it changed while it was read");
@@ -161,16 +188,45 @@ absl::Status ConfigDir::Apply(const std::string& name, Known& known) {
     return absl::UnavailableError(other + " is still being written");
   }
   known.applied = known.seen;
-  if (!plan.ok() && IsBinaryFile(path) && !known.loaded) {
-    Log(Severity::kWarning, "file_ignored", {{"cause", std::string(plan.status().message())}});
+  if (!status.ok() && !key.is_baseline && IsBinaryFile(path) && !known.loaded()) {
+    Log(Severity::kWarning, "file_ignored", {{"cause", std::string(status.message())}});
     return absl::OkStatus();
   }
-  known.broken = !plan.ok();
-  if (!plan.ok()) return plan.status();
-  known.loaded = true;
-  Log(Severity::kInfo, "config_loaded", {{"name", name}, {"id", (*plan)->id()}});
-  store_.SetNamed(name, *std::move(plan));
+  known.broken_since =
+      status.ok() ? std::nullopt : std::optional(known.broken_since.value_or(absl::Now()));
+  if (!status.ok()) return status;
+  if (plan) Log(Severity::kInfo, "config_loaded", {{"name", key.name}, {"id", plan->id()}});
+  if (baseline)
+    Log(Severity::kInfo, "baseline_loaded",
+        {{"name", key.name},
+         {"records", absl::StrCat(static_cast<uint64_t>(std::min(baseline->records, 1e18)))}});
+  known.plan = std::move(plan);
+  known.baseline = std::move(baseline);
+  Publish(key.name);
   return absl::OkStatus();
+}
+
+void ConfigDir::Publish(const std::string& name) {
+  const auto config = known_.find({name, false});
+  const std::shared_ptr<const Plan> plan = config == known_.end() ? nullptr : config->second.plan;
+  const auto found = known_.find({name, true});
+  if (found == known_.end() || found->second.baseline == nullptr)
+    return store_.SetNamed(name, plan);
+
+  Known& known = found->second;
+  const std::string path =
+      (fs::path(folder_) / absl::StrCat(name, std::string(kBaselineEnding))).string();
+  std::shared_ptr<const Comparison> comparison;
+  absl::Status status =
+      plan ? Keep(Comparison::Make(plan, known.baseline), comparison) : absl::OkStatus();
+  if (!status.ok()) status = absl::InvalidArgumentError(absl::StrCat(path, ": ", status.message()));
+  if (comparison && DriftWatch::BytesFor(*comparison) > budget_.policy().drift_watch)
+    status = TooLarge(path, DriftWatch::BytesFor(*std::exchange(comparison, nullptr)));
+  if (!status.ok()) ReportFailure(/*is_baseline=*/true, status);
+  if (plan == nullptr) Log(Severity::kWarning, "baseline_has_no_config", {{"name", name}});
+  known.unfit_since = status.ok() ? std::nullopt : std::optional(absl::Now());
+  known.unpaired = Reservation::ForConfig(budget_, comparison ? 0 : known.baseline->MemoryBytes());
+  store_.SetNamed(name, plan, std::move(comparison));
 }
 
 absl::Status ConfigDir::Load() {
@@ -179,21 +235,26 @@ absl::Status ConfigDir::Load() {
     const absl::StatusOr<Sources> sources = Scan();
     if (!sources.ok()) return sources.status();
     if (sources->empty()) Log(Severity::kWarning, "no_config_files", {{"folder", folder_}});
-    for (const auto& [name, source] : *sources) {
-      Known& known = known_[name];
+    for (const auto& [key, source] : *sources) {
+      Known& known = known_[key];
       known.seen = source;
       if (known.applied == source) continue;
       // One that goes on changing, or stays open, is left to Reload.
       const absl::Status status = IsBeingWritten(source)
                                       ? absl::UnavailableError("it is open for writing")
-                                      : Apply(name, known);
-      if (!status.ok() && !absl::IsUnavailable(status)) return status;
+                                      : Apply(key, known);
+      if (!status.ok() && !absl::IsUnavailable(status)) {
+        if (!key.is_baseline) return status;
+        ReportFailure(key.is_baseline, status);
+        continue;
+      }
       known.seen_since = Clock::now();
       again |= !status.ok() && known.seen_since < give_up;
-      if (!status.ok() && !again) ReportDelay(name, known, status);
+      if (!status.ok() && !again) ReportDelay(key, known, status);
     }
     if (again) std::this_thread::sleep_for(kSettleTime / 10);
   }
+  ReportBrokenFiles();
   return absl::OkStatus();
 }
 
@@ -203,51 +264,74 @@ bool ConfigDir::IsBeingWritten(const Source& source) {
                              [](const auto& file) { return IsOpenForWriting(file.first); });
 }
 
-void ConfigDir::ReportDelay(const std::string& name, Known& known, const absl::Status& status) {
+void ConfigDir::ReportDelay(const Key& key, Known& known, const absl::Status& status) {
   if (std::exchange(known.delayed, known.seen) == known.seen) return;
-  Log(Severity::kWarning, "config_load_delayed",
-      {{"name", name}, {"cause", std::string(status.message())}});
+  Log(Severity::kWarning, key.is_baseline ? "baseline_load_delayed" : "config_load_delayed",
+      {{"name", key.name}, {"cause", std::string(status.message())}});
 }
 
-void ConfigDir::ReportFailure(const absl::Status& status) {
-  metrics_.failed_reloads.Increment();
-  Log(Severity::kError, "config_reload_failed", {{"cause", std::string(status.message())}});
+void ConfigDir::ReportFailure(bool is_baseline, const absl::Status& status) {
+  MetricsOf(is_baseline).failures.Increment();
+  Log(Severity::kError, is_baseline ? "baseline_load_failed" : "config_reload_failed",
+      {{"cause", std::string(status.message())}});
+}
+
+void ConfigDir::ReportBrokenFiles() {
+  std::vector<BrokenFile> files;
+  for (const auto& [key, known] : known_) {
+    if (const std::optional<absl::Time> since =
+            known.broken_since ? known.broken_since : known.unfit_since)
+      files.push_back({key.name, key.is_baseline, *since});
+  }
+  for (const bool is_baseline : {false, true})
+    MetricsOf(is_baseline)
+        .broken.Set(
+            static_cast<double>(std::ranges::count(files, is_baseline, &BrokenFile::is_baseline)));
+  const MutexLock lock(mutex_);
+  broken_files_ = std::move(files);
+}
+
+std::vector<ConfigDir::BrokenFile> ConfigDir::broken_files() const {
+  const MutexLock lock(mutex_);
+  return broken_files_;
 }
 
 void ConfigDir::Reload(Clock::time_point now) {
   started_ = true;
   absl::StatusOr<Sources> sources = Scan();
-  if (!std::exchange(unreadable_, !sources.ok()) && unreadable_) ReportFailure(sources.status());
-  if (unreadable_) return metrics_.broken_config_files.Set(1);
+  if (!std::exchange(unreadable_, !sources.ok()) && unreadable_)
+    ReportFailure(/*is_baseline=*/false, sources.status());
+  if (unreadable_) return metrics_.config_files.broken.Set(1);
 
-  for (const auto& [name, source] : *sources) known_.try_emplace(name);
-  for (auto& [name, known] : known_) {
+  for (const auto& [key, source] : *sources) known_.try_emplace(key);
+  for (auto& [key, known] : known_) {
     // Absence must settle too, since some tools delete a file before they write it.
-    if (const Source& source = (*sources)[name]; source != known.seen) {
+    if (const Source& source = (*sources)[key]; source != known.seen) {
       known.seen = source;
       known.seen_since = now;
     }
     const Clock::duration settled = now - known.seen_since;
     if (known.seen == known.applied || settled < kSettleTime) continue;
     if (known.seen.paths.empty()) {
-      store_.SetNamed(name, nullptr);
-      if (known.loaded) Log(Severity::kInfo, "config_removed", {{"name", name}});
-      known = {};
+      if (!std::exchange(known, {}).loaded()) continue;
+      Publish(key.name);
+      Log(Severity::kInfo, key.is_baseline ? "baseline_removed" : "config_removed",
+          {{"name", key.name}});
     } else if (settled >= kSettleTimeWhileOpen || !IsBeingWritten(known.seen)) {
-      const absl::Status status = Apply(name, known);
-      if (status.ok() && known.loaded) metrics_.reloads.Increment();
+      const absl::Status status = Apply(key, known);
+      if (status.ok() && known.loaded() && !known.unfit_since)
+        MetricsOf(key.is_baseline).reloads.Increment();
       if (absl::IsUnavailable(status)) {
-        ReportDelay(name, known, status);
+        ReportDelay(key, known, status);
       } else if (!status.ok()) {
-        ReportFailure(status);
+        ReportFailure(key.is_baseline, status);
       }
     }
   }
   std::erase_if(known_, [](const auto& entry) {
     return entry.second.seen.paths.empty() && entry.second.applied.paths.empty();
   });
-  metrics_.broken_config_files.Set(static_cast<double>(
-      std::ranges::count_if(known_, [](const auto& entry) { return entry.second.broken; })));
+  ReportBrokenFiles();
 }
 
 }  // namespace exparse

@@ -1,4 +1,4 @@
-// Keeps the store's named configs in step with the files of a folder.
+// Keeps the store's named configs, and their baselines, in step with the files of a folder.
 
 #ifndef EXPARSE_SERVICE_CONFIGS_CONFIG_DIR_H_
 #define EXPARSE_SERVICE_CONFIGS_CONFIG_DIR_H_
@@ -7,11 +7,15 @@
 #include <chrono>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "core/config/read_file.h"
+#include "core/drift/baseline.h"
 #include "service/configs/config_store.h"
 
 namespace exparse {
@@ -22,11 +26,17 @@ class ConfigDir {
  public:
   using Clock = std::chrono::steady_clock;
 
+  struct BrokenFile {
+    std::string config;
+    bool is_baseline;
+    absl::Time since;
+  };
+
   // A load ends early once `stopping` is set.
   ConfigDir(std::string folder, ConfigStore& store, MemoryBudget& budget, ServiceMetrics& metrics,
             const std::atomic<bool>& stopping);
 
-  // For start-up: fails on the first broken file.
+  // For start-up: fails on the first broken config. A baseline is never worth that.
   absl::Status Load();
 
   // Call it a few times a second. Applies what has changed and then stopped changing: text that is
@@ -37,7 +47,15 @@ class ConfigDir {
   // True while a file is waiting for memory that requests hold. For any thread.
   bool short_of_memory(Clock::time_point now) const { return now < short_of_memory_until_.load(); }
 
+  // For any thread.
+  std::vector<BrokenFile> broken_files() const;
+
  private:
+  struct Key {
+    std::string name;  // Of the config.
+    bool is_baseline = false;
+    auto operator<=>(const Key&) const = default;
+  };
   using Stamp = std::vector<int64_t>;  // Changes when a file's content may have.
 
   // The files with one stem: more than one is an error, and none means that it is gone.
@@ -52,30 +70,44 @@ class ConfigDir {
     Source seen;
     Source delayed;  // The last whose delay was logged.
     Clock::time_point seen_since;
-    bool loaded = false;  // The store has some version of it.
-    bool broken = false;
+    // Its last good version, which is one of these two.
+    std::shared_ptr<const Plan> plan;
+    std::shared_ptr<const Baseline> baseline;
+    Reservation unpaired;  // For a baseline that the store does not hold.
+    std::optional<absl::Time> broken_since;
+    std::optional<absl::Time> unfit_since;  // A baseline that cannot be used with its config.
+
+    bool loaded() const { return plan != nullptr || baseline != nullptr; }
   };
-  using Sources = std::map<std::string, Source>;
+  using Sources = std::map<Key, Source>;
 
   absl::StatusOr<Sources> Scan() const;
-  absl::StatusOr<std::shared_ptr<const Plan>> Compile(const std::string& name, const Source& source,
-                                                      const FileWatcher& watcher,
-                                                      Reservation& memory) const;
+  // Calls `read` within the budget.
+  absl::Status Read(const Key& key, const Source& source, Reservation& memory,
+                    absl::FunctionRef<absl::Status(Meter&)> read) const;
   // UNAVAILABLE means that it should be tried again later.
-  absl::Status Apply(const std::string& name, Known& known);
+  absl::Status Apply(const Key& key, Known& known);
+  // Gives the store the config of this name, with its baseline.
+  void Publish(const std::string& name);
   static bool IsBeingWritten(const Source& source);
-  static void ReportDelay(const std::string& name, Known& known, const absl::Status& status);
-  void ReportFailure(const absl::Status& status);
+  static void ReportDelay(const Key& key, Known& known, const absl::Status& status);
+  void ReportFailure(bool is_baseline, const absl::Status& status);
+  void ReportBrokenFiles();
+  FileMetrics& MetricsOf(bool is_baseline) {
+    return is_baseline ? metrics_.baseline_files : metrics_.config_files;
+  }
 
   const std::string folder_;
   ConfigStore& store_;
   MemoryBudget& budget_;
   ServiceMetrics& metrics_;
   const std::atomic<bool>& stopping_;
-  std::map<std::string, Known> known_;
+  std::map<Key, Known> known_;
   std::atomic<Clock::time_point> short_of_memory_until_{};
   bool started_ = false;
   bool unreadable_ = false;
+  mutable Mutex mutex_;
+  std::vector<BrokenFile> broken_files_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace exparse

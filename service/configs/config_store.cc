@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "core/config/canonical.h"
 #include "core/error.h"
 #include "core/text.h"
 #include "service/metrics/config_series.h"
@@ -79,6 +80,10 @@ absl::StatusOr<ConfigStore::Handle> ConfigStore::Register(std::string_view seria
 
   absl::StatusOr<v1::Config> decoded = DecodeConfig(serialized, *size, meter);
   if (!decoded.ok()) return decoded.status();
+  // These are not in the ID, so one client's must not be kept for another.
+  for (const v1::Section section : kSections) {
+    for (v1::FeatureSpec& spec : SpecsOf(*decoded, section)) spec.clear_drift();
+  }
   absl::StatusOr<CheckedConfig> checked = CheckConfig(*std::move(decoded), meter);
   if (!checked.ok()) return checked.status();
   if (Handle known = spelled ? nullptr : Lookup(checked->id)) {
@@ -163,7 +168,8 @@ absl::Status ConfigStore::CheckName(const std::string& name) {
   return absl::OkStatus();
 }
 
-void ConfigStore::SetNamed(const std::string& name, std::shared_ptr<const Plan> plan) {
+void ConfigStore::SetNamed(const std::string& name, std::shared_ptr<const Plan> plan,
+                           std::shared_ptr<const Comparison> comparison) {
   Handle before;
   {
     const MutexLock lock(mutex_);
@@ -173,15 +179,38 @@ void ConfigStore::SetNamed(const std::string& name, std::shared_ptr<const Plan> 
   if (plan != nullptr) {
     const size_t bytes = plan->MemoryBytes() + BytesBesidePlan(plan->features().size());
     ConfigMetrics metrics = before ? before->metrics.Revise(plan) : ConfigMetrics(name, plan);
-    after = std::make_shared<StoredConfig>(
-        StoredConfig{std::move(plan), name, std::move(metrics),
-                     std::make_shared<const Reservation>(Reservation::ForConfig(budget_, bytes))});
+    after = std::make_shared<StoredConfig>(StoredConfig{
+        std::move(plan), name, std::move(metrics),
+        std::make_shared<const Reservation>(Reservation::ForConfig(budget_, bytes)),
+        comparison ? std::make_shared<DriftWatch>(name, std::move(comparison), budget_) : nullptr});
   }
   const MutexLock lock(mutex_);
   named_.erase(name);
   if (after != nullptr) named_[name] = std::move(after);
   named_by_id_.clear();
-  for (const auto& [unused, config] : named_) named_by_id_.emplace(config->plan->id(), config);
+  for (const auto& [unused, config] : named_) {
+    // Of several names for one ID, the first with a baseline gets the requests that give no name.
+    Handle& chosen = named_by_id_[config->plan->id()];
+    if (chosen == nullptr || (config->drift && !chosen->drift)) chosen = config;
+  }
+}
+
+void ConfigStore::AdvanceDrift(Clock::time_point now) const {
+  std::vector<std::shared_ptr<DriftWatch>> watches;
+  {
+    const MutexLock lock(mutex_);
+    for (const auto& [unused, config] : named_) {
+      if (config->drift) watches.push_back(config->drift);
+    }
+  }
+  for (const auto& watch : watches) watch->Advance(now);
+}
+
+void ConfigStore::ReviewMetrics(Clock::time_point now) const {
+  overflow_.Review(now);
+  for (const Handle& config : List()) {
+    if (config->metrics.label() != kOverflowLabel) config->metrics.Review(now);
+  }
 }
 
 std::vector<ConfigStore::Handle> ConfigStore::List() const {
@@ -193,16 +222,21 @@ std::vector<ConfigStore::Handle> ConfigStore::List() const {
   return configs;
 }
 
-std::optional<std::vector<ConfigSnapshot>> ConfigStore::Snapshots(Allowance& allowance) const {
+std::optional<std::vector<ConfigSnapshot>> ConfigStore::Snapshots(Allowance& allowance,
+                                                                  const std::string* label) const {
+  const auto is_wanted = [&](const ConfigMetrics& metrics) {
+    return label == nullptr || metrics.label() == *label;
+  };
   std::vector<ConfigSnapshot> snapshots;
   for (const Handle& config : List()) {
-    if (config->metrics.label() == kOverflowLabel) continue;
+    if (config->metrics.label() == kOverflowLabel || !is_wanted(config->metrics)) continue;
     if (!allowance.Take(ConfigMetrics::BytesFor(config->plan->features().size())))
       return std::nullopt;
     snapshots.push_back(config->metrics.Snapshot());
+    if (config->drift) snapshots.back().drift = config->drift->view();
   }
   const MutexLock lock(mutex_);
-  if (overflowed_) snapshots.push_back(overflow_.Snapshot());
+  if (overflowed_ && is_wanted(overflow_)) snapshots.push_back(overflow_.Snapshot());
   return snapshots;
 }
 

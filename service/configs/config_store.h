@@ -20,6 +20,7 @@
 #include "core/compiler.h"
 #include "core/mutex.h"
 #include "service/configs/spellings.h"
+#include "service/drift/drift_watch.h"
 #include "service/engine/memory_budget.h"
 #include "service/metrics/config_metrics.h"
 #include "service/metrics/service_metrics.h"
@@ -33,6 +34,7 @@ struct StoredConfig {
   std::string name;  // Empty for a client's config.
   ConfigMetrics metrics;
   std::shared_ptr<const Reservation> memory;
+  std::shared_ptr<DriftWatch> drift = nullptr;  // Null if it has no baseline.
 };
 
 // Thread-safe.
@@ -59,14 +61,21 @@ class ConfigStore {
   // A name may not look like an ID or like kOverflowLabel.
   static absl::Status CheckName(const std::string& name);
   // Adds or replaces a named config; a null `plan` removes it. For one thread at a time.
-  void SetNamed(const std::string& name, std::shared_ptr<const Plan> plan);
+  // `comparison` is of the plan with its baseline, if it has one.
+  void SetNamed(const std::string& name, std::shared_ptr<const Plan> plan,
+                std::shared_ptr<const Comparison> comparison = nullptr);
 
   // Drops the client configs last used before `cutoff`, which frees their labels.
   void EvictIdle(Clock::time_point cutoff);
 
+  // See DriftWatch::Advance and ConfigMetrics::Review.
+  void AdvanceDrift(Clock::time_point now) const;
+  void ReviewMetrics(Clock::time_point now) const;
+
   std::vector<Handle> List() const;
-  // One for each metric label, or nothing if memory is refused.
-  std::optional<std::vector<ConfigSnapshot>> Snapshots(Allowance& allowance) const;
+  // One for each metric label, or for just that `label`. Nothing if memory is refused.
+  std::optional<std::vector<ConfigSnapshot>> Snapshots(Allowance& allowance,
+                                                       const std::string* label = nullptr) const;
 
  private:
   struct Cached {

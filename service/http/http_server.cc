@@ -47,6 +47,7 @@ struct Connection {
   http::request_parser<http::empty_body> request;
   http::response<http::span_body<const char>> response;
   std::shared_ptr<const void> body_owner;
+  std::string query;
 };
 
 using Handle = std::shared_ptr<Connection>;
@@ -134,7 +135,9 @@ class HttpServer::Loop {
     const std::string target(request.target());
     const auto page = pages_.find(target.substr(0, target.find('?')));
     if (page == pages_.end()) return Write(connection, {.status = 404, .body = "no such page\n"});
-    if (!page->second.slow) return Write(connection, page->second.render());
+    if (page->second.takes_query && target.size() > page->first.size())
+      connection->query = target.substr(page->first.size() + 1);
+    if (!page->second.slow) return Write(connection, page->second.render(connection->query));
     Waiting& waiting = waiting_[&page->second];
     std::erase_if(waiting.connections, [](const auto& other) { return other.expired(); });
     waiting.connections.push_back(connection);
@@ -144,11 +147,19 @@ class HttpServer::Loop {
   // It starts after each of their requests came, so none is given stale figures.
   void Render(const Page& page) {
     Waiting& waiting = waiting_[&page];
-    waiting.rendering = !waiting.connections.empty();
+    std::string query;  // Of the one that has waited longest.
+    std::vector<std::weak_ptr<Connection>> served;
+    for (const auto& waiter : std::exchange(waiting.connections, {})) {
+      const Handle connection = waiter.lock();
+      if (connection == nullptr) continue;
+      if (served.empty()) query = connection->query;
+      (connection->query == query ? served : waiting.connections).push_back(waiter);
+    }
+    waiting.rendering = !served.empty();
     if (!waiting.rendering) return;
     CutOffSlowReaders();
-    asio::post(renderer_, [this, &page, served = std::exchange(waiting.connections, {})] {
-      asio::post(io_, [this, &page, served, response = page.render()] {
+    asio::post(renderer_, [this, &page, served, query] {
+      asio::post(io_, [this, &page, served, response = page.render(query)] {
         for (const auto& waiter : served) {
           if (const Handle connection = waiter.lock()) Write(connection, response);
         }

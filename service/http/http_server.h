@@ -27,9 +27,10 @@ struct HttpResponse {
 class HttpServer {
  public:
   struct Page {
-    std::function<HttpResponse()> render;
+    std::function<HttpResponse(const std::string& query)> render;
     // Rendered on a second thread, and once for all the clients that are waiting for it.
     bool slow = false;
+    bool takes_query = false;  // If not, what follows a "?" is dropped.
   };
 
   // `pages` are by path. Slow readers are cut off once their bodies come to over

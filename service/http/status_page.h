@@ -1,17 +1,20 @@
-// A page of feature health, for when no Grafana is at hand.
+// The first page: what is wrong now, the configs, and the recent errors.
 
 #ifndef EXPARSE_SERVICE_HTTP_STATUS_PAGE_H_
 #define EXPARSE_SERVICE_HTTP_STATUS_PAGE_H_
 
+#include <vector>
+
+#include "service/configs/config_dir.h"
 #include "service/configs/config_store.h"
 #include "service/http/http_server.h"
 #include "service/metrics/recent_errors.h"
 
 namespace exparse {
 
-// Self-contained HTML, under a policy that allows its own script and style alone.
-HttpResponse RenderStatusPage(const ConfigStore& configs, const RecentErrors& errors,
-                              MemoryBudget& budget, bool ready);
+HttpResponse RenderStatusPage(const ConfigStore& configs,
+                              const std::vector<ConfigDir::BrokenFile>& files,
+                              const RecentErrors& errors, MemoryBudget& budget, bool ready);
 
 }  // namespace exparse
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "absl/time/clock.h"
 #include "core/mutex.h"
 
 namespace exparse {
@@ -38,9 +39,12 @@ CountHistogram Gather(const std::vector<uint32_t>& counts) {
 
 // Skipped records were counted as zeros.
 void Merge(const CountHistogram& batch, uint64_t skipped, CountHistogram& total) {
-  AddEach(batch.buckets, total.buckets);
+  total += batch;
   total.buckets[0] -= skipped;
-  total.sum += batch.sum;
+}
+
+void NoteSince(bool holds, absl::Time now, std::optional<absl::Time>& since) {
+  since = holds ? std::optional(since.value_or(now)) : std::nullopt;
 }
 
 }  // namespace
@@ -48,7 +52,19 @@ void Merge(const CountHistogram& batch, uint64_t skipped, CountHistogram& total)
 struct ConfigMetrics::Shared {
   std::string label;
   Mutex mutex;
-  ConfigTotals totals ABSL_GUARDED_BY(mutex);
+  Periods<ConfigTotals> totals ABSL_GUARDED_BY(mutex);
+  std::chrono::steady_clock::time_point period_start ABSL_GUARDED_BY(mutex) =
+      std::chrono::steady_clock::now();
+  std::optional<absl::Time> refusing_since ABSL_GUARDED_BY(mutex);
+};
+
+struct ConfigMetrics::Feature {
+  Periods<FeatureTotals> totals;
+  // The records or items that it was counted in. A reload may have added it in the middle of a
+  // period.
+  Periods<uint64_t> units{};
+  Habits habits;
+  std::optional<absl::Time> troubled_since;
 };
 
 ConfigMetrics::ConfigMetrics(std::string label, std::shared_ptr<const Plan> plan)
@@ -56,14 +72,14 @@ ConfigMetrics::ConfigMetrics(std::string label, std::shared_ptr<const Plan> plan
       plan_(std::move(plan)),
       features_(plan_ ? plan_->features().size() : 0) {
   shared_->label = std::move(label);
-  for (auto& feature : features_) feature = std::make_shared<FeatureTotals>();
+  for (auto& feature : features_) feature = std::make_shared<Feature>();
 }
 
 ConfigMetrics ConfigMetrics::Revise(std::shared_ptr<const Plan> plan) const {
   const auto identity = [](const FeatureInfo& feature) {
     return std::pair<v1::Section, std::string_view>(feature.section, feature.spec->name());
   };
-  std::map<std::pair<v1::Section, std::string_view>, std::shared_ptr<FeatureTotals>> known;
+  std::map<std::pair<v1::Section, std::string_view>, std::shared_ptr<Feature>> known;
   for (size_t i = 0; i < features_.size(); ++i)
     known[identity(plan_->features()[i])] = features_[i];
   ConfigMetrics next("", std::move(plan));
@@ -77,7 +93,7 @@ ConfigMetrics ConfigMetrics::Revise(std::shared_ptr<const Plan> plan) const {
 
 size_t ConfigMetrics::BytesFor(size_t features) {
   constexpr size_t kPointerBytes = 64;  // A shared_ptr, its counts, and the allocator's overhead.
-  return sizeof(Shared) + kPointerBytes + features * (sizeof(FeatureTotals) + kPointerBytes);
+  return sizeof(Shared) + kPointerBytes + features * (sizeof(Feature) + kPointerBytes);
 }
 
 const std::string& ConfigMetrics::label() const { return shared_->label; }
@@ -91,14 +107,19 @@ void ConfigMetrics::AddBatch(const Result& result,
       static_cast<uint64_t>(std::count(result.valid.begin(), result.valid.end(), 0));
 
   const MutexLock lock(shared_->mutex);
-  ConfigTotals& totals = shared_->totals;
-  totals.examples += statistics.features_per_record.size() - skipped;
+  ConfigTotals& totals = shared_->totals.current;
+  const uint64_t examples = statistics.features_per_record.size() - skipped;
+  totals.examples += examples;
   totals.items += statistics.items;
   Merge(features, skipped, totals.features_per_example);
   Merge(values, skipped, totals.values_per_example);
+  const absl::Span<const FeatureInfo> infos = result.plan->features();
   for (size_t i = 0; i < features_.size(); ++i) {
-    features_[i]->counts += statistics.features[i];
-    if (!statistics.moments.empty()) features_[i]->moments += statistics.moments[i];
+    Feature& feature = *features_[i];
+    feature.units.current +=
+        infos[i].section == v1::SECTION_ITEM_FEATURES ? statistics.items : examples;
+    feature.totals.current.counts += statistics.features[i];
+    if (!statistics.moments.empty()) feature.totals.current.moments += statistics.moments[i];
   }
   const double seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -109,18 +130,53 @@ void ConfigMetrics::AddBatch(const Result& result,
 void ConfigMetrics::AddRefusals(const Refusals& refusals) const {
   if (refusals.errors.empty()) return;
   const MutexLock lock(shared_->mutex);
-  AddEach(refusals.by_reason, shared_->totals.refused);
+  AddEach(refusals.by_reason, shared_->totals.current.refused);
   for (size_t i = 0; i < features_.size(); ++i)
-    AddEach(refusals.by_feature[i], features_[i]->refused);
+    AddEach(refusals.by_feature[i], features_[i]->totals.current.refused);
+}
+
+void ConfigMetrics::Review(std::chrono::steady_clock::time_point now) const {
+  // A change that has lasted this long is taken to be meant.
+  constexpr absl::Duration kLongestTrouble = absl::Hours(7 * 24);
+  const absl::Time time = absl::Now();
+  const MutexLock lock(shared_->mutex);
+  const bool period_ends = now - shared_->period_start >= kMetricsPeriod;
+  for (size_t i = 0; i < features_.size(); ++i) {
+    Feature& feature = *features_[i];
+    const FeatureInfo& info = plan_->features()[i];
+    const FeatureTotals recent = feature.totals.recent();
+    const bool breached =
+        !feature.habits.Breaches(info, recent.counts, feature.units.recent()).empty();
+    NoteSince(breached || !PlainFaults(recent).empty(), time, feature.troubled_since);
+    if (!period_ends) continue;
+    const FeatureCounts& counts = feature.totals.current.counts;
+    if (breached && time - feature.troubled_since.value_or(time) > kLongestTrouble)
+      feature.habits = {};
+    if (feature.habits.Breaches(info, counts, feature.units.current).empty() && !breached)
+      feature.habits.Learn(counts, feature.units.current);
+    feature.totals.StartNext();
+    feature.units.StartNext();
+  }
+  NoteSince(AllReasons(shared_->totals.recent().refused) > 0, time, shared_->refusing_since);
+  if (!period_ends) return;
+  shared_->period_start = now;
+  shared_->totals.StartNext();
 }
 
 ConfigSnapshot ConfigMetrics::Snapshot() const {
-  ConfigSnapshot snapshot{shared_->label, plan_, {}, {}};
-  snapshot.features.reserve(features_.size());
+  std::vector<FeatureSnapshot> features;
+  features.reserve(features_.size());
   const MutexLock lock(shared_->mutex);
-  snapshot.totals = shared_->totals;
-  for (const auto& feature : features_) snapshot.features.push_back(*feature);
-  return snapshot;
+  for (const auto& feature : features_)
+    features.push_back({feature->totals.lifetime(), feature->totals.recent(), feature->habits,
+                        feature->units.recent(), feature->troubled_since});
+  return {shared_->label,
+          plan_,
+          shared_->totals.lifetime(),
+          shared_->totals.recent(),
+          shared_->refusing_since,
+          std::move(features),
+          nullptr};
 }
 
 }  // namespace exparse

@@ -4,53 +4,42 @@
 #ifndef EXPARSE_SERVICE_METRICS_CONFIG_METRICS_H_
 #define EXPARSE_SERVICE_METRICS_CONFIG_METRICS_H_
 
-#include <array>
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "absl/time/time.h"
 #include "core/plan.h"
 #include "core/result.h"
+#include "service/metrics/totals.h"
+#include "service/metrics/troubles.h"
 
 namespace exparse {
 
-// Upper bounds of the histograms' buckets. Each has one more, for the rest.
-inline constexpr std::array<double, 26> kCountBounds = {
-    0,  1,   2,   3,   4,   6,   8,   12,   16,   24,   32,    48,    64,
-    96, 128, 192, 256, 384, 512, 768, 1024, 2048, 4096, 16384, 65536, 262144};
-inline constexpr std::array<double, 16> kSecondsBounds = {
-    1e-5, 2.5e-5, 5e-5, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5};
+struct DriftView;
 
-template <size_t kBounds>
-struct HistogramCounts {
-  std::array<uint64_t, kBounds + 1> buckets{};  // Not cumulative.
-  double sum = 0;
-};
+// The recent counts are of the present period and the one before, so of 30 to 60 seconds.
+inline constexpr std::chrono::seconds kMetricsPeriod(30);
 
-using CountHistogram = HistogramCounts<kCountBounds.size()>;
-
-struct ConfigTotals {
-  uint64_t examples = 0;
-  uint64_t items = 0;
-  CountHistogram features_per_example;
-  CountHistogram values_per_example;
-  HistogramCounts<kSecondsBounds.size()> parse_seconds;
-  ReasonCounts refused{};
-};
-
-struct FeatureTotals {
-  FeatureCounts counts;
-  FeatureMoments moments;
-  ReasonCounts refused{};
+struct FeatureSnapshot {
+  FeatureTotals lifetime;
+  FeatureTotals recent;
+  Habits habits;
+  uint64_t recent_units = 0;
+  std::optional<absl::Time> troubled_since;  // As of the last ConfigMetrics::Review.
 };
 
 struct ConfigSnapshot {
   std::string label;
   std::shared_ptr<const Plan> plan;  // Null for the label that configs share.
-  ConfigTotals totals;
-  std::vector<FeatureTotals> features;  // Parallel to plan->features().
+  ConfigTotals lifetime;
+  ConfigTotals recent;
+  std::optional<absl::Time> refusing_since;
+  std::vector<FeatureSnapshot> features;   // Parallel to plan->features().
+  std::shared_ptr<const DriftView> drift;  // Null if it has no baseline.
 };
 
 // Thread-safe. Copies share their counts.
@@ -72,15 +61,19 @@ class ConfigMetrics {
   void AddBatch(const Result& result, std::chrono::steady_clock::time_point start) const;
   void AddRefusals(const Refusals& refusals) const;
 
+  // Call it every few seconds. It starts a period when one is due, and notes when troubles begin.
+  void Review(std::chrono::steady_clock::time_point now) const;
+
   ConfigSnapshot Snapshot() const;
 
  private:
   struct Shared;
+  struct Feature;
 
   std::shared_ptr<Shared> shared_;
   std::shared_ptr<const Plan> plan_;
   // What they point to is guarded by shared_'s mutex, which an annotation cannot say.
-  std::vector<std::shared_ptr<FeatureTotals>> features_;
+  std::vector<std::shared_ptr<Feature>> features_;
 };
 
 }  // namespace exparse

@@ -11,6 +11,7 @@
 #include "core/error.h"
 #include "core/ids/id_map.h"
 #include "core/text.h"
+#include "service/drift/drift_watch.h"
 
 namespace exparse {
 namespace {
@@ -21,25 +22,41 @@ using prometheus::MetricType;
 using Labels = std::vector<ClientMetric::Label>;
 
 // Which features have a series.
-enum class Scope : uint8_t { kAll, kRequired, kFloating, kMoments, kRange, kVocabulary };
+enum class Scope : uint8_t { kAll, kRequired, kFloating, kMoments, kRange, kVocabulary, kBaseline };
 
 struct FeatureSeries {
   const char* name;
   const char* help;
   Scope scope;
-  double (*value)(const FeatureTotals&);
+  std::optional<double> (*value)(const ConfigSnapshot& config, size_t feature);
   const char* reason = nullptr;
   MetricType type = MetricType::Counter;
 };
 
 template <auto kGroup, auto kMember>
-double Field(const FeatureTotals& totals) {
-  return static_cast<double>(totals.*kGroup.*kMember);
+std::optional<double> Field(const ConfigSnapshot& config, size_t feature) {
+  return static_cast<double>(config.features[feature].lifetime.*kGroup.*kMember);
 }
 
 template <v1::Reason... kReasons>
-double Refused(const FeatureTotals& totals) {
-  return static_cast<double>((totals.refused[kReasons] + ...));
+std::optional<double> Refused(const ConfigSnapshot& config, size_t feature) {
+  return static_cast<double>((config.features[feature].lifetime.refused[kReasons] + ...));
+}
+
+std::optional<double> RecentCount(const ConfigSnapshot& config, size_t feature) {
+  return static_cast<double>(config.features[feature].recent.moments.count);
+}
+
+template <double Spread::* kMember>
+std::optional<double> RecentSpread(const ConfigSnapshot& config, size_t feature) {
+  const std::optional<Spread> spread = SpreadOf(config.features[feature].recent.moments);
+  return spread ? std::optional(*spread.*kMember) : std::nullopt;
+}
+
+template <auto kMember>
+std::optional<double> Judged(const ConfigSnapshot& config, size_t feature) {
+  if (config.drift == nullptr) return std::nullopt;
+  return static_cast<double>(config.drift->report.features[feature].*kMember);
 }
 
 constexpr char kMismatches[] = "exparse_feature_mismatches_total";
@@ -48,7 +65,7 @@ constexpr auto kCounts = &FeatureTotals::counts;
 constexpr auto kMoments = &FeatureTotals::moments;
 
 // Rows of one family are adjacent.
-constexpr std::array<FeatureSeries, 13> kFeatureSeries = {{
+constexpr std::array<FeatureSeries, 16> kFeatureSeries = {{
     {"exparse_feature_missing_total", "Records where the feature was absent or had no kind.",
      Scope::kAll, Field<kCounts, &FeatureCounts::missing>},
     {"exparse_feature_empty_total", "Records where the feature was present with no values.",
@@ -68,12 +85,18 @@ constexpr std::array<FeatureSeries, 13> kFeatureSeries = {{
      Scope::kVocabulary, Field<kCounts, &FeatureCounts::out_of_vocabulary>},
     {"exparse_feature_finite_values_total", "Finite values read.", Scope::kMoments,
      Field<kMoments, &FeatureMoments::count>},
-    {"exparse_feature_values_summed", "The sum of the finite values read.", Scope::kMoments,
-     Field<kMoments, &FeatureMoments::sum>, nullptr, MetricType::Gauge},
-    {"exparse_feature_squares_total", "The sum of the squares of the finite values read.",
-     Scope::kMoments, Field<kMoments, &FeatureMoments::sum_of_squares>},
+    {"exparse_feature_recent_values", "Finite values read in the last 30 to 60 seconds.",
+     Scope::kMoments, RecentCount, nullptr, MetricType::Gauge},
+    {"exparse_feature_recent_mean", "Their mean.", Scope::kMoments, RecentSpread<&Spread::mean>,
+     nullptr, MetricType::Gauge},
+    {"exparse_feature_recent_stddev", "Their standard deviation.", Scope::kMoments,
+     RecentSpread<&Spread::deviation>, nullptr, MetricType::Gauge},
     {"exparse_feature_out_of_range_total", "Values outside the range in the config.", Scope::kRange,
      Field<kMoments, &FeatureMoments::out_of_range>},
+    {"exparse_feature_drifted", "1 while recent records differ from the baseline.",
+     Scope::kBaseline, Judged<&Verdict::drifted>, nullptr, MetricType::Gauge},
+    {"exparse_feature_drift_score", "By how much they differ, from 0 to 1.", Scope::kBaseline,
+     Judged<&Verdict::score>, nullptr, MetricType::Gauge},
 }};
 
 bool InScope(Scope scope, const Plan& plan, const FeatureInfo& feature) {
@@ -104,11 +127,12 @@ std::string FeatureLabel(const std::string& name) {
                       Sha256Hex(name).substr(0, kDigestDigits));
 }
 
-Labels FeatureLabels(const std::string& config, const FeatureInfo& feature) {
-  Labels labels = {{"config", config}, {"feature", FeatureLabel(feature.spec->name())}};
-  if (feature.section != v1::SECTION_FEATURES) {
-    labels.push_back({"section", feature.section == v1::SECTION_FEATURE_LISTS ? "list" : "item"});
-  }
+// `what` is "feature" or "key".
+Labels LabelsOf(const std::string& config, const char* what, const std::string& name,
+                v1::Section section) {
+  Labels labels = {{"config", config}, {what, FeatureLabel(name)}};
+  if (section != v1::SECTION_FEATURES)
+    labels.push_back({"section", section == v1::SECTION_FEATURE_LISTS ? "list" : "item"});
   return labels;
 }
 
@@ -162,25 +186,25 @@ class SeriesWriter {
 void AddTotals(const std::vector<ConfigSnapshot>& configs, SeriesWriter& out) {
   out.Start("exparse_examples_total", "Records parsed.", MetricType::Counter);
   for (const ConfigSnapshot& config : configs)
-    out.Add(Sample({{"config", config.label}}, static_cast<double>(config.totals.examples)));
+    out.Add(Sample({{"config", config.label}}, static_cast<double>(config.lifetime.examples)));
   out.Start("exparse_items_total", "Items in the ranking lists parsed.", MetricType::Counter);
   for (const ConfigSnapshot& config : configs) {
     if (config.plan == nullptr || config.plan->kind() == RecordKind::kExampleList)
-      out.Add(Sample({{"config", config.label}}, static_cast<double>(config.totals.items)));
+      out.Add(Sample({{"config", config.label}}, static_cast<double>(config.lifetime.items)));
   }
   out.Start("exparse_record_errors_total", "Records refused.", MetricType::Counter);
   for (const ConfigSnapshot& config : configs) {
-    for (size_t reason = v1::REASON_MALFORMED; reason < config.totals.refused.size(); ++reason) {
+    for (size_t reason = v1::REASON_MALFORMED; reason < config.lifetime.refused.size(); ++reason) {
       out.Add(Sample(
           {{"config", config.label}, {"reason", ReasonName(static_cast<v1::Reason>(reason))}},
-          static_cast<double>(config.totals.refused[reason])));
+          static_cast<double>(config.lifetime.refused[reason])));
     }
   }
   const auto add_histogram = [&](const char* name, const char* help, const auto& bounds,
                                  auto member) {
     out.Start(name, help, MetricType::Histogram);
     for (const ConfigSnapshot& config : configs)
-      out.Add(HistogramSample(config.label, bounds, config.totals.*member));
+      out.Add(HistogramSample(config.label, bounds, config.lifetime.*member));
   };
   add_histogram("exparse_features_per_example", "Keys in a record, requested or not.", kCountBounds,
                 &ConfigTotals::features_per_example);
@@ -192,12 +216,31 @@ void AddTotals(const std::vector<ConfigSnapshot>& configs, SeriesWriter& out) {
                 &ConfigTotals::parse_seconds);
 }
 
+void AddWindows(const std::vector<ConfigSnapshot>& configs, SeriesWriter& out) {
+  out.Start("exparse_drift_window_records", "Sampled records that the verdicts rest on.",
+            MetricType::Gauge);
+  for (const ConfigSnapshot& config : configs) {
+    if (config.drift)
+      out.Add(
+          Sample({{"config", config.label}}, static_cast<double>(config.drift->report.records)));
+  }
+  out.Start("exparse_new_key_share",
+            "The share of recent records with a key that the baseline's lacked.",
+            MetricType::Gauge);
+  for (const ConfigSnapshot& config : configs) {
+    if (config.drift == nullptr) continue;
+    for (const NewKey& key : config.drift->report.new_keys)
+      out.Add(Sample(LabelsOf(config.label, "key", key.key, key.section), key.share));
+  }
+}
+
 }  // namespace
 
 bool ForEachConfigSeries(const std::vector<ConfigSnapshot>& configs,
                          absl::FunctionRef<bool(MetricFamily)> emit) {
   SeriesWriter out(emit);
   AddTotals(configs, out);
+  AddWindows(configs, out);
   for (const FeatureSeries& series : kFeatureSeries) {
     if (!out.Flush()) return false;
     out.Start(series.name, series.help, series.type);
@@ -205,9 +248,11 @@ bool ForEachConfigSeries(const std::vector<ConfigSnapshot>& configs,
       for (size_t i = 0; i < config.features.size(); ++i) {
         const FeatureInfo& feature = config.plan->features()[i];
         if (!InScope(series.scope, *config.plan, feature)) continue;
-        Labels labels = FeatureLabels(config.label, feature);
+        const std::optional<double> value = series.value(config, i);
+        if (!value) continue;
+        Labels labels = LabelsOf(config.label, "feature", feature.spec->name(), feature.section);
         if (series.reason != nullptr) labels.push_back({"reason", series.reason});
-        out.Add(Sample(std::move(labels), series.value(config.features[i])));
+        out.Add(Sample(std::move(labels), *value));
       }
     }
   }
@@ -218,7 +263,7 @@ size_t CountFeatureSeries(const Plan& plan) {
   size_t count = 0;
   for (const FeatureInfo& feature : plan.features()) {
     for (const FeatureSeries& series : kFeatureSeries)
-      count += InScope(series.scope, plan, feature) ? 1 : 0;
+      count += series.scope != Scope::kBaseline && InScope(series.scope, plan, feature) ? 1 : 0;
   }
   return count;
 }

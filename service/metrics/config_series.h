@@ -18,7 +18,7 @@ namespace exparse {
 bool ForEachConfigSeries(const std::vector<ConfigSnapshot>& configs,
                          absl::FunctionRef<bool(prometheus::MetricFamily)> emit);
 
-// How many series the features of `plan` have.
+// How many series the features of `plan` have, as a client's config.
 size_t CountFeatureSeries(const Plan& plan);
 
 }  // namespace exparse

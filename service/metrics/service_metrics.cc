@@ -36,6 +36,15 @@ prometheus::Histogram& Histogram(Registry& registry, const char* name, const cha
       {}, prometheus::Histogram::BucketBoundaries(bounds.begin(), bounds.end()));
 }
 
+// `kind` is "config" or "baseline".
+FileMetrics FilesOf(Registry& registry, const std::string& kind) {
+  auto& reloads = Counters(registry, ("exparse_" + kind + "_reloads_total").c_str(),
+                           "Such files read after start-up, or that failed.");
+  return {reloads.Add({{"result", "ok"}}), reloads.Add({{"result", "failed"}}),
+          Gauge(registry, ("exparse_broken_" + kind + "_files").c_str(),
+                "Such files that cannot be used now.")};
+}
+
 template <typename T>
 prometheus::MetricFamily Reading(const char* name, const char* help, MetricType type, T value) {
   prometheus::ClientMetric metric;
@@ -45,8 +54,6 @@ prometheus::MetricFamily Reading(const char* name, const char* help, MetricType 
 
 constexpr char kReceived[] = "exparse_received_batches_total";
 constexpr char kReceivedHelp[] = "Batches received, by the way that they came.";
-constexpr char kReloads[] = "exparse_config_reloads_total";
-constexpr char kReloadsHelp[] = "Changed config files read after start-up.";
 
 }  // namespace
 
@@ -88,10 +95,8 @@ ServiceMetrics::ServiceMetrics(const ServerOptions& options, const MemoryBudget&
                               "Configs dropped from the cache.")),
       cache_bytes(
           Gauge(registry_, "exparse_config_cache_bytes", "Memory held by clients' configs.")),
-      reloads(Counter(registry_, kReloads, kReloadsHelp, {{"result", "ok"}})),
-      failed_reloads(Counter(registry_, kReloads, kReloadsHelp, {{"result", "failed"}})),
-      broken_config_files(Gauge(registry_, "exparse_broken_config_files",
-                                "Config files that cannot be loaded now.")),
+      config_files(FilesOf(registry_, "config")),
+      baseline_files(FilesOf(registry_, "baseline")),
       budget_(budget),
       calls_(Counters(registry_, "exparse_calls_total", "Calls and streams that ended.")),
       batches_(Counters(registry_, "exparse_batches_total", "Batches answered.")),

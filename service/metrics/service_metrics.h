@@ -22,6 +22,13 @@ namespace exparse {
 
 enum class Method : uint8_t { kParse, kParseStream, kRegisterConfig, kGetConfig, kListConfigs };
 
+// Of one kind of file in the config folder.
+struct FileMetrics {
+  prometheus::Counter& reloads;
+  prometheus::Counter& failures;
+  prometheus::Gauge& broken;
+};
+
 class ServiceMetrics {
   prometheus::Registry registry_;  // First, since the members below live in it.
 
@@ -54,9 +61,8 @@ class ServiceMetrics {
   prometheus::Counter& cache_misses;
   prometheus::Counter& cache_evictions;
   prometheus::Gauge& cache_bytes;
-  prometheus::Counter& reloads;
-  prometheus::Counter& failed_reloads;
-  prometheus::Gauge& broken_config_files;
+  FileMetrics config_files;
+  FileMetrics baseline_files;
 
  private:
   const MemoryBudget& budget_;

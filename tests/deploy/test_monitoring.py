@@ -1,27 +1,27 @@
 """Real Prometheus, Chromium and grpcurl against a running server."""
 
 import html
-import json
 import math
 import os
 import re
 import subprocess
-import threading
-import urllib.parse
+import sys
 
 import pytest
 
 import exparse
-from harness import ROOT, eventually, example, free_port, http_get, process, ranking_list, sh
+from drifting import make_baseline
+from harness import ROOT, eventually, example, http_get, process, ranking_list, run, sh
+from monitoring import PANELS, RULES, prometheus, sending
 
 pytestmark = pytest.mark.integration
 
-RULES = ROOT / "deploy/prometheus/rules.yaml"
-PANELS = json.loads((ROOT / "deploy/grafana/dashboard.json").read_text())["panels"]
 HOSTILE = "<script>alert(1)</script>"
+NEW_KEY = '"><img src=x onerror=alert(2)>'
+NAME = '<i>a&b "é"+%41#?'
 FEATURES = {
     "age": exparse.FixedLenFeature([], "int64", -1, value_range=(0, 120)),
-    "country": exparse.FixedLenFeature([], "string", ""),
+    "country": exparse.FixedLenFeature([], "string", "", vocabulary=["fr"]),
     "ctr": exparse.FixedLenFeature([], "float32", 0.0),
     "history": exparse.VarLenFeature("int64"),
     HOSTILE: exparse.VarLenFeature("string"),
@@ -37,16 +37,18 @@ def traffic(dropped=()):
             "history": list(range(i % 30 + 1)),
         }
         record |= {HOSTILE: [b"x"]} if i % 4 else {}
-        record |= {f"other{j}": [1] for j in range(i % 9)}
+        record |= {f"other{j}": [1] for j in range(i % 9)} | {NEW_KEY: [1]}
         yield example({key: values for key, values in record.items() if key not in dropped})
     yield example({"age": [b"secret"], HOSTILE: [1]})
 
 
 @pytest.fixture
 def loaded(serve, tmp_path):
-    exparse.Config(FEATURES).save(tmp_path / "ranker.json")
+    training = [*traffic(dropped=[NEW_KEY])][:-1] + [example({HOSTILE: [b"</svg><u>"]})] * 10
+    make_baseline(tmp_path, FEATURES, training * 5, NAME)
     server = serve("--config-dir", tmp_path)
-    server.client().parse_example(traffic(), "ranker", on_error="skip")
+    server.client().parse_example(traffic(dropped=[HOSTILE]), NAME, on_error="skip")
+    eventually(lambda: server.metric("exparse_feature_drifted"))
     return server
 
 
@@ -68,61 +70,31 @@ def test_exposition_passes_promtool(loaded):
 
 
 def test_dashboard_singles_out_a_dropped_feature(loaded, tmp_path):
-    scrape = {
-        "job_name": "exparse",
-        "static_configs": [{"targets": [loaded.http.removeprefix("http://")]}],
-    }
-    (tmp_path / "prometheus").write_text(
-        json.dumps({"global": {"scrape_interval": "500ms"}, "scrape_configs": [scrape]})
-    )
-    address = f"127.0.0.1:{free_port()}"
     variables = {"$config": ".*", "$feature": ".*", "$__rate_interval": "3s", "$offset": "2s"}
+    dropped = [HOSTILE]
 
-    def query(expression):
+    def send(client):
+        client.parse_example(traffic(dropped), NAME, on_error="skip")
+
+    def ask(expression):
         for name, value in variables.items():
             expression = expression.replace(name, value)
-        status, body = http_get(
-            f"http://{address}/api/v1/query?" + urllib.parse.urlencode({"query": expression})
-        )
-        assert status in (0, 200, 503), body
-        rows = json.loads(body)["data"]["result"] if status == 200 else []
-        return [
-            (row["metric"], value)
-            for row in rows
-            if not math.isnan(value := float(row["value"][1]))
-        ]
+        return query(expression)
 
-    dropped, done = [], threading.Event()
+    def features(title, over):
+        [panel] = (panel for panel in PANELS if title in panel["title"])
+        return {
+            labels["feature"] for labels, value in ask(panel["targets"][0]["expr"]) if value > over
+        }
 
-    def send():
-        with loaded.client() as client:
-            while not done.wait(0.05):
-                client.parse_example(traffic(dropped), "ranker", on_error="skip")
-
-    [missing] = (panel["targets"][0]["expr"] for panel in PANELS if "missing" in panel["title"])
-    flags = [
-        f"--config.file={tmp_path}/prometheus",
-        f"--storage.tsdb.path={tmp_path}/data",
-        f"--web.listen-address={address}",
-    ]
-    with process("prometheus", *flags, stderr=subprocess.DEVNULL):
-        (sender := threading.Thread(target=send)).start()
-        try:
-            for expression in (
-                target["expr"] for panel in PANELS for target in panel.get("targets", [])
-            ):
-                eventually(lambda expression=expression: query(expression), 60)
-            assert max(rate for _, rate in query(missing)) == pytest.approx(0.25, abs=0.02)
-            dropped.append("country")
-            eventually(
-                lambda: (
-                    [labels["feature"] for labels, rate in query(missing) if rate > 0.9]
-                    == ["country"]
-                )
-            )
-        finally:
-            done.set()
-            sender.join()
+    with prometheus(loaded, tmp_path, "500ms") as query, sending(loaded, send, every=0.05):
+        for target in (target for panel in PANELS for target in panel.get("targets", [])):
+            eventually(lambda target=target: ask(target["expr"]), 60)
+        assert features("missing", 0.01) == features("have drifted", 0) == {HOSTILE}
+        [(alert, _)] = eventually(lambda: query('ALERTS{alertname="ExparseFeatureDrifted"}'))
+        assert (alert["config"], alert["feature"], alert["alertstate"]) == (NAME, HOSTILE, "firing")
+        dropped.append("country")
+        eventually(lambda: features("missing", 0.9) == {HOSTILE, "country"})
 
 
 def chromium(tmp_path, *arguments):
@@ -151,20 +123,69 @@ def first_column(dom):
     ]
 
 
-def test_status_page_treats_names_as_text(loaded, tmp_path):
-    shown = chromium(tmp_path, "--dump-dom", loaded.http)
-    assert first_column(shown.stdout) == sorted(FEATURES)
+def config_url(server):
+    return f"{server.http}/{re.search(r'href=.(config[^>]*).>', http_get(server.http)[1])[1]}"
+
+
+@pytest.mark.parametrize("page", ["status", "config"])
+def test_pages_lead_with_what_is_wrong_and_treat_names_as_text(loaded, tmp_path, page):
+    shown = chromium(
+        tmp_path, "--dump-dom", loaded.http if page == "status" else config_url(loaded)
+    )
+    first = re.search(r"<section.*?</section>", shown.stdout)[0]
+    cells = [html.unescape(text) for text in re.findall(r">([^<]+)</(?:a|td)>", first)]
+    rows = {cells[i + 1]: cells[i : i + 4] for i in range(0, len(cells), 4)}
+    assert {name: row[2] for name, row in rows.items()} == {
+        HOSTILE: "missing in 100% of records, was 24%; 1 record refused: dtype",
+        NEW_KEY: "a new key, in over 99% of records",
+        "age": "1 record refused: dtype; 40% of values are outside the config's range",
+        "ctr": "2% of values are NaN or infinite",
+    }
+    assert all(row[0] == NAME and re.search("ago|just now", row[3]) for row in rows.values())
     assert shown.stdout.count("<script") == 1
     assert "Content Security Policy" not in shown.stderr  # The page's own script was allowed.
-    assert not re.search(r"\b(src|href)=|url\(|secret", shown.stdout)
-    if screenshot := os.environ.get("EXPARSE_TEST_SCREENSHOT"):
-        chromium(tmp_path, f"--screenshot={screenshot}", "--window-size=1200,680", loaded.http)
+    elements = re.sub(r'aria-label="[^"]*"', "", shown.stdout)
+    assert not re.search(r'<(img|i|u)\b|href="(?!config\?|\.")|url\(|secret', elements)
+    if page == "config":
+        assert first_column(shown.stdout) == sorted(FEATURES)
+        figures = re.findall(r'<figure( class="drifted")?><figcaption><b>(.*?)</b>', shown.stdout)
+        assert (figures[0], len(figures)) == ((' class="drifted"', html.escape(HOSTILE)), 5)
+        assert "&lt;/svg&gt;&lt;u&gt;&quot;: 0%" in http_get(config_url(loaded))[1]
 
 
-def test_status_page_sorts(loaded, tmp_path):
+def test_an_unknown_config_has_no_page(server):
+    assert [http_get(server.http + path)[0] for path in ("/config", "/config?name=%3Cb%")] == [
+        404
+    ] * 2
+
+
+def test_the_manuals_trips_drift_live(serve, tmp_path):
+    trips = [sys.executable, ROOT / "examples/trips.py"]
+    sh(*trips, tmp_path / "train")
+    (tmp_path / "trips.json").write_text(run("infer", tmp_path / "train").stdout)
+    run("stats", "--config", "trips.json", "train", "-o", "trips.stats.pb", cwd=tmp_path)
+    server = serve("--config-dir", tmp_path)
+    with process(*trips, server.tcp, "--send", "--broken"):
+        eventually(lambda: server.metric("exparse_feature_drifted") == 2)
+        drifted = re.findall(r"class=drifted><figcaption><b>(\w+)", http_get(config_url(server))[1])
+        assert sorted(drifted) == ["fare", "payment"]
+        if folder := os.environ.get("EXPARSE_TEST_SCREENSHOTS"):
+            for name, url, height in (
+                ("status", server.http, 470),
+                ("config", config_url(server), 900),
+            ):
+                chromium(
+                    tmp_path,
+                    f"--screenshot={folder}/{name}-page.png",
+                    f"--window-size=1200,{height}",
+                    url,
+                )
+
+
+def test_a_table_sorts(loaded, tmp_path):
     click = """<script>[...document.querySelectorAll('button')]
         .find(button => button.textContent == 'Values each').click()</script>"""
-    (tmp_path / "page.html").write_text(http_get(loaded.http)[1] + click)
+    (tmp_path / "page.html").write_text(http_get(config_url(loaded))[1] + click)
     order = first_column(chromium(tmp_path, "--dump-dom", (tmp_path / "page.html").as_uri()).stdout)
     assert (order[0], order[-1]) == ("history", HOSTILE)
 

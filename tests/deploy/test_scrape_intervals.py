@@ -5,12 +5,11 @@ import re
 
 import pytest
 
-from harness import ROOT, sh
+from harness import sh
+from monitoring import PANELS, RULES
 
 pytestmark = pytest.mark.integration
 
-RULES = ROOT / "deploy/prometheus/rules.yaml"
-PANELS = json.loads((ROOT / "deploy/grafana/dashboard.json").read_text())["panels"]
 FAULT, END = 30 * 60, 60 * 60
 # Real scrapes do not fall on evaluations, where a window would hold one sample more.
 STEP = PHASE = 5
@@ -35,6 +34,13 @@ NAN = 'exparse_feature_nan_total{config="c",feature="f"}'
 INFINITE = 'exparse_feature_infinite_total{config="c",feature="f"}'
 ERRORS = 'exparse_record_errors_total{config="c",reason="malformed"}'
 REFUSALS = 'exparse_refusals_total{limit="max-streams"}'
+EMPTY = 'exparse_feature_empty_total{config="c",feature="f"}'
+VALUES = 'exparse_feature_values_total{config="c",feature="f"}'
+UNKNOWN = 'exparse_feature_out_of_vocabulary_total{config="c",feature="f"}'
+OUT_OF_RANGE = 'exparse_feature_out_of_range_total{config="c",feature="f"}'
+DRIFTED = 'exparse_feature_drifted{config="c",feature="f"}'
+WINDOW = 'exparse_drift_window_records{config="c"}'
+NEW_KEY = 'exparse_new_key_share{config="c",key="k"}'
 UP = 'up{job="default/exparse"}'
 HEALTHY = {
     EXAMPLES: counter(100),
@@ -42,16 +48,27 @@ HEALTHY = {
     MISSING: counter(1),
     ITEM_MISSING: counter(100),
     KEYS: counter(4000),
+    VALUES: counter(300),
+    UNKNOWN: counter(15),
+    WINDOW: step(3000, 3000),
     UP: step(1, 1),
     "exparse_build_info": step(1, 1),
     **dict.fromkeys(
         [MISMATCHES, NAN, INFINITE, ERRORS, REFUSALS, "exparse_broken_config_files"], counter(0)
     ),
+    **dict.fromkeys([EMPTY, OUT_OF_RANGE, DRIFTED, "exparse_broken_baseline_files"], counter(0)),
 }
 # The series that goes wrong, the one alert that must fire, and within how many minutes.
 FAULTS = {
     "missing": (MISSING, counter(1, 100), "ExparseFeatureMissingJumped", 3),
     "missing from items": (ITEM_MISSING, counter(100, 2000), "ExparseFeatureMissingJumped", 3),
+    "missing in 15%": (MISSING, counter(0, 15), "ExparseFeatureMissingJumped", 4),
+    "empty": (EMPTY, counter(0, 30), "ExparseFeatureMissingJumped", 3),
+    "unknown words": (UNKNOWN, counter(15, 150), "ExparseFeatureUnknownWords", 3),
+    "one value out of range": (OUT_OF_RANGE, step(0, 1), "ExparseFeatureOutOfRange", 3),
+    "drift": (DRIFTED, step(0, 1), "ExparseFeatureDrifted", 2),
+    "new key": (NEW_KEY, step(None, 0.5), "ExparseNewKey", 2),
+    "broken baseline": ("exparse_broken_baseline_files", step(0, 1), "ExparseBaselineBroken", 3),
     "fewer keys": (KEYS, counter(4000, 2000), "ExparseFeaturesPerExampleDropped", 3),
     "one mismatch": (MISMATCHES, step(0, 1), "ExparseFeatureMismatch", 3),
     "one NaN": (NAN, step(0, 1), "ExparseFeatureNotFinite", 3),
@@ -67,10 +84,10 @@ INTERVALS = pytest.mark.parametrize(
 )
 
 
-def samples(value, scrape):
+def samples(value, scrape, end):
     """In promtool's notation. A value of None is a target that is not there."""
     words = []
-    for t in range(0, END, STEP):
+    for t in range(0, end, STEP):
         if t % scrape != PHASE:
             words.append("_")
         else:
@@ -82,8 +99,8 @@ def samples(value, scrape):
 def expect(tmp_path):
     """Requires each query, at its time, to give exactly these values by their labels."""
 
-    def check(series, queries, scrape, evaluation=60):
-        inputs = [{"series": name, "values": samples(f, scrape)} for name, f in series.items()]
+    def check(series, queries, scrape, evaluation=60, end=END):
+        inputs = [{"series": name, "values": samples(f, scrape, end)} for name, f in series.items()]
         checks = [
             {
                 "expr": query,
@@ -114,6 +131,77 @@ def test_a_fault_fires_its_alert_alone(expect, fault, scrape, evaluation):
     name, value, alert, minutes = FAULTS[fault]
     queries = [fired_by(FAULT - 60), fired_by(FAULT + 60 * minutes, alert)]
     expect(HEALTHY | {name: value}, queries, scrape, evaluation)
+
+
+def firing_at(seconds, *alerts):
+    query = 'group by (alertname) (ALERTS{alertstate="firing"})'
+    return query, seconds, {f'{{alertname="{alert}"}}': 1 for alert in alerts}
+
+
+@pytest.mark.parametrize("fault", ["missing in 15%", "unknown words", "fewer keys"])
+def test_an_alert_lasts_as_long_as_its_fault(expect, fault):
+    name, value, alert, _ = FAULTS[fault]
+    mended = FAULT + 9 * 3600
+    series = HEALTHY | {name: lambda t: value(min(t, mended)) + value(1) * max(t - mended, 0)}
+    queries = [firing_at(FAULT + 1800 * halves, alert) for halves in range(1, 19)]
+    expect(series, [*queries, firing_at(mended + 240)], scrape=60, end=mended + 300)
+
+
+def test_a_change_from_absent_to_empty_fires(expect):
+    series = HEALTHY | {MISSING: counter(30, 0), EMPTY: counter(0, 30)}
+    query = 'group by (state) (ALERTS{alertstate="firing"})'
+    expect(series, [(query, FAULT + 180, {'{state="empty"}': 1})], scrape=15)
+
+
+def replicas(series, restart):
+    """Two of them, where the second is down for a minute and then counts from zero."""
+
+    def restarted(name, value):
+        is_counter = re.match(r"\w+_(total|sum)\b", name)
+
+        def again(t):
+            if restart <= t < restart + 60:
+                return None
+            if t < restart:
+                return value(t)
+            return value(t) - value(restart + 60) if is_counter else value(t)
+
+        return again
+
+    def at(name, instance):
+        return (
+            name.replace("{", f'{{instance="{instance}",')
+            if "{" in name
+            else f'{name}{{instance="{instance}"}}'
+        )
+
+    return {at(name, "a"): value for name, value in series.items()} | {
+        at(name, "b"): restarted(name, value) for name, value in series.items()
+    }
+
+
+@INTERVALS
+@pytest.mark.parametrize(
+    ("name", "value", "alert"),
+    [
+        *(FAULTS[fault][:3] for fault in ("missing in 15%", "empty", "unknown words", "drift")),
+        (OUT_OF_RANGE, counter(0, 1), "ExparseFeatureOutOfRange"),
+    ],
+)
+def test_a_restart_neither_raises_nor_ends_an_alert(expect, name, value, alert, scrape, evaluation):
+    expect(replicas(HEALTHY, FAULT), [fired_by(END - 60)], scrape, evaluation)
+    queries = [firing_at(FAULT + 60 * minutes, alert) for minutes in range(5, 20)]
+    expect(replicas(HEALTHY | {name: value}, FAULT + 600), queries, scrape, evaluation)
+
+
+@INTERVALS
+def test_drift_outlasts_the_restart_of_the_only_replica(expect, scrape, evaluation):
+    def judging(value):
+        return lambda t: 0 if FAULT + 300 <= t < FAULT + 420 else value(t)
+
+    series = HEALTHY | {DRIFTED: judging(step(0, 1)), WINDOW: judging(HEALTHY[WINDOW])}
+    queries = [firing_at(FAULT + 60 * minutes, "ExparseFeatureDrifted") for minutes in range(2, 12)]
+    expect(series, queries, scrape, evaluation)
 
 
 def test_every_alert_is_tried_at_each_interval():
@@ -156,24 +244,23 @@ def as_grafana_sends(target):
 def test_every_panel_has_data(expect, scrape):
     queries = [as_grafana_sends(target) for panel in PANELS for target in panel.get("targets", [])]
     series = {
-        f'{name}{{config="c",feature="f",le="{bound}"}}': counter(1)
+        f'{name}{{config="c",feature="f",le="{bound}"}}': (
+            step(1, 1) if name == "exparse_feature_drifted" else counter(1)
+        )
         for name in re.findall(r"\b(?:exparse|process)_\w+", " ".join(queries))
         for bound in ("1", "+Inf")
     }
     expect(series, [(f"group({query})", FAULT, {"{}": 1}) for query in queries], scrape)
 
 
-@pytest.mark.parametrize("scrape", [15, 60])
-def test_a_restart_is_not_shown_as_drift(expect, scrape):
-    [drift] = (panel["targets"][0] for panel in PANELS if "Drift" in panel["title"])
+def test_the_mean_weighs_each_replica_by_its_values(expect):
+    [change] = (panel["targets"][0] for panel in PANELS if "the mean" in panel["title"])
     labels = '{{config="c",feature="f",instance="{}"}}'.format
-    # Every value is 1. Replica b's sum also holds larger ones from long ago, until it restarts.
     series = {
-        "exparse_feature_finite_values_total" + labels("a"): counter(1),
-        "exparse_feature_values_summed" + labels("a"): counter(1),
-        "exparse_feature_finite_values_total" + labels("b"): lambda t: t % FAULT,
-        "exparse_feature_values_summed" + labels("b"): lambda t: t % FAULT + 9000 * (t < FAULT),
+        "exparse_feature_recent_values" + labels("a"): step(100, 300),
+        "exparse_feature_recent_mean" + labels("a"): step(1, 2),
+        "exparse_feature_recent_values" + labels("b"): step(100, 100),
+        "exparse_feature_recent_mean" + labels("b"): step(1, 10),
+        "exparse_feature_recent_values" + labels("too few for a mean"): step(5, 5),
     }
-    query = f"round(abs({as_grafana_sends(drift)}), 0.01)"
-    none = {'{config="c",feature="f"}': 0}
-    expect(series, [(query, FAULT + 60 * minutes, none) for minutes in (2, 12)], scrape)
+    expect(series, [(as_grafana_sends(change), FAULT + 120, {'{config="c",feature="f"}': 3})], 15)

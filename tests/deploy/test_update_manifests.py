@@ -35,6 +35,7 @@ def test_committed_manifests_are_up_to_date(checkout, path):
         ("team/ranker.json", "directly in this folder"),
         ("my ranker.json", "a ConfigMap takes only"),
         ("example.pbtxt", "example.json already gives"),
+        ("exampel.stats.pb", "no config has the name"),
     ],
 )
 def test_a_file_that_would_not_be_served_stops_the_deployment(checkout, name, cause):

@@ -35,10 +35,12 @@ extern const FuzzTarget kFuzzConfigFile;
 extern const FuzzTarget kFuzzTfRecord;
 // The handshake and the bells of shared memory, at both ends.
 extern const FuzzTarget kFuzzDoorbell;
+// The reader of baselines, and the comparison of records with whatever it accepts.
+extern const FuzzTarget kFuzzBaseline;
 
 inline std::vector<const FuzzTarget*> AllFuzzTargets() {
-  return {&kFuzzBytes,    &kFuzzChoices,    &kFuzzLean,     &kFuzzRequest,
-          &kFuzzResponse, &kFuzzConfigFile, &kFuzzTfRecord, &kFuzzDoorbell};
+  return {&kFuzzBytes,      &kFuzzChoices,  &kFuzzLean,     &kFuzzRequest, &kFuzzResponse,
+          &kFuzzConfigFile, &kFuzzTfRecord, &kFuzzDoorbell, &kFuzzBaseline};
 }
 
 }  // namespace exparse::testing

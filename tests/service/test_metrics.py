@@ -80,17 +80,25 @@ def test_feature_counts(serve):
     for reason, count in {"dtype": 1, "shape": 1, "missing": 1, "malformed": 2, "index": 0}.items():
         assert server.metric("exparse_record_errors_total", reason=reason) == count
     assert server.metric("exparse_feature_values_total", feature="quiet") == 0
-    assert (
-        server.metric("exparse_feature_values_summed") is None
-    )  # Values are revealed only on request.
+    # Values are revealed only on request.
+    assert server.metric("exparse_feature_recent_values") is None
 
 
 def test_value_statistics(serve):
     server = serve()
     features = {"x": FixedLenFeature([], "int64", 100, value_range=(0, None))}
     server.client().parse_example([example(x=[-5]), example(x=[2]), b""], features)
-    names = ["finite_values_total", "values_summed", "squares_total", "out_of_range_total"]
-    assert [server.metric(f"exparse_feature_{name}") for name in names] == [2, -3, 29, 1]
+    names = [
+        "finite_values_total",
+        "out_of_range_total",
+        "recent_values",
+        "recent_mean",
+        "recent_stddev",
+    ]
+    # The mean of so few would give them away.
+    assert [server.metric(f"exparse_feature_{name}") for name in names] == [2, 1, 2, None, None]
+    server.client().parse_example([example(x=[-5]), example(x=[2])] * 4, features)
+    assert [server.metric(f"exparse_feature_{name}") for name in names] == [10, 5, 10, -1.5, 3.5]
 
 
 def test_lists_and_items_are_counted_apart_from_the_context(serve):

@@ -75,7 +75,7 @@ def test_server_follows_the_file_and_counts_unknown_words(serve, tmp_path):
         assert ids(client, "named") == [-1, -1, 1, 0, -1]
         (tmp_path / "colours.txt").write_text("blé")
         eventually(lambda: ids(client, "named") == [0, -1, -1, -1, -1])
-    assert "Unknown words" in http_get(server.http + "/")[1]
+    assert "Unknown words" in http_get(server.http + "/config?name=named")[1]
 
 
 def test_defaults_padding_and_skipped_records_are_not_unknown_words(serve):

@@ -1,0 +1,116 @@
+// Compares records with a baseline. Files and live traffic both go through this. Start reading
+// here.
+//
+//   auto comparison = Comparison::Make(plan, baseline);
+//   Tally tally = comparison->NewTally();
+//   RecordWalker walker(*plan, meter);
+//   for (std::string_view record : records) comparison->Add(record, walker, tally);
+//   Report report = Judge(*comparison, tally, /*reveal=*/true);
+
+#ifndef EXPARSE_CORE_DRIFT_COMPARISON_H_
+#define EXPARSE_CORE_DRIFT_COMPARISON_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/status/statusor.h"
+#include "core/drift/baseline.h"
+#include "core/drift/record_walker.h"
+#include "core/drift/top_counts.h"
+#include "core/plan.h"
+
+namespace exparse {
+
+// Counts of records, in bins that the baseline sets. It holds no value of theirs, and its size does
+// not depend on them.
+struct Tally {
+  static constexpr size_t kMaxNewKeys = 128;
+
+  struct NewKey {
+    uint64_t count = 0;  // Of records.
+    uint64_t last_record = 0;
+  };
+
+  uint64_t records = 0;
+  uint64_t items = 0;
+  std::vector<uint64_t> bins;
+  std::map<v1::Section, TopCounts<NewKey>> new_keys;
+
+  // Both are of one comparison.
+  Tally& operator+=(const Tally& other);
+};
+
+// Immutable.
+class Comparison {
+ public:
+  // The bins that every key has. They count units, which are records or items, but for the last
+  // three.
+  enum Slot : uint8_t { kWithValues, kEmpty, kUnreadable, kCounted, kValues, kNan, kSlots };
+
+  // Some of the baseline's strings. The last group is all those that it does not list.
+  struct StringGroup {
+    size_t first_rank;
+    size_t size;
+    double share;
+  };
+
+  // One key that the plan reads. Each edge has a bin for what lies below it and one for what equals
+  // it, and there is a last bin for the rest.
+  struct Key {
+    const Program::Column* column;
+    v1::Section section;
+    const KeyBaseline* baseline;  // If that lacks the key, one of no records with values.
+    // False if the baseline has the key's values as another type, as when the config decodes bytes.
+    bool comparable;
+    std::vector<Edge> numbers;  // The baseline's, as the column's dtype would hold them.
+    std::vector<StringGroup> groups;
+    absl::flat_hash_map<std::string_view, uint32_t> group_of;
+    // By how much the groups' shares may be too high, from being chosen for their counts.
+    double selection_bias = 0;
+    // In Tally::bins: its slots, then the bins of its counts, then those of its values.
+    size_t first_slot;
+    size_t first_count_bin;
+    size_t first_value_bin;
+    size_t end_bin;
+  };
+
+  // Fails if the baseline has none of the keys that the plan reads.
+  static absl::StatusOr<std::shared_ptr<const Comparison>> Make(
+      std::shared_ptr<const Plan> plan, std::shared_ptr<const Baseline> baseline);
+
+  const Plan& plan() const { return *plan_; }
+  const Baseline& baseline() const { return *baseline_; }
+  // The key that program().columns()[column] reads.
+  const Key& KeyOf(size_t column) const { return keys_[key_of_column_[column]]; }
+
+  Tally NewTally() const { return {.bins = std::vector<uint64_t>(bins_), .new_keys = {}}; }
+  // Counts a record whether or not a parse would refuse it, unless it is too damaged to have keys.
+  // `walker` is of the plan. If its job stops, the record is counted only in part.
+  void Add(std::string_view record, RecordWalker& walker, Tally& tally) const;
+
+  // Beside the plan and the baseline, and of each tally.
+  size_t MemoryBytes() const;
+  size_t TallyBytes() const;
+
+ private:
+  Comparison(std::shared_ptr<const Plan> plan, std::shared_ptr<const Baseline> baseline);
+  void AddKey(const Program::Column& column);
+  void Count(const Sighting& sighting, Tally& tally) const;
+
+  const std::shared_ptr<const Plan> plan_;
+  const std::shared_ptr<const Baseline> baseline_;
+  std::vector<Key> keys_;
+  std::vector<size_t> key_of_column_;
+  // The keys that had values in the baseline, by section.
+  std::map<v1::Section, absl::flat_hash_set<std::string_view>> known_;
+  size_t bins_ = 0;
+};
+
+}  // namespace exparse
+
+#endif  // EXPARSE_CORE_DRIFT_COMPARISON_H_

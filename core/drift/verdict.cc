@@ -1,0 +1,267 @@
+#include "core/drift/verdict.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "absl/strings/str_cat.h"
+#include "core/text.h"
+
+namespace exparse {
+namespace {
+
+using Bins = absl::Span<const uint64_t>;
+
+// One way in which a key may have changed.
+struct Finding {
+  double score = 0;
+  bool beyond_chance = false;
+  std::string cause = {};
+};
+
+double Sum(Bins bins) {
+  return static_cast<double>(std::accumulate(bins.begin(), bins.end(), uint64_t{0}));
+}
+
+std::string NowAndThen(double now, const char* what, double then) {
+  return absl::StrCat(WholePercent(now), " of ", what, ", was ", WholePercent(then));
+}
+
+class KeyJudge {
+ public:
+  KeyJudge(const Comparison& comparison, const Comparison::Key& key, const Tally& tally,
+           bool reveal)
+      : key_(key),
+        baseline_(*key.baseline),
+        bins_(tally.bins),
+        reveal_(reveal),
+        records_(static_cast<double>(tally.records)),
+        baseline_records_(comparison.baseline().records),
+        units_(static_cast<double>(key.section == v1::SECTION_ITEM_FEATURES ? tally.items
+                                                                            : tally.records)),
+        unit_name_(key.section == v1::SECTION_ITEM_FEATURES ? "items" : "records") {}
+
+  std::vector<Finding> FindAll() const {
+    if (units_ == 0) return {};
+    std::vector<Finding> findings = {Presence()};
+    if (!key_.comparable || Slot(Comparison::kWithValues) == 0 || baseline_.records < 1)
+      return findings;
+    findings.push_back(Counts());
+    if (baseline_.values_per_step > 0) findings.push_back(StepWidth());
+    if (Slot(Comparison::kValues) == 0) return findings;
+    if (IsFloating(key_.column->dtype) && !baseline_.numbers.empty()) findings.push_back(Nans());
+    if (!key_.numbers.empty() && Sum(values()) > 0) findings.push_back(Numbers());
+    if (!key_.groups.empty()) findings.push_back(Strings());
+    return findings;
+  }
+
+ private:
+  // Where two distributions are furthest apart.
+  struct Gap {
+    double size = 0;
+    bool lower = false;  // The records' values are.
+    double share = 0;    // Of those, beyond the edge on that side.
+    double was = 0;      // At most.
+  };
+
+  double Slot(Comparison::Slot slot) const {
+    return static_cast<double>(bins_[key_.first_slot + slot]);
+  }
+  Bins counts() const {
+    return bins_.subspan(key_.first_count_bin, key_.first_value_bin - key_.first_count_bin);
+  }
+  Bins values() const {
+    return bins_.subspan(key_.first_value_bin, key_.end_bin - key_.first_value_bin);
+  }
+
+  // The values of one record are alike, so evidence is counted in records.
+  double evidence() const { return std::min(Slot(Comparison::kWithValues), records_); }
+  double spread() const { return std::sqrt(1 / evidence() + 1 / baseline_.records); }
+  // By the Dvoretzky-Kiefer-Wolfowitz bound, chance passes this once in 100,000 times.
+  double gap_noise() const { return 2.5 * spread(); }
+
+  Finding Presence() const {
+    const double now = Slot(Comparison::kWithValues) / units_;
+    const double then = std::clamp(now, baseline_.least_with_values, baseline_.most_with_values);
+    // A feature that few records have is judged more finely, and one that all but vanishes in full.
+    const double score =
+        now < then / 10 ? 1 - now / then : std::abs(now - then) / std::max({now, then, 0.5});
+    const char* state = Slot(Comparison::kEmpty) > (then - now) * units_ / 2 && now < then
+                            ? "empty or missing"
+                            : "missing";
+    if (Slot(Comparison::kUnreadable) > (then - now) * units_ / 2 && now < then)
+      state = "of another type, or missing,";
+    return {score, std::abs(now - then) > ShareNoise(now, records_, then, baseline_records_),
+            absl::StrCat(state, " in ", NowAndThen(1 - now, unit_name_, 1 - then))};
+  }
+
+  static Gap GapOf(const std::vector<Edge>& edges, Bins bins) {
+    const double total = Sum(bins);
+    Gap widest;
+    double up_to = 0;
+    for (size_t i = 0; i < edges.size(); ++i) {
+      const double below = up_to + static_cast<double>(bins[2 * i]) / total;
+      up_to = below + static_cast<double>(bins[2 * i + 1]) / total;
+      if (below - edges[i].most_below > widest.size)
+        widest = {below - edges[i].most_below, true, below, edges[i].most_below};
+      if (edges[i].least_up_to - up_to > widest.size)
+        widest = {edges[i].least_up_to - up_to, false, 1 - up_to, 1 - edges[i].least_up_to};
+    }
+    return widest;
+  }
+
+  Finding Counts() const {
+    const Gap gap = GapOf(baseline_.counts, counts());
+    const char* things = key_.section == v1::SECTION_FEATURE_LISTS ? "steps" : "values";
+    return {gap.size, gap.size > gap_noise(),
+            absl::StrCat(gap.lower ? "fewer " : "more ", things, " than usual in ",
+                         NowAndThen(gap.share, unit_name_, gap.was))};
+  }
+
+  // A mean is easily moved, so its change counts for half.
+  Finding StepWidth() const {
+    const double now = Slot(Comparison::kValues) / Slot(Comparison::kCounted);
+    const double then = baseline_.values_per_step;
+    const double score = std::abs(now - then) / std::max(now, then) / 2;
+    return {score, score > gap_noise(),
+            absl::StrCat("its steps have ", std::round(100 * now / then),
+                         "% as many values as they had")};
+  }
+
+  Finding Nans() const {
+    const double now = Slot(Comparison::kNan) / Slot(Comparison::kValues);
+    const double then = baseline_.nan_share;
+    return {std::abs(now - then),
+            std::abs(now - then) > ShareNoise(now, evidence(), then, baseline_.records),
+            "NaN in " + NowAndThen(now, "values", then)};
+  }
+
+  Finding Numbers() const {
+    const Gap gap = GapOf(key_.numbers, values());
+    return {gap.size, gap.size > gap_noise(), DescribeNumbers(gap)};
+  }
+
+  std::string DescribeNumbers(const Gap& gap) const {
+    const Bins bins = values();
+    const double total = Sum(bins);
+    const double outside = static_cast<double>(gap.lower ? bins.front() : bins.back()) / total;
+    if (outside >= gap.size * 0.7)
+      return absl::StrCat(WholePercent(outside), " of values are ", gap.lower ? "below" : "above",
+                          " the baseline's range");
+    const auto fullest = static_cast<size_t>(std::ranges::max_element(bins) - bins.begin());
+    if (const double share = static_cast<double>(bins[fullest]) / total;
+        share > 0.9 && fullest > 0 && fullest + 1 < bins.size())
+      return absl::StrCat(WholePercent(share), " of values are ",
+                          fullest % 2 == 1 ? "the same" : "in one narrow band");
+    return absl::StrCat(WholePercent(gap.share), " of values are in the ",
+                        gap.lower ? "lowest " : "highest ", WholePercent(gap.was),
+                        " of the baseline");
+  }
+
+  // The score is the share of values that would have to change group.
+  Finding Strings() const {
+    const Bins bins = values();
+    const double total = Sum(bins);
+    const auto change = [&](size_t group) {
+      return static_cast<double>(bins[group]) / total - key_.groups[group].share;
+    };
+    double score = 0;
+    double usual = 0;  // What chance gives on average.
+    size_t rose = 0;
+    size_t fell = 0;
+    for (size_t group = 0; group < bins.size(); ++group) {
+      score += std::abs(change(group)) / 2;
+      usual +=
+          0.4 * std::sqrt(key_.groups[group].share * (1 - key_.groups[group].share)) * spread();
+      if (change(group) > change(rose)) rose = group;
+      if (change(group) < change(fell)) fell = group;
+    }
+    const bool are_strangers = rose + 2 >= bins.size();
+    const size_t named = change(rose) >= (are_strangers ? score / 2 : -change(fell)) ? rose : fell;
+    const double then = key_.groups[named].share;
+    return {std::min(score, 1.0), score > usual + 2 * spread() + key_.selection_bias,
+            absl::StrCat(WholePercent(then + change(named)), " of values are ",
+                         NameOfGroup(key_, named, reveal_), ", was ", WholePercent(then))};
+  }
+
+  const Comparison::Key& key_;
+  const KeyBaseline& baseline_;
+  const Bins bins_;
+  const bool reveal_;
+  const double records_;
+  const double baseline_records_;
+  const double units_;
+  const char* const unit_name_;
+};
+
+Verdict JudgeFeature(const Comparison& comparison, const Program::Feature& feature,
+                     const Tally& tally, bool reveal) {
+  const v1::Drift& settings = feature.spec->drift();
+  const double threshold = settings.has_threshold() ? settings.threshold() : kDefaultDriftThreshold;
+  Verdict verdict;
+  verdict.judged = !settings.exclude() && tally.records >= kLeastJudgedRecords;
+  for (size_t i = 0; verdict.judged && i < feature.column_count; ++i) {
+    const Comparison::Key& key = comparison.KeyOf(feature.first_column + i);
+    for (Finding& finding : KeyJudge(comparison, key, tally, reveal).FindAll()) {
+      const bool drifted = finding.beyond_chance && finding.score > threshold;
+      if (std::pair(drifted, finding.score) <= std::pair(verdict.drifted, verdict.score)) continue;
+      verdict.drifted = drifted;
+      verdict.score = finding.score;
+      if (drifted)
+        verdict.cause = (i == 0 ? "" : "its key " + Quote(key.column->key) + ": ") + finding.cause;
+    }
+  }
+  return verdict;
+}
+
+}  // namespace
+
+double ShareNoise(double share, double records, double other_share, double other_records) {
+  constexpr double kDeviations = 4.5;
+  const double pooled = (share * records + other_share * other_records) / (records + other_records);
+  // One more record, for where so few differ that the normal curve is a poor guide.
+  return kDeviations *
+             std::sqrt(std::max(pooled * (1 - pooled), 0.0) * (1 / records + 1 / other_records)) +
+         1 / std::min(records, other_records);
+}
+
+std::string WholePercent(double share) {
+  constexpr double kRoundingError = 1e-9;
+  if (share <= kRoundingError || share >= 1 - kRoundingError) return share < 0.5 ? "0%" : "100%";
+  if (share < 0.005 || share >= 0.995) return share < 0.5 ? "under 1%" : "over 99%";
+  return absl::StrCat(std::lround(100 * share), "%");
+}
+
+std::string NameOfGroup(const Comparison::Key& key, size_t group, bool reveal) {
+  if (group + 1 == key.groups.size())
+    return key.groups.size() == 2 ? "not empty" : "strings that were rare or unknown";
+  if (group + 2 == key.groups.size()) return "empty strings";
+  const Comparison::StringGroup& strings = key.groups[group];
+  if (strings.size > 1)
+    return absl::StrCat("the baseline's strings ", strings.first_rank + 1, " to ",
+                        strings.first_rank + strings.size, " by rank");
+  return reveal ? Quote(key.baseline->strings[strings.first_rank].first)
+                : absl::StrCat("the baseline's string ", strings.first_rank + 1, " by rank");
+}
+
+Report Judge(const Comparison& comparison, const Tally& tally, bool reveal) {
+  // A key that fewer records have could be one person's data.
+  constexpr double kLeastShare = 0.01;
+  constexpr uint64_t kLeastCount = 5;
+  Report report{tally.records, {}, {}};
+  for (const Program::Feature& feature : comparison.plan().program().features())
+    report.features.push_back(JudgeFeature(comparison, feature, tally, reveal));
+  if (tally.records < kLeastJudgedRecords) return report;
+  for (const auto& [section, keys] : tally.new_keys) {
+    for (const auto* entry : keys.Ranked()) {
+      const double share =
+          static_cast<double>(entry->second.count) / static_cast<double>(tally.records);
+      if (share >= kLeastShare && entry->second.count >= kLeastCount)
+        report.new_keys.push_back({section, entry->first, share});
+    }
+  }
+  std::ranges::stable_sort(report.new_keys, std::greater(), &NewKey::share);
+  return report;
+}
+
+}  // namespace exparse

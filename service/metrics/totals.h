@@ -1,0 +1,109 @@
+// The counts that are kept for a config, and for each of its features.
+
+#ifndef EXPARSE_SERVICE_METRICS_TOTALS_H_
+#define EXPARSE_SERVICE_METRICS_TOTALS_H_
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <numeric>
+#include <optional>
+#include <utility>
+
+#include "core/result.h"
+
+namespace exparse {
+
+// Upper bounds of the histograms' buckets. Each has one more, for the rest.
+inline constexpr std::array<double, 26> kCountBounds = {
+    0,  1,   2,   3,   4,   6,   8,   12,   16,   24,   32,    48,    64,
+    96, 128, 192, 256, 384, 512, 768, 1024, 2048, 4096, 16384, 65536, 262144};
+inline constexpr std::array<double, 16> kSecondsBounds = {
+    1e-5, 2.5e-5, 5e-5, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5};
+
+template <size_t kBounds>
+struct HistogramCounts {
+  std::array<uint64_t, kBounds + 1> buckets{};  // Not cumulative.
+  double sum = 0;
+
+  HistogramCounts& operator+=(const HistogramCounts& other) {
+    AddEach(other.buckets, buckets);
+    sum += other.sum;
+    return *this;
+  }
+};
+
+using CountHistogram = HistogramCounts<kCountBounds.size()>;
+
+inline uint64_t AllReasons(const ReasonCounts& counts) {
+  return std::accumulate(counts.begin(), counts.end(), uint64_t{0});
+}
+
+struct ConfigTotals {
+  uint64_t examples = 0;
+  uint64_t items = 0;
+  CountHistogram features_per_example;
+  CountHistogram values_per_example;
+  HistogramCounts<kSecondsBounds.size()> parse_seconds;
+  ReasonCounts refused{};
+
+  ConfigTotals& operator+=(const ConfigTotals& other) {
+    examples += other.examples;
+    items += other.items;
+    features_per_example += other.features_per_example;
+    values_per_example += other.values_per_example;
+    parse_seconds += other.parse_seconds;
+    AddEach(other.refused, refused);
+    return *this;
+  }
+};
+
+struct FeatureTotals {
+  FeatureCounts counts;
+  FeatureMoments moments;
+  ReasonCounts refused{};
+
+  FeatureTotals& operator+=(const FeatureTotals& other) {
+    counts += other.counts;
+    moments += other.moments;
+    AddEach(other.refused, refused);
+    return *this;
+  }
+};
+
+struct Spread {
+  double mean;
+  double deviation;
+};
+
+// Nothing for so few values that these would give one of them away.
+inline std::optional<Spread> SpreadOf(const FeatureMoments& moments) {
+  constexpr uint64_t kLeastValues = 10;
+  if (moments.count < kLeastValues) return std::nullopt;
+  const auto count = static_cast<double>(moments.count);
+  const double mean = moments.sum / count;
+  return Spread{mean, std::sqrt(std::max(moments.sum_of_squares / count - mean * mean, 0.0))};
+}
+
+// Totals by period. The recent ones are summed afresh and never by subtraction, so that one huge
+// value spoils no later sum.
+template <typename Totals>
+struct Periods {
+  Totals current;
+  Totals previous;
+  Totals before_current;
+
+  Totals WithCurrent(Totals totals) const { return totals += current; }
+  Totals lifetime() const { return WithCurrent(before_current); }
+  Totals recent() const { return WithCurrent(previous); }
+
+  void StartNext() {
+    before_current += current;
+    previous = std::exchange(current, {});
+  }
+};
+
+}  // namespace exparse
+
+#endif  // EXPARSE_SERVICE_METRICS_TOTALS_H_
