@@ -197,7 +197,7 @@ def test_the_table(tmp_path):
     )
     assert [line.split() for line in table.splitlines()[3:5]] == [
         ["n", "100.0%", "1", "1", "10", "50", "90", "100"],
-        ["s", "50.0%", "0-1", '"\\x1b[m"', "100.0%,", "1", "distinct"],
+        ["s", "50.0%", "0-1", '"\\033[m"', "100.0%,", "1", "distinct"],
     ]
     assert table.endswith("does not read: other\n")
 
