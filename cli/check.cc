@@ -13,6 +13,8 @@
 namespace exparse {
 namespace {
 
+constexpr size_t kMaxNewKeys = 20'000;
+
 // Each record is parsed alone, so that every bad one is found, with its place.
 class Checker {
  public:
@@ -22,7 +24,7 @@ class Checker {
         comparison_(comparison),
         max_errors_(max_errors),
         walker_(plan, meter_),
-        tally_(comparison != nullptr ? comparison->NewTally() : Tally()) {
+        tally_(comparison != nullptr ? comparison->NewTally(kMaxNewKeys) : Tally()) {
     report_.features.resize(plan.features().size());
   }
 

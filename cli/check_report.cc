@@ -57,8 +57,10 @@ std::string FormatDrift(const Plan& plan, const Report& drift) {
   if (drift.records < kLeastJudgedRecords)
     return absl::StrCat("\ndrift is not judged on fewer than ", kLeastJudgedRecords, " records\n");
   Table drifted = {{"DRIFTED", "SCORE", "CAUSE"}};
+  std::vector<std::string> unseen;
   for (size_t i = 0; i < drift.features.size(); ++i) {
     const Verdict& verdict = drift.features[i];
+    if (verdict.only_presence) unseen.push_back(NameOf(plan, i));
     if (verdict.drifted)
       drifted.push_back({NameOf(plan, i), absl::StrFormat("%.2f", verdict.score), verdict.cause});
   }
@@ -67,7 +69,10 @@ std::string FormatDrift(const Plan& plan, const Report& drift) {
     new_keys.push_back({DisplayName(key.key, key.section), WholePercent(key.share)});
   return (drifted.size() > 1 ? FormatFindings(drifted)
                              : "\nno feature has drifted from the baseline\n") +
-         FormatFindings(new_keys);
+         FormatFindings(new_keys) +
+         (unseen.empty() ? ""
+                         : "\nnote: values are not compared for " + absl::StrJoin(unseen, ", ") +
+                               ". Make the baseline again with this config\n");
 }
 
 // A name that an earlier section has too is told from that by its own section's.
@@ -123,7 +128,8 @@ std::string FormatReportJson(const Plan& plan, const CheckReport& report) {
                {"read_to_end", report.read_to_end},
                {"errors", report.errors},
                {"judged", report.drift && report.drift->records >= kLeastJudgedRecords},
-               {"new_keys", Json::array()}};
+               {"new_keys", Json::array()},
+               {"values_not_compared", Json::array()}};
   for (const char* field : {"refusals", "defaults_used", "out_of_range", "drifted", "scores"})
     json[field] = Json::object();
   const std::vector<std::string> names = JsonNames(plan);
@@ -138,6 +144,7 @@ std::string FormatReportJson(const Plan& plan, const CheckReport& report) {
     if (feature.out_of_range > 0) json["out_of_range"][names[i]] = feature.out_of_range;
     const Verdict verdict = report.drift ? report.drift->features[i] : Verdict();
     if (verdict.judged) json["scores"][names[i]] = verdict.score;
+    if (verdict.only_presence) json["values_not_compared"].push_back(names[i]);
     if (verdict.drifted) json["drifted"][names[i]] = verdict.cause;
   }
   std::set<std::string> listed;

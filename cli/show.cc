@@ -162,7 +162,7 @@ absl::Status RunShow(const ShowOptions& options) {
   RecordPrinter printer(options.full, filter);
   RecordKind kind = options.kind.value_or(RecordKind::kExample);
   bool any = false;
-  const absl::Status status = ForEachCheckedRecord(
+  absl::Status status = ForEachCheckedRecord(
       options.files,
       {.kind = options.kind, .show_progress = !StdoutIsTerminal() || options.files.first},
       [&](std::string_view bytes, const RecordPlace& place) {

@@ -16,6 +16,7 @@
 #include "core/config/config_file.h"
 #include "core/drift/baseline.h"
 #include "core/drift/summarizer.h"
+#include "core/drift/verdict.h"
 #include "core/error.h"
 #include "core/parser.h"
 #include "core/text.h"
@@ -158,8 +159,17 @@ absl::Status RunStats(const StatsOptions& options) {
   if (dataset.num_examples() == 0)
     return absl::InvalidArgumentError("there are no records to describe");
   std::cout << FormatStatistics(plan, dataset);
-  return options.output ? WriteBaseline(*options.output, list.SerializeAsString())
-                        : absl::OkStatus();
+  if (!options.output) return absl::OkStatus();
+  const std::string bytes = list.SerializeAsString();
+  Allowance unlimited;
+  Meter meter(unlimited);
+  const auto baseline = ParseBaseline(bytes, meter);
+  if (!baseline.ok() || !Comparison::Make(*compiled, *baseline).ok())
+    return absl::InvalidArgumentError(
+        "no record has any of the config's features, so no baseline is written");
+  if (dataset.num_examples() < kLeastJudgedRecords)
+    std::cerr << "note: a baseline of so few records shows only the grossest faults\n";
+  return WriteBaseline(*options.output, bytes);
 }
 
 }  // namespace exparse

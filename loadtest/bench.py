@@ -12,12 +12,14 @@ import functools
 import http.client
 import json
 import re
+import shutil
 import socket
 import statistics
 import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,6 +37,7 @@ PEERS = {"tensorflow": peers.tensorflow, "tfx_bsl": peers.tfx_bsl}
 SCALING = "two_threads/(clicks|sessions)|parse/(clicks|sessions)/(1|32|2560|4096)/|tenfold"
 FROM_FILES = ["clicks", "tokens", "multi_hot", "sessions"]
 SMALL_BATCHES = [1, 32]
+WATCHED = ["clicks", "multi_hot"]
 BY_GRPC = ["--shared-memory", "false"]
 ROUND_TRIPS = {"unary": ["--unary"], "grpc_stream echo": ["--echo"]}
 
@@ -43,6 +46,20 @@ def output(*command: object) -> str:
     return subprocess.run(
         list(map(str, command)), check=True, capture_output=True, text=True
     ).stdout
+
+
+@contextlib.contextmanager
+def serving(build: Path, target: str, metrics: str, configs: Path) -> Iterator[None]:
+    flags = ["--listen", target, "--metrics-listen", metrics, "--config-dir", str(configs)]
+    command = [str(build / "exparse"), "serve", "--threads", "1", *flags]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
+        try:
+            while subprocess.run([command[0], "health", target], capture_output=True).returncode:
+                if server.poll() is not None:
+                    raise RuntimeError("the server did not start")
+            yield
+        finally:
+            server.terminate()
 
 
 @dataclass
@@ -130,6 +147,34 @@ class Bench:
         )
         self._note(f"{variant}/{workload.name}/{batch}", 1e6 * json.loads(report)["p50_ms"] / batch)
 
+    def _run_watched(self, workload: Workload) -> None:
+        """Flat out, without a baseline and with one, on a new server each time.
+
+        It is the mean time, since few calls are sampled and the sample is read on another thread.
+        """
+        (folder := workload.config.with_suffix("")).mkdir(exist_ok=True)
+        shutil.copy(workload.config, folder)
+        baseline, target = folder / f"{workload.name}.stats.pb", f"unix:{folder}/socket"
+        baseline.unlink(missing_ok=True)
+        for variant in "unwatched", "watched":
+            with serving(self.build, target, "127.0.0.1:0", folder):
+                source = ["--config", workload.config, "--files", workload.data, "--batch", BATCH]
+                report = output(
+                    self.build / "exparse-load", "run", target, *source, "--seconds", 1.5, "--json"
+                )
+            self._note(
+                f"{variant}/{workload.name}/{BATCH}", 1e9 / json.loads(report)["records_per_second"]
+            )
+            output(
+                self.build / "exparse",
+                "stats",
+                "--config",
+                workload.config,
+                workload.data,
+                "--output",
+                baseline,
+            )
+
     def _note(self, name: str, nanoseconds: float) -> None:
         self.best[name] = min(self.best[name], nanoseconds)
 
@@ -153,9 +198,12 @@ class Bench:
             for w, peer_timers in zip(self.workloads, timers, strict=True):
                 self._run_core(f"^({'|'.join(CORE_VARIANTS)})/{w.name}/{BATCH}/")
                 for peer, (timer, count) in peer_timers.items():
+                    timer()  # The others have had the caches, and idle memory has been given back.
                     self._note(f"{peer}/{w.name}/{BATCH}", 1e9 * timer() / count)
                 self._run_load("stream", w, BATCH)
                 self._run_load("grpc_stream", w, BATCH, *BY_GRPC)
+                if w.name in WATCHED:
+                    self._run_watched(w)
             self._run_core(SCALING)
             for variant, flags in ROUND_TRIPS.items():
                 self._run_load(variant, self.workloads[0], BATCH, *flags)
@@ -232,6 +280,11 @@ class Bench:
             "Time per record at batch 1 over batch 256, clicks": ns("parse", "clicks", 1) / clicks,
         }
         ratios |= {f"Time over memcpy, {w}": ns("parse", w) / ns("memcpy", w) for w in COPY_BOUND}
+        ratios |= {
+            f"Time of a call with a baseline over without, {w}": ns("watched", w)
+            / ns("unwatched", w)
+            for w in WATCHED
+        }
         for w, batch in ((w, batch) for batch in (4096, 32) for w in ("clicks", "sessions")):
             ratios[f"Two threads over one, {w}, batch {batch}"] = ns("parse", w, batch) / ns(
                 "two_threads", w, batch
@@ -287,23 +340,8 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(args.build, Path(folder), args.files)
-        flags = [
-            "--listen",
-            bench.target,
-            "--metrics-listen",
-            bench.metrics,
-            "--threads",
-            "1",
-            "--config-dir",
-            folder,
-        ]
-        with subprocess.Popen(
-            [args.build / "exparse", "serve", *flags], stderr=subprocess.DEVNULL
-        ) as server:
-            try:
-                bench.run(args.rounds)
-            finally:
-                server.terminate()
+        with serving(args.build, bench.target, bench.metrics, Path(folder)):
+            bench.run(args.rounds)
         script = Path(__file__).with_name("files.py")
         files_table = output(sys.executable, script, folder, min(args.rounds, 3), *FROM_FILES)
     bench.print_in_process()

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <optional>
 
+#include "absl/strings/numbers.h"
 #include "core/compiler.h"
 #include "core/config/document.h"
 #include "core/config/first_error.h"
@@ -168,6 +169,28 @@ void ReadStrings(const tfx::v1::StringStatistics& statistics, KeyBaseline& out) 
   }
   std::ranges::stable_sort(out.strings, std::greater(), &std::pair<std::string, double>::second);
   out.strings.resize(std::min(out.strings.size(), kMostStrings));
+  out.has_strings = out.values > 0 && (statistics.unique() > 0 || !out.strings.empty());
+}
+
+// TFDV lists the values of a categorical number as it does strings. Any that it leaves out could
+// lie anywhere.
+void ReadCategories(KeyBaseline& out) {
+  std::map<double, double> shares;
+  double unlisted = 1;
+  for (const auto& [string, count] : out.strings) {
+    double value = 0;
+    if (!absl::SimpleAtod(string, &value) || std::isnan(value)) return;
+    shares[value] += count / out.values;
+    unlisted -= count / out.values;
+  }
+  if (shares.empty() || unlisted < -1e-6) return;
+  out.type = KeyBaseline::Type::kNumbers;
+  out.strings.clear();
+  double below = 0;
+  for (const auto& [value, share] : shares) {
+    out.numbers.push_back({value, below + std::max(unlisted, 0.0), std::min(below + share, 1.0)});
+    below += share;
+  }
 }
 
 void AddKeys(const tfx::v1::DatasetFeatureStatistics& dataset, Baseline& baseline) {
@@ -187,6 +210,8 @@ void AddKeys(const tfx::v1::DatasetFeatureStatistics& dataset, Baseline& baselin
     } else {
       out.type = KeyBaseline::Type::kStrings;
       ReadStrings(key.string_stats(), out);
+      if (key.type() == KeyStatistics::INT || key.type() == KeyStatistics::FLOAT)
+        ReadCategories(out);
     }
   }
 }

@@ -53,6 +53,7 @@ struct KeyBaseline {
 
   std::vector<Edge> numbers;
   double nan_share = 0;
+  bool has_strings = false;  // They were looked at, though none may be text that can be listed.
   std::vector<std::pair<std::string, double>> strings;  // With their counts, the commonest first.
 };
 

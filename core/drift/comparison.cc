@@ -25,6 +25,32 @@ std::vector<Edge> Rounded(const std::vector<Edge>& edges, DType dtype) {
   return rounded;
 }
 
+// Where no string is common enough for a share of its own, those that repeat still have one
+// together. By Good and Turing's estimate, it is what the strings one count higher had.
+void GroupRepeatingStrings(Comparison::Key& key) {
+  constexpr double kLeastMeanCount = 5;
+  constexpr double kLeastShare = 0.2;
+  const KeyBaseline& baseline = *key.baseline;
+  // The baseline may list only some of the strings with its last count.
+  const double last = baseline.strings.back().second;
+  Comparison::StringGroup group{0, 0, 0};
+  double values = 0;
+  for (const auto& [string, count] : baseline.strings) {
+    if (count <= last || string.empty()) continue;
+    ++group.size;
+    values += count;
+    group.share += count > last + 1 ? count / baseline.values : 0;
+  }
+  if (group.size < 2 || values < kLeastMeanCount * static_cast<double>(group.size) ||
+      group.share < kLeastShare)
+    return;
+  for (const auto& [string, count] : baseline.strings) {
+    if (count > last && !string.empty()) key.group_of.emplace(string, 0);
+  }
+  key.groups.push_back(group);
+  key.selection_bias = values / baseline.values - group.share;
+}
+
 // The commonest strings are a group each, and later ranks share ever larger groups.
 void GroupStrings(Comparison::Key& key) {
   constexpr size_t kAlone = 16;
@@ -32,7 +58,7 @@ void GroupStrings(Comparison::Key& key) {
   constexpr double kSureCount = 40;
   const KeyBaseline& baseline = *key.baseline;
   const auto& strings = baseline.strings;
-  if (strings.empty()) return;
+  if (!baseline.has_strings) return;
   size_t common = 0;
   double covered = 0;
   for (; common < strings.size() && strings[common].second >= kLeastCount; ++common)
@@ -51,6 +77,7 @@ void GroupStrings(Comparison::Key& key) {
     if (rank >= kAlone || count < kSureCount)
       key.selection_bias += std::sqrt(count) / baseline.values;
   }
+  if (common == 0 && !strings.empty()) GroupRepeatingStrings(key);
   // The empty string is what a broken join gives, so it is always judged.
   const auto empty = std::ranges::find(strings, "", &std::pair<std::string, double>::first);
   key.group_of.emplace("", key.groups.size());
@@ -68,7 +95,7 @@ Tally& Tally::operator+=(const Tally& other) {
   items += other.items;
   AddEach(other.bins, bins);
   for (const auto& [section, keys] : other.new_keys) {
-    TopCounts<NewKey>& own = new_keys.try_emplace(section, kMaxNewKeys).first->second;
+    TopCounts<NewKey>& own = new_keys.try_emplace(section, max_new_keys).first->second;
     for (const auto* entry : keys.Ranked()) own[entry->first].count += entry->second.count;
   }
   return *this;
@@ -116,6 +143,13 @@ void Comparison::AddKey(const Program::Column& column) {
       key.first_value_bin + (is_string ? key.groups.size() : 2 * key.numbers.size() + 1);
 }
 
+Tally Comparison::NewTally(size_t max_new_keys) const {
+  return {.max_new_keys = max_new_keys,
+          .bins = std::vector<uint64_t>(bins_),
+          .new_keys = {},
+          .trails = std::vector<Tally::Trail>(keys_.size())};
+}
+
 void Comparison::Add(std::string_view record, RecordWalker& walker, Tally& tally) const {
   bool visited = false;
   size_t most_items = 0;
@@ -124,9 +158,23 @@ void Comparison::Add(std::string_view record, RecordWalker& walker, Tally& tally
     most_items += sighting.section == v1::SECTION_ITEM_FEATURES ? 1 : 0;
     Count(sighting, tally);
   });
+  if (!items && !visited) return;
+  CountChanges(tally);
   // However far it got, no key is in more units than there are.
-  tally.records += items || visited ? 1 : 0;
+  ++tally.records;
   tally.items += items.value_or(most_items);
+}
+
+void Comparison::CountChanges(Tally& tally) const {
+  constexpr uint64_t kFar = 256;
+  for (size_t i = 0; i < keys_.size(); ++i) {
+    Tally::Trail& trail = tally.trails[i];
+    if (tally.records == 0) trail.last = trail.next_far = trail.now;
+    if (tally.records % kFar == 0) trail.far = std::exchange(trail.next_far, trail.now);
+    tally.bins[keys_[i].first_slot + kNearChanges] += trail.now != trail.last ? 1 : 0;
+    tally.bins[keys_[i].first_slot + kFarChanges] += trail.now != trail.far ? 1 : 0;
+    trail.last = std::exchange(trail.now, 0);
+  }
 }
 
 void Comparison::Count(const Sighting& sighting, Tally& tally) const {
@@ -140,27 +188,32 @@ void Comparison::Count(const Sighting& sighting, Tally& tally) const {
                           : section != known_.end() && section->second.contains(sighting.key);
   };
   if (sighting.count > 0 && sighting.key.size() <= RecordWalker::kMaxKeyBytes && !is_known()) {
-    Tally::NewKey& seen = tally.new_keys.try_emplace(sighting.section, Tally::kMaxNewKeys)
+    Tally::NewKey& seen = tally.new_keys.try_emplace(sighting.section, tally.max_new_keys)
                               .first->second[sighting.key];
     if (std::exchange(seen.last_record, tally.records + 1) != tally.records + 1) ++seen.count;
   }
   if (key == nullptr) return;
 
-  uint64_t* const slots = &tally.bins[key->first_slot];
-  ++slots[sighting.unreadable ? kUnreadable : (sighting.count > 0 ? kWithValues : kEmpty)];
+  uint64_t& digest = tally.trails[static_cast<size_t>(key - keys_.data())].now;
+  const auto count = [&](size_t bin) {
+    ++tally.bins[bin];
+    digest = 1'000'003 * digest + bin + 1;
+  };
+  count(key->first_slot +
+        (sighting.unreadable ? kUnreadable : (sighting.count > 0 ? kWithValues : kEmpty)));
   if (sighting.unreadable || sighting.count == 0) return;
+  uint64_t* const slots = &tally.bins[key->first_slot];
   slots[kCounted] += sighting.count;
   slots[kValues] += sighting.values;
-  ++tally.bins[key->first_count_bin +
-               BinOf(key->baseline->counts, static_cast<double>(sighting.count))];
+  slots[kSquaredValues] += uint64_t{sighting.values} * sighting.values;
+  count(key->first_count_bin + BinOf(key->baseline->counts, static_cast<double>(sighting.count)));
   for (const double number : sighting.numbers)
-    ++(std::isnan(number) ? slots[kNan]
-                          : tally.bins[key->first_value_bin + BinOf(key->numbers, number)]);
+    count(std::isnan(number) ? key->first_slot + kNan
+                             : key->first_value_bin + BinOf(key->numbers, number));
   for (const StringRef& string :
        key->groups.empty() ? absl::Span<const StringRef>() : sighting.strings) {
     const auto group = key->group_of.find(std::string_view(string.data, string.size));
-    ++tally.bins[group == key->group_of.end() ? key->end_bin - 1
-                                              : key->first_value_bin + group->second];
+    count(group == key->group_of.end() ? key->end_bin - 1 : key->first_value_bin + group->second);
   }
 }
 
@@ -175,11 +228,11 @@ size_t Comparison::MemoryBytes() const {
   return bytes;
 }
 
-size_t Comparison::TallyBytes() const {
+size_t Comparison::TallyBytes(size_t max_new_keys) const {
   constexpr size_t kSectionsOfARecord = 2;
   constexpr size_t kBytesPerNewKey = RecordWalker::kMaxKeyBytes + 128;
-  return sizeof(Tally) + bins_ * sizeof(uint64_t) +
-         kSectionsOfARecord * Tally::kMaxNewKeys * kBytesPerNewKey;
+  return sizeof(Tally) + bins_ * sizeof(uint64_t) + keys_.size() * sizeof(Tally::Trail) +
+         kSectionsOfARecord * max_new_keys * kBytesPerNewKey;
 }
 
 }  // namespace exparse

@@ -2,7 +2,7 @@
 // here.
 //
 //   auto comparison = Comparison::Make(plan, baseline);
-//   Tally tally = comparison->NewTally();
+//   Tally tally = comparison->NewTally(/*max_new_keys=*/1000);
 //   RecordWalker walker(*plan, meter);
 //   for (std::string_view record : records) comparison->Add(record, walker, tally);
 //   Report report = Judge(*comparison, tally, /*reveal=*/true);
@@ -29,17 +29,25 @@ namespace exparse {
 // Counts of records, in bins that the baseline sets. It holds no value of theirs, and its size does
 // not depend on them.
 struct Tally {
-  static constexpr size_t kMaxNewKeys = 128;
-
   struct NewKey {
     uint64_t count = 0;  // Of records.
     uint64_t last_record = 0;
   };
 
+  // Digests of the bins that one key fell in: in this record, in the last, and in two far back.
+  struct Trail {
+    uint64_t now = 0;
+    uint64_t last = 0;
+    uint64_t far = 0;
+    uint64_t next_far = 0;
+  };
+
+  size_t max_new_keys = 0;  // In each section. Beyond that the rarest are forgotten.
   uint64_t records = 0;
   uint64_t items = 0;
   std::vector<uint64_t> bins;
   std::map<v1::Section, TopCounts<NewKey>> new_keys;
+  std::vector<Trail> trails;
 
   // Both are of one comparison.
   Tally& operator+=(const Tally& other);
@@ -48,9 +56,22 @@ struct Tally {
 // Immutable.
 class Comparison {
  public:
-  // The bins that every key has. They count units, which are records or items, but for the last
-  // three.
-  enum Slot : uint8_t { kWithValues, kEmpty, kUnreadable, kCounted, kValues, kNan, kSlots };
+  // The bins that every key has.
+  enum Slot : uint8_t {
+    // Units, which are records or items.
+    kWithValues,
+    kEmpty,
+    kUnreadable,
+    // Records whose bins differ from those of the last record, and of one far back.
+    kNearChanges,
+    kFarChanges,
+    // Sums over the units: of their values or steps, their values, the squares of that, and NaNs.
+    kCounted,
+    kValues,
+    kSquaredValues,
+    kNan,
+    kSlots
+  };
 
   // Some of the baseline's strings. The last group is all those that it does not list.
   struct StringGroup {
@@ -88,19 +109,20 @@ class Comparison {
   // The key that program().columns()[column] reads.
   const Key& KeyOf(size_t column) const { return keys_[key_of_column_[column]]; }
 
-  Tally NewTally() const { return {.bins = std::vector<uint64_t>(bins_), .new_keys = {}}; }
+  Tally NewTally(size_t max_new_keys) const;
   // Counts a record whether or not a parse would refuse it, unless it is too damaged to have keys.
   // `walker` is of the plan. If its job stops, the record is counted only in part.
   void Add(std::string_view record, RecordWalker& walker, Tally& tally) const;
 
   // Beside the plan and the baseline, and of each tally.
   size_t MemoryBytes() const;
-  size_t TallyBytes() const;
+  size_t TallyBytes(size_t max_new_keys) const;
 
  private:
   Comparison(std::shared_ptr<const Plan> plan, std::shared_ptr<const Baseline> baseline);
   void AddKey(const Program::Column& column);
   void Count(const Sighting& sighting, Tally& tally) const;
+  void CountChanges(Tally& tally) const;
 
   const std::shared_ptr<const Plan> plan_;
   const std::shared_ptr<const Baseline> baseline_;

@@ -42,7 +42,7 @@ class KeyJudge {
         unit_name_(key.section == v1::SECTION_ITEM_FEATURES ? "items" : "records") {}
 
   std::vector<Finding> FindAll() const {
-    if (units_ == 0) return {};
+    if (units_ == 0) return {{baseline_.least_with_values, true, "no record has any items"}};
     std::vector<Finding> findings = {Presence()};
     if (!key_.comparable || Slot(Comparison::kWithValues) == 0 || baseline_.records < 1)
       return findings;
@@ -50,7 +50,10 @@ class KeyJudge {
     if (baseline_.values_per_step > 0) findings.push_back(StepWidth());
     if (Slot(Comparison::kValues) == 0) return findings;
     if (IsFloating(key_.column->dtype) && !baseline_.numbers.empty()) findings.push_back(Nans());
-    if (!key_.numbers.empty() && Sum(values()) > 0) findings.push_back(Numbers());
+    if (!key_.numbers.empty() && Sum(values()) > 0) {
+      findings.insert(findings.end(), {Numbers(), Outside(/*lower=*/true), Outside(/*lower=*/false),
+                                       AboveTheFloor()});
+    }
     if (!key_.groups.empty()) findings.push_back(Strings());
     return findings;
   }
@@ -74,11 +77,31 @@ class KeyJudge {
     return bins_.subspan(key_.first_value_bin, key_.end_bin - key_.first_value_bin);
   }
 
+  // Records that come in runs, such as one user's candidates, say no more than one from each run.
+  // A value that never changes is no run, so a feature that is stuck counts in full.
+  double independence() const {
+    const double ratio = (Slot(Comparison::kNearChanges) + 1) / (Slot(Comparison::kFarChanges) + 1);
+    return std::min(2 * ratio, 1.0);
+  }
   // The values of one record are alike, so evidence is counted in records.
-  double evidence() const { return std::min(Slot(Comparison::kWithValues), records_); }
-  double spread() const { return std::sqrt(1 / evidence() + 1 / baseline_.records); }
-  // By the Dvoretzky-Kiefer-Wolfowitz bound, chance passes this once in 100,000 times.
-  double gap_noise() const { return 2.5 * spread(); }
+  double evidence() const {
+    return independence() * std::min(Slot(Comparison::kWithValues), records_);
+  }
+  // A few long lists can hold most of the values. This is how many of the records then matter.
+  double evenness() const {
+    const double values = Slot(Comparison::kValues);
+    return std::min(
+        values * values / Slot(Comparison::kSquaredValues) / Slot(Comparison::kWithValues), 1.0);
+  }
+  double spread(double part) const {
+    return std::sqrt((1 / evidence() + 1 / baseline_.records) / part);
+  }
+  // By the Dvoretzky-Kiefer-Wolfowitz bound, chance passes this once in 100,000 times. `part` is
+  // the share of the evidence that bears on the gap.
+  double gap_noise(double part) const { return 2.5 * spread(part); }
+  bool ValuesDiffer(double now, double then) const {
+    return DifferBeyondChance(now, evidence() * evenness(), then, baseline_.records * evenness());
+  }
 
   Finding Presence() const {
     const double now = Slot(Comparison::kWithValues) / units_;
@@ -91,8 +114,12 @@ class KeyJudge {
                             : "missing";
     if (Slot(Comparison::kUnreadable) > (then - now) * units_ / 2 && now < then)
       state = "of another type, or missing,";
-    return {score, std::abs(now - then) > ShareNoise(now, records_, then, baseline_records_),
-            absl::StrCat(state, " in ", NowAndThen(1 - now, unit_name_, 1 - then))};
+    const std::string cause =
+        then == 0 ? absl::StrCat("in ", WholePercent(now), " of ", unit_name_,
+                                 ", and the baseline lacks it")
+                  : absl::StrCat(state, " in ", NowAndThen(1 - now, unit_name_, 1 - then));
+    return {score, DifferBeyondChance(now, independence() * records_, then, baseline_records_),
+            cause};
   }
 
   static Gap GapOf(const std::vector<Edge>& edges, Bins bins) {
@@ -113,7 +140,7 @@ class KeyJudge {
   Finding Counts() const {
     const Gap gap = GapOf(baseline_.counts, counts());
     const char* things = key_.section == v1::SECTION_FEATURE_LISTS ? "steps" : "values";
-    return {gap.size, gap.size > gap_noise(),
+    return {gap.size, gap.size > gap_noise(1),
             absl::StrCat(gap.lower ? "fewer " : "more ", things, " than usual in ",
                          NowAndThen(gap.share, unit_name_, gap.was))};
   }
@@ -123,7 +150,7 @@ class KeyJudge {
     const double now = Slot(Comparison::kValues) / Slot(Comparison::kCounted);
     const double then = baseline_.values_per_step;
     const double score = std::abs(now - then) / std::max(now, then) / 2;
-    return {score, score > gap_noise(),
+    return {score, score > gap_noise(evenness()),
             absl::StrCat("its steps have ", std::round(100 * now / then),
                          "% as many values as they had")};
   }
@@ -131,23 +158,57 @@ class KeyJudge {
   Finding Nans() const {
     const double now = Slot(Comparison::kNan) / Slot(Comparison::kValues);
     const double then = baseline_.nan_share;
-    return {std::abs(now - then),
-            std::abs(now - then) > ShareNoise(now, evidence(), then, baseline_.records),
+    return {std::abs(now - then), ValuesDiffer(now, then),
             "NaN in " + NowAndThen(now, "values", then)};
   }
 
   Finding Numbers() const {
     const Gap gap = GapOf(key_.numbers, values());
-    return {gap.size, gap.size > gap_noise(), DescribeNumbers(gap)};
+    return {gap.size, gap.size > gap_noise(evenness()), DescribeNumbers(gap)};
+  }
+
+  // Little lies there by chance, so this needs fewer records than a gap does.
+  Finding Outside(bool lower) const {
+    const double now =
+        static_cast<double>(lower ? values().front() : values().back()) / Sum(values());
+    const double then =
+        lower ? key_.numbers.front().most_below : 1 - key_.numbers.back().least_up_to;
+    if (now <= then) return {};
+    return {now - then, ValuesDiffer(now, then), DescribeOutside(now, lower)};
+  }
+
+  static std::string DescribeOutside(double share, bool lower) {
+    return absl::StrCat(WholePercent(share), " of values are ", lower ? "below" : "above",
+                        " the baseline's range");
+  }
+
+  // Where most values are the lowest one, as zeros often are, the others would be too few to
+  // matter. So they are judged by themselves too, and a gap among them counts for half.
+  Finding AboveTheFloor() const {
+    const std::vector<Edge>& edges = key_.numbers;
+    if (edges.size() < 2 || edges[0].least_up_to < 0.5 || edges[1].most_below >= 1) return {};
+    const double least = 1 - edges[1].most_below;
+    const double most = std::max(1 - edges[0].least_up_to, least);
+    const Bins bins = values().subspan(2);
+    const double now = Sum(bins) / Sum(values());
+    if (now < least / 10)
+      return {1 - now / least, ValuesDiffer(now, least),
+              absl::StrCat(WholePercent(1 - now), " of values are the same")};
+    std::vector<Edge> above;
+    for (const Edge& edge : absl::MakeSpan(edges).subspan(1))
+      above.push_back(
+          {edge.value, 1 - (1 - edge.most_below) / most, 1 - (1 - edge.least_up_to) / least});
+    const Gap gap = GapOf(above, bins);
+    return {gap.size / 2, gap.size > gap_noise(evenness() * std::min(now, least)),
+            absl::StrCat("apart from the commonest value, ", WholePercent(gap.size),
+                         " of values are ", gap.lower ? "lower" : "higher", " than they were")};
   }
 
   std::string DescribeNumbers(const Gap& gap) const {
     const Bins bins = values();
     const double total = Sum(bins);
     const double outside = static_cast<double>(gap.lower ? bins.front() : bins.back()) / total;
-    if (outside >= gap.size * 0.7)
-      return absl::StrCat(WholePercent(outside), " of values are ", gap.lower ? "below" : "above",
-                          " the baseline's range");
+    if (outside >= gap.size * 0.7) return DescribeOutside(outside, gap.lower);
     const auto fullest = static_cast<size_t>(std::ranges::max_element(bins) - bins.begin());
     if (const double share = static_cast<double>(bins[fullest]) / total;
         share > 0.9 && fullest > 0 && fullest + 1 < bins.size())
@@ -171,15 +232,16 @@ class KeyJudge {
     size_t fell = 0;
     for (size_t group = 0; group < bins.size(); ++group) {
       score += std::abs(change(group)) / 2;
-      usual +=
-          0.4 * std::sqrt(key_.groups[group].share * (1 - key_.groups[group].share)) * spread();
+      usual += 0.4 * std::sqrt(key_.groups[group].share * (1 - key_.groups[group].share)) *
+               spread(evenness());
       if (change(group) > change(rose)) rose = group;
       if (change(group) < change(fell)) fell = group;
     }
     const bool are_strangers = rose + 2 >= bins.size();
     const size_t named = change(rose) >= (are_strangers ? score / 2 : -change(fell)) ? rose : fell;
     const double then = key_.groups[named].share;
-    return {std::min(score, 1.0), score > usual + 2 * spread() + key_.selection_bias,
+    const double noise = usual + 2 * spread(evenness()) + key_.selection_bias;
+    return {std::min(score, 1.0), score > noise,
             absl::StrCat(WholePercent(then + change(named)), " of values are ",
                          NameOfGroup(key_, named, reveal_), ", was ", WholePercent(then))};
   }
@@ -202,6 +264,8 @@ Verdict JudgeFeature(const Comparison& comparison, const Program::Feature& featu
   verdict.judged = !settings.exclude() && tally.records >= kLeastJudgedRecords;
   for (size_t i = 0; verdict.judged && i < feature.column_count; ++i) {
     const Comparison::Key& key = comparison.KeyOf(feature.first_column + i);
+    verdict.only_presence |=
+        key.baseline->most_with_values > 0 && key.numbers.empty() && key.groups.empty();
     for (Finding& finding : KeyJudge(comparison, key, tally, reveal).FindAll()) {
       const bool drifted = finding.beyond_chance && finding.score > threshold;
       if (std::pair(drifted, finding.score) <= std::pair(verdict.drifted, verdict.score)) continue;
@@ -216,13 +280,18 @@ Verdict JudgeFeature(const Comparison& comparison, const Program::Feature& featu
 
 }  // namespace
 
-double ShareNoise(double share, double records, double other_share, double other_records) {
+// By the likelihood ratio, which unlike the normal curve holds for shares near none or all.
+bool DifferBeyondChance(double share, double records, double other_share, double other_records) {
   constexpr double kDeviations = 4.5;
   const double pooled = (share * records + other_share * other_records) / (records + other_records);
-  // One more record, for where so few differ that the normal curve is a poor guide.
-  return kDeviations *
-             std::sqrt(std::max(pooled * (1 - pooled), 0.0) * (1 / records + 1 / other_records)) +
-         1 / std::min(records, other_records);
+  const auto term = [](double seen, double expected) {
+    return seen > 0 && expected > 0 ? seen * std::log(seen / expected) : 0;
+  };
+  const auto surprise = [&](double seen) {
+    return term(seen, pooled) + term(1 - seen, 1 - pooled);
+  };
+  return 2 * (records * surprise(share) + other_records * surprise(other_share)) >
+         kDeviations * kDeviations;
 }
 
 std::string WholePercent(double share) {

@@ -22,6 +22,8 @@ struct Verdict {
   // From 0 to 1: roughly the share of records or values that have changed.
   double score = 0;
   std::string cause;  // In plain words, if it has drifted.
+  // The baseline has the key but not its values, or has them as another type.
+  bool only_presence = false;
 };
 
 struct NewKey {
@@ -41,8 +43,9 @@ struct Report {
 // A cause names the baseline's strings only if `reveal`, and otherwise gives their rank.
 Report Judge(const Comparison& comparison, const Tally& tally, bool reveal);
 
-// How far two shares, of these many records, may differ by chance: once in 100,000 times.
-double ShareNoise(double share, double records, double other_share, double other_records);
+// True if two shares, of these many records, differ by more than chance gives once in 100,000
+// times.
+bool DifferBeyondChance(double share, double records, double other_share, double other_records);
 
 // Such as "15%". Only none is 0%, and only all is 100%.
 std::string WholePercent(double share);

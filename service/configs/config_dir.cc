@@ -82,12 +82,6 @@ absl::Status Keep(const absl::StatusOr<T>& made, T& out) {
   return made.status();
 }
 
-absl::Status TooLarge(const std::string& path, size_t bytes) {
-  return absl::InvalidArgumentError(
-      absl::StrCat(path, ": using it takes ", bytes / kMiB + 1,
-                   " MiB, which is over an eighth of the budget (memory-budget)"));
-}
-
 }  // namespace
 
 ConfigDir::ConfigDir(std::string folder, ConfigStore& store, MemoryBudget& budget,
@@ -153,7 +147,7 @@ absl::Status ConfigDir::Read(const Key& key, const Source& source, Reservation& 
   if (status.ok() || !(allowance.cancelled() || allowance.gate_refused())) return status;
   if (wanted + budget_.held_by_configs() <= budget_.policy().common_share)
     return absl::UnavailableError("requests are using the memory");
-  return refuse(absl::StrCat("loading it takes at least ", wanted / kMiB,
+  return refuse(absl::StrCat("loading it takes at least ", (wanted + kMiB - 1) / kMiB,
                              " MiB, which the budget does not have (memory-budget)"));
 }
 
@@ -170,8 +164,7 @@ absl::Status ConfigDir::Apply(const Key& key, Known& known) {
     };
     return Keep(CompileFile(path, watcher, memory, meter), plan);
   });
-  if (baseline && baseline->MemoryBytes() > budget_.policy().drift_watch)
-    status = TooLarge(path, baseline->MemoryBytes());
+
   const std::map<std::string, Stamp> watched = std::exchange(known.seen.named, named);
   if (absl::IsUnavailable(status)) {
     short_of_memory_until_ = Clock::now() + kSettleTime;
@@ -219,13 +212,23 @@ void ConfigDir::Publish(const std::string& name) {
   std::shared_ptr<const Comparison> comparison;
   absl::Status status =
       plan ? Keep(Comparison::Make(plan, known.baseline), comparison) : absl::OkStatus();
-  if (!status.ok()) status = absl::InvalidArgumentError(absl::StrCat(path, ": ", status.message()));
-  if (comparison && DriftWatch::BytesFor(*comparison) > budget_.policy().drift_watch)
-    status = TooLarge(path, DriftWatch::BytesFor(*std::exchange(comparison, nullptr)));
-  if (!status.ok()) ReportFailure(/*is_baseline=*/true, status);
+  known.baseline_bytes =
+      comparison ? DriftWatch::BytesFor(*comparison) : known.baseline->MemoryBytes();
+  size_t all_bytes = 0;
+  for (const auto& [key, other] : known_) all_bytes += other.baseline_bytes;
+  if (all_bytes > budget_.policy().baselines) {
+    status = absl::InvalidArgumentError(
+        "with it the baselines would take over an eighth of the budget (memory-budget)");
+    comparison = nullptr;
+    known.baseline = nullptr;
+    known.baseline_bytes = 0;
+  }
+  if (!status.ok())
+    ReportFailure(/*is_baseline=*/true,
+                  absl::InvalidArgumentError(absl::StrCat(path, ": ", status.message())));
   if (plan == nullptr) Log(Severity::kWarning, "baseline_has_no_config", {{"name", name}});
   known.unfit_since = status.ok() ? std::nullopt : std::optional(absl::Now());
-  known.unpaired = Reservation::ForConfig(budget_, comparison ? 0 : known.baseline->MemoryBytes());
+  known.unpaired = Reservation::ForConfig(budget_, comparison ? 0 : known.baseline_bytes);
   store_.SetNamed(name, plan, std::move(comparison));
 }
 

@@ -9,6 +9,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -54,7 +55,10 @@ class ConfigDir {
   struct Key {
     std::string name;  // Of the config.
     bool is_baseline = false;
-    auto operator<=>(const Key&) const = default;
+    // Configs come first, and so have first call on the memory.
+    bool operator<(const Key& other) const {
+      return std::tie(is_baseline, name) < std::tie(other.is_baseline, other.name);
+    }
   };
   using Stamp = std::vector<int64_t>;  // Changes when a file's content may have.
 
@@ -73,7 +77,8 @@ class ConfigDir {
     // Its last good version, which is one of these two.
     std::shared_ptr<const Plan> plan;
     std::shared_ptr<const Baseline> baseline;
-    Reservation unpaired;  // For a baseline that the store does not hold.
+    size_t baseline_bytes = 0;  // With what is counted against it.
+    Reservation unpaired;       // For a baseline that the store does not hold.
     std::optional<absl::Time> broken_since;
     std::optional<absl::Time> unfit_since;  // A baseline that cannot be used with its config.
 

@@ -17,6 +17,9 @@ constexpr uint64_t kAmpleRecords = kWindowSlices * kLeastJudgedRecords;
 constexpr std::chrono::minutes kOldestSlice(30);
 // After this long with no records, nothing is known to be wrong.
 constexpr std::chrono::seconds kSilence(90);
+// New keys that are counted in the open slice, and that are kept from then on.
+constexpr size_t kCountedKeys = 384;
+constexpr size_t kKeptKeys = 2 * DriftView::kMaxNewKeys;
 
 }  // namespace
 
@@ -24,7 +27,8 @@ size_t DriftWatch::BytesFor(const Comparison& comparison) {
   constexpr size_t kViews = 3;  // The present one, the next, and one that a page holds.
   constexpr size_t kVerdictBytes = sizeof(Verdict) + sizeof(absl::Time) + 128;
   return comparison.baseline().MemoryBytes() + comparison.MemoryBytes() +
-         (kWindowSlices + 1 + kViews) * comparison.TallyBytes() +
+         comparison.TallyBytes(kCountedKeys) +
+         (kWindowSlices + kViews) * comparison.TallyBytes(kKeptKeys) +
          kViews * comparison.plan().features().size() * kVerdictBytes;
 }
 
@@ -48,12 +52,13 @@ void DriftWatch::Advance(Clock::time_point now) {
       sampler_.Take(now - std::exchange(last_advance_, now).value_or(now));
   if (!sample.records.empty()) {
     last_record_ = now;
-    if (!open_) open_ = {comparison_->NewTally(), now};
+    if (!open_) open_ = {comparison_->NewTally(kCountedKeys), now};
     Count(sample.records);
   }
   const bool closes =
       open_ && now - open_->time >= kSliceTime && open_->tally.records >= kLeastJudgedRecords;
-  if (closes) closed_.push_back({std::move(open_->tally), now});
+  if (closes)
+    closed_.emplace_back(Slice{comparison_->NewTally(kKeptKeys), now}).tally += open_->tally;
   if (closes || (open_ && now - open_->time > kOldestSlice)) open_.reset();
   if (DropOldSlices(now) || closes) Publish();
 }
@@ -61,7 +66,7 @@ void DriftWatch::Advance(Clock::time_point now) {
 void DriftWatch::Count(const std::vector<std::string>& records) {
   Reservation memory(budget_);
   const Allowance::Gate gate = [&](size_t bytes) { return memory.TryAdd(bytes); };
-  Allowance allowance(budget_.policy().drift_watch, &gate);
+  Allowance allowance(budget_.policy().sample, &gate);
   Meter meter(allowance);
   RecordWalker walker(comparison_->plan(), meter);
   for (size_t i = 0; i < records.size() && open_ && !allowance.gate_refused(); ++i)
@@ -86,7 +91,7 @@ void DriftWatch::Publish() {
   const Plan& plan = comparison_->plan();
   const std::shared_ptr<const DriftView> last = view();
   const auto next = std::make_shared<DriftView>(DriftView{
-      comparison_, plan.config().value_statistics(), comparison_->NewTally(), {}, {}, {}});
+      comparison_, plan.config().value_statistics(), comparison_->NewTally(kKeptKeys), {}, {}, {}});
   for (const Slice& slice : closed_) next->window += slice.tally;
   Report& report = next->report = Judge(*comparison_, next->window, next->reveal);
   report.new_keys.resize(std::min(report.new_keys.size(), DriftView::kMaxNewKeys));

@@ -34,7 +34,9 @@ void Sampler::Offer(const RecordBatch& records) {
             .bytes;
     const double cost = static_cast<double>(record.size()) / kBytesPerSecond;
     record_credit_ -= 1 / kRecordsPerSecond;
-    if (cost > kSecondsOfCredit || !sample_.memory.TryAdd(record.size() + 3 * sizeof(std::string)))
+    if (cost > kSecondsOfCredit ||
+        sample_.memory.bytes() + record.size() > budget_.policy().sample ||
+        !sample_.memory.TryAdd(record.size() + 3 * sizeof(std::string)))
       continue;
     byte_credit_ -= cost;
     sample_.records.emplace_back(record);

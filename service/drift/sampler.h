@@ -20,7 +20,7 @@ namespace exparse {
 class Sampler {
  public:
   static constexpr double kRecordsPerSecond = 512;
-  static constexpr double kBytesPerSecond = 1 << 20;
+  static constexpr double kBytesPerSecond = 4 << 20;
   static constexpr double kSecondsOfCredit = 4;
 
   struct Sample {

@@ -15,7 +15,8 @@ MemoryPolicy::MemoryPolicy(const ServerOptions& options) : budget(options.memory
   default_cache = std::min(budget / 8, 256 * kMiB);
 
   spellings = default_cache / 8;
-  drift_watch = budget / 8;
+  baselines = budget / 8;
+  sample = budget / 16;
   small_batch = small_share / 4;
   small_request = std::min(small_batch / 2, kMiB);
   stream_requests = waiting_requests = budget / 4;

@@ -39,8 +39,9 @@ struct MemoryPolicy {
   size_t default_cache;
   size_t spellings;  // Of the configs that come with every request.
 
-  // Of a named config's baseline and what is counted against it, and of reading a sampled record.
-  size_t drift_watch;
+  // All the baselines with what is counted against them, and one config's sample or its reading.
+  size_t baselines;
+  size_t sample;
 
   // A batch is small if its request is within the first, and what is made of it within the second.
   size_t small_request;

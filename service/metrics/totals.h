@@ -3,7 +3,6 @@
 #ifndef EXPARSE_SERVICE_METRICS_TOTALS_H_
 #define EXPARSE_SERVICE_METRICS_TOTALS_H_
 
-#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstdint>
@@ -77,13 +76,17 @@ struct Spread {
   double deviation;
 };
 
-// Nothing for so few values that these would give one of them away.
+// Nothing if these would give a value away: for a few values, or for values that are all much the
+// same, whose deviation would be lost to rounding as well.
 inline std::optional<Spread> SpreadOf(const FeatureMoments& moments) {
   constexpr uint64_t kLeastValues = 10;
+  constexpr double kLeastRelativeVariance = 1e-11;
   if (moments.count < kLeastValues) return std::nullopt;
   const auto count = static_cast<double>(moments.count);
   const double mean = moments.sum / count;
-  return Spread{mean, std::sqrt(std::max(moments.sum_of_squares / count - mean * mean, 0.0))};
+  const double variance = moments.sum_of_squares / count - mean * mean;
+  if (!(variance > kLeastRelativeVariance * mean * mean)) return std::nullopt;
+  return Spread{mean, std::sqrt(variance)};
 }
 
 // Totals by period. The recent ones are summed afresh and never by subtraction, so that one huge

@@ -37,7 +37,7 @@ std::vector<std::string> Habits::Breaches(const FeatureInfo& feature, const Feat
     const double now = shares[i].part / shares[i].whole;
     const double then = usual_[i].part / usual_[i].whole;
     if (now - then <= kDefaultDriftThreshold ||
-        now - then <= ShareNoise(now, shares[i].evidence, then, usual_[i].evidence))
+        !DifferBeyondChance(now, shares[i].evidence, then, usual_[i].evidence))
       continue;
     const char* wholes = feature.section == v1::SECTION_ITEM_FEATURES ? "items" : "records";
     breaches.push_back(absl::StrCat(kStates[i], " in ", WholePercent(now), " of ",

@@ -1,6 +1,7 @@
 """`exparse stats`, and the verdicts of `exparse check --baseline`."""
 
 import gzip
+import itertools
 import json
 import math
 import random
@@ -174,6 +175,8 @@ def test_ranking_items(tmp_path):
         {"price": "missing in 50% of items, was 0%"},
         ["cost"],
     )
+    no_items = [ranking_list({"hour": row["hour"]}, []) for row in rows(200, 1)]
+    assert check(tmp_path, no_items)["drifted"] == {"price": "no record has any items"}
 
 
 def test_raw_values_are_judged_as_they_are_decoded(tmp_path):
@@ -249,10 +252,12 @@ def test_a_baseline_of_other_data_is_refused(shop, tmp_path):
 def test_stats_loses_nothing(tmp_path):
     make_baseline(tmp_path, FEATURES, records(10, 0))
     (tmp_path / "bad").write_bytes(tfrecord([*records(3, 0), example(price=[1])]))
+    (tmp_path / "other").write_bytes(tfrecord([example(z=[1])]))
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     for files, output, cause in [
         ("bad", "shop.stats.pb", r'bad: record 3\b.*"price"'),
         ("train", "train", "is not a baseline, so it is not overwritten"),
+        ("other", "shop.stats.pb", "no record has any of the config's features"),
         ("train", "shop.json", "is not a baseline"),
         ("train", "no/such.stats.pb", "folder does not exist"),
     ]:
@@ -262,3 +267,118 @@ def test_stats_loses_nothing(tmp_path):
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
     done = run("stats", "--config", "shop.json", "bad", "--skip-bad-records", cwd=tmp_path)
     assert (done.stdout.split("\n")[0], done.stderr) == ("3 records", "skipped 1 bad records\n")
+
+
+def in_runs(draw):
+    """One user's features, in each of 200 records."""
+    while True:
+        yield from [{"x": [draw.randrange(80)], "y": [b"%d" % draw.randrange(8)]}] * 200
+
+
+def long_tailed(draw):
+    while True:
+        count = min(1 + int(draw.lognormvariate(0, 2)), 2000)
+        yield {"x": [draw.randrange(80)] * count, "y": [b"%d" % draw.randrange(8)] * count}
+
+
+def take(source, count, seed):
+    return [example(row) for row in itertools.islice(source(random.Random(seed)), count)]
+
+
+@pytest.mark.parametrize(
+    ("source", "training", "live"), [(in_runs, 200_000, 4000), (long_tailed, 1000, 1000)]
+)
+def test_values_that_come_together_are_less_evidence(tmp_path, source, training, live):
+    make_baseline(
+        tmp_path,
+        {"x": VarLenFeature("int64"), "y": VarLenFeature("string")},
+        take(source, training, 0),
+    )
+    assert [check(tmp_path, take(source, live, seed))["drifted"] for seed in range(1, 11)] == [
+        {}
+    ] * 10
+    broken = take(
+        lambda draw: (
+            {"x": [100 + row["x"][0]] * len(row["x"]), "y": [b""] * len(row["y"])}
+            for row in source(draw)
+        ),
+        live,
+        1,
+    )
+    assert set(check(tmp_path, broken)["drifted"]) == {"x", "y"}
+
+
+# How many records, a value, and what breaks it.
+AWKWARD = {
+    "mostly zero, in cents": (
+        3000,
+        lambda d: d.uniform(1, 9) * (d.random() < 0.08),
+        lambda v, d: v * 100,
+    ),
+    "mostly zero, in hundreds": (
+        3000,
+        lambda d: d.uniform(1, 9) * (d.random() < 0.08),
+        lambda v, d: v / 100,
+    ),
+    "a rare flag, stuck": (3000, lambda d: int(d.random() < 0.08), lambda v, d: 0),
+    "a sentinel in few records": (
+        150,
+        lambda d: d.randrange(20),
+        lambda v, d: -1 if d.random() < 1 / 3 else v,
+    ),
+    "binary strings, emptied": (1000, lambda d: b"\xff" + d.randbytes(1), lambda v, d: b""),
+    "thin categories, in capitals": (
+        3000,
+        lambda d: b"c%d" % d.randrange(400),
+        lambda v, d: v.upper(),
+    ),
+    "many categories, in capitals": (
+        60_000,
+        lambda d: b"c%d" % d.randrange(3000),
+        lambda v, d: v.upper(),
+    ),
+}
+
+
+@pytest.mark.parametrize("case", AWKWARD)
+def test_awkward_distributions(tmp_path, case):
+    count, value, fault = AWKWARD[case]
+    draw = random.Random(0)
+    dtype = {int: "int64", float: "float32", bytes: "string"}[type(value(draw))]
+    make_baseline(
+        tmp_path, {"x": VarLenFeature(dtype)}, [example(x=[value(draw)]) for _ in range(count)]
+    )
+    for _ in range(3):
+        live = [value(draw) for _ in range(min(count, 5000))]
+        assert check(tmp_path, [example(x=[v]) for v in live])["drifted"] == {}
+    assert list(check(tmp_path, [example(x=[fault(v, draw)]) for v in live])["drifted"]) == ["x"]
+
+
+def test_a_feature_that_was_added_after_the_baseline_is_pointed_out(tmp_path):
+    make_baseline(tmp_path, FEATURES, records(500, 0))
+    exparse.Config(FEATURES | dict.fromkeys(["unread", "novel"], VarLenFeature("int64"))).save(
+        tmp_path / "shop.json"
+    )
+    report = check(tmp_path, records(500, 1, lambda row: {"novel": [1]}))
+    assert report["values_not_compared"] == ["unread"]
+    assert report["drifted"] == {"novel": "in 100% of records, and the baseline lacks it"}
+
+
+def test_all_of_many_new_keys_are_listed(shop):
+    added = {f"k{i}": [1] for i in range(300)}
+    assert set(check(shop, records(200, 1, lambda row: added))["new_keys"]) == set(added)
+
+
+def test_categorical_numbers_in_tfdvs_way(tmp_path):
+    ranks = "".join(f'buckets {{ label: "{hour}" sample_count: 100 }}' for hour in range(24))
+    common = "num_non_missing: 2400 min_num_values: 1 max_num_values: 1 tot_num_values: 2400"
+    strings = f"common_stats {{ {common} }} rank_histogram {{ {ranks} }}"
+    hour = f'path {{ step: "hour" }} type: INT string_stats {{ {strings} }}'
+    (tmp_path / "shop.stats.pb").write_text(
+        f"datasets {{ num_examples: 2400 features {{ {hour} }} }}"
+    )
+    exparse.Config({"hour": FEATURES["hour"]}).save(tmp_path / "shop.json")
+    assert check(tmp_path, records(1000, 1))["drifted"] == {}
+    assert check(tmp_path, records(1000, 1, FAULTS["stuck"][0]))["drifted"] == {
+        "hour": "100% of values are the same"
+    }

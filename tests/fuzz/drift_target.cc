@@ -32,9 +32,9 @@ Finding FuzzBaseline(std::string_view input) {
   if (!made.ok()) return std::nullopt;
   const Comparison& comparison = **made;
   RecordWalker walker(*plan, meter);
-  Tally once = comparison.NewTally();
+  Tally once = comparison.NewTally(/*max_new_keys=*/4);
   for (const std::string& record : tried.records) comparison.Add(record, walker, once);
-  Tally tally = comparison.NewTally();
+  Tally tally = comparison.NewTally(/*max_new_keys=*/4);
   for (uint64_t i = 0; i < kLeastJudgedRecords; ++i) tally += once;
 
   const auto is_share = [](double share) { return share > -1e-6 && share < 1 + 1e-6; };

@@ -118,10 +118,10 @@ TEST_F(RecentTest, TheSampleIsBoundedInRecordsAndInBytes) {
 }
 
 TEST_F(RecentTest, AHugeValueLeavesTheMeanAfterTwoPeriods) {
-  EXPECT_GT(SpreadOf(Count(Twenty(0, std::numeric_limits<float>::max()), 1).recent.moments)
-                .value_or(Spread())
-                .mean,
-            1e38);
+  const float huge = std::numeric_limits<float>::max();
+  EXPECT_FALSE(SpreadOf(Count(Twenty(0, huge), 1).recent.moments))
+      << "it would be the live maximum";
+  EXPECT_GT(metrics_.Snapshot().features[0].recent.moments.sum, huge);
   const FeatureSnapshot later = Count(Twenty(), 2);
   EXPECT_EQ(SpreadOf(later.recent.moments).value_or(Spread()).mean, 9.5);
   EXPECT_EQ(later.lifetime.moments.count, 600);

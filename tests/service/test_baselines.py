@@ -1,7 +1,9 @@
 """A server with baselines. tests/service/recent_test.cc has how its window moves."""
 
+import itertools
 import json
 import re
+import shutil
 
 import pytest
 
@@ -108,10 +110,12 @@ def test_a_baseline_is_reloaded_and_never_stops_parsing(serve, tmp_path):
     settles(broken=0, watched=False, failures=3)
 
 
-def test_a_baseline_that_the_budget_cannot_hold_is_refused(serve, tmp_path):
-    keys = [f"k{i}" for i in range(400)]
-    training = [example({key: [i] for key in keys}) for i in range(50)]
-    make_baseline(tmp_path, dict.fromkeys(keys, FEATURES["coupon"]), training)
-    server = serve("--config-dir", tmp_path, "--memory-budget", "16MiB")
-    assert "memory-budget" in eventually(lambda: server.events("baseline_load_failed"))[0]["cause"]
-    assert len(server.client().parse_example(training[:1], "shop")) == 400
+def test_baselines_share_an_eighth_of_the_budget(serve, tmp_path):
+    make_baseline(tmp_path, FEATURES, records(500, 0))
+    for i, ending in itertools.product(range(80), (".json", ".stats.pb")):
+        shutil.copy(tmp_path / f"shop{ending}", tmp_path / f"copy{i}{ending}")
+    server = serve("--config-dir", tmp_path, "--memory-budget", "64MiB")
+    assert "memory-budget" in server.events("baseline_load_failed")[0]["cause"]
+    assert 40 < server.metric("exparse_broken_baseline_files") < 80
+    assert server.metric("exparse_memory_in_configs_bytes") < 12 << 20
+    assert len(server.client().parse_example([example(user=[bytes(5 << 20)])], "shop")["user"]) == 1
