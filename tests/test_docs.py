@@ -128,7 +128,9 @@ def test_every_metric_is_documented(serve, tmp_path):
         tmp_path, exparse.Config(item_features=features), [ranking_list({}, [{"x": [0.5]}])]
     )
     server = serve("--config-dir", tmp_path)
-    server.client().parse_example_list([ranking_list({"new": [1]}, [{"x": [0.5]}])] * 200, "shop")
+    server.client().parse_example_list(
+        [ranking_list({"new": [1]}, [{"x": [0.5, 1.0]}])] * 200, "shop"
+    )
     eventually(lambda: server.metric("exparse_new_key_share"))
     documented = re.findall(r"`((?:exparse|process)_\w+)`", (ROOT / "docs/metrics.md").read_text())
     assert set(re.findall(r"^# TYPE (\w+)", server.scrape(), re.M)) == set(documented)
@@ -136,7 +138,8 @@ def test_every_metric_is_documented(serve, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
-    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:
