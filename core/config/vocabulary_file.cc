@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <limits>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "core/error.h"
 #include "core/ids/id_map.h"
@@ -10,6 +12,23 @@
 
 namespace exparse {
 namespace {
+
+// With store_frequency, TF Transform writes "COUNT WORD", the commonest first. No record has such a
+// word.
+bool HasFrequencies(const WordTable::Words& words) {
+  constexpr int kLeastLines = 5;
+  constexpr int kMostLines = 1000;
+  double last = std::numeric_limits<double>::infinity();
+  for (int i = 0; i < std::min(words.size(), kMostLines); ++i) {
+    const size_t space = words[i].find(' ');
+    double count = 0;
+    if (space == std::string::npos || !absl::SimpleAtod(words[i].substr(0, space), &count) ||
+        count > last)
+      return false;
+    last = count;
+  }
+  return words.size() >= kLeastLines;
+}
 
 // A word is all of its line, spaces too.
 absl::Status AddWords(std::string_view text, WordTable::Words& words, Meter& meter) {
@@ -33,7 +52,10 @@ absl::Status AddWords(std::string_view text, WordTable::Words& words, Meter& met
     text.remove_prefix(size);
     text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(text.size(), 1));
   }
-  return absl::OkStatus();
+  if (!HasFrequencies(words)) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      "each line starts with a count, as store_frequency writes it; take the counts out, or if "
+      "they are part of the words, list those in the config");
 }
 
 absl::Status ReadWords(const std::filesystem::path& config_path, const FileWatcher& watcher,

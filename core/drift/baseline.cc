@@ -204,7 +204,7 @@ void AddKeys(const tfx::v1::DatasetFeatureStatistics& dataset, Baseline& baselin
     KeyBaseline& out = baseline.keys[*place] = {};
     ReadCounts(key, of_items ? items : baseline.records, out);
     out.records = std::min(out.records, baseline.records);  // The items of one record are alike.
-    if (place->first != v1::SECTION_FEATURE_LISTS) out.values_per_step = -1;
+    if (place->first != v1::SECTION_FEATURE_LISTS) out.values_per_step = 0;
     if (key.has_num_stats()) {
       ReadNumbers(key, out);
     } else {

@@ -48,7 +48,7 @@ struct KeyBaseline {
   double most_with_values = 0;
   double records = 0;        // How many have values: what the rest is known from.
   std::vector<Edge> counts;  // Of values or steps, where there are any. Like `numbers`, they rise.
-  double values_per_step = -1;  // Negative if it is no feature list, or if that is not known.
+  double values_per_step = 0;  // Zero if it is no feature list, or if that is not known.
   double values = 0;
 
   std::vector<Edge> numbers;

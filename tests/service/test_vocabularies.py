@@ -44,6 +44,7 @@ def test_the_words_make_the_id(tmp_path, end, encoding, last_ends):
         (b"a\nb\na\n", "colours.txt", "repeated word: words 1 and 3"),
         (b"a\n\nb\n", "colours.txt", "line 2 is blank"),
         (b"\n", "colours.txt", "it has no words"),
+        (b"9 a\n7 b c\n7 d\n2 e\n1 f\n", "colours.txt", "each line starts with a count"),
         ("a\nb".encode("utf-16"), "colours.txt", "UTF-16"),
         (b"a", "absent.txt", '"absent.txt": No such file'),
         (b"a", ".", "Is a directory"),
