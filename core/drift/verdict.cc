@@ -90,6 +90,7 @@ class KeyJudge {
   // A few long lists can hold most of the values. This is how many of the records then matter.
   double evenness() const {
     const double values = Slot(Comparison::kValues);
+    if (values == 0) return 1;
     return std::min(
         values * values / Slot(Comparison::kSquaredValues) / Slot(Comparison::kWithValues), 1.0);
   }

@@ -156,6 +156,13 @@ def test_feature_lists(tmp_path):
     assert check(tmp_path, sessions(1))["drifted"] == {}
     assert "above" in check(tmp_path, sessions(1, scale=100))["drifted"].pop("feature_lists/x")
     assert "fewer steps" in check(tmp_path, sessions(1, steps=2))["drifted"]["feature_lists/x"]
+    hollow = [
+        example({"x": row["hour"]}, {"x": [float] * (1 + row["hour"][0] % 6)})
+        for row in rows(500, 1)
+    ]
+    assert check(tmp_path, hollow)["drifted"] == {
+        "feature_lists/x": "its steps have 0% as many values as they had"
+    }
 
 
 def test_ranking_items(tmp_path):
