@@ -149,7 +149,8 @@ class OpReader {
                                             : absl::StrCat(type);
     };
     spec.set_dtype(name_of(AttributeOf(node_, group.types).list().types(index)));
-    const v1::Attribute::List& more = AttributeOf(node_, group.shapes_or_split_types).list();
+    const std::string more_name = group.shapes_or_split_types;
+    const v1::Attribute::List& more = AttributeOf(node_, more_name).list();
     if (group.layout == Group::kSparse) {
       spec.mutable_var_len();
     } else if (group.layout == Group::kRagged && index < more.types_size()) {

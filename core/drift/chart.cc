@@ -74,9 +74,10 @@ std::vector<Bar> ChartOf(const Comparison::Key& key, const Tally& tally, bool re
   std::vector<Bar> bars;
   if (!key.groups.empty()) {
     bars = StringBars(key, live, reveal);
+  } else if (!key.numbers.empty()) {
+    bars = NumberBars(key.numbers, live, reveal);
   } else {
-    bars = key.numbers.empty() ? std::vector<Bar>{{"some", "some values", 1, 1}}
-                               : NumberBars(key.numbers, live, reveal);
+    bars.push_back({"some", "some values", 1, 1});
   }
   const auto units =
       static_cast<double>(key.section == v1::SECTION_ITEM_FEATURES ? tally.items : tally.records);

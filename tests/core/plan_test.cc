@@ -99,7 +99,7 @@ TEST(PlanTest, IsChargedWhatItReallyTakes) {
     const HeapWatch heap;
     ASSERT_TRUE(CompileBytes(config, allowance).ok());
     EXPECT_LE(heap.peak(), allowance.taken() + 16'384);
-#elif !defined(ABSL_HAVE_THREAD_SANITIZER)
+#elif !defined(ABSL_HAVE_THREAD_SANITIZER) && __GLIBC_PREREQ(2, 33)
     // Several, since malloc counts the blocks in its own cache as in use.
     std::vector<std::shared_ptr<const Plan>> plans(config.size() < 100 ? 200 : 3);
     const auto in_use = [] { return mallinfo2().uordblks + mallinfo2().hblkhd; };
