@@ -84,7 +84,9 @@ void Engine::Run(const Handle& pending, Scheduler::Turn& turn) {
   const MemoryPolicy& policy = budget_.policy();
   const Terms& terms = pending->task.terms;
   const Clock::time_point start = Clock::now();
-  absl::Status status = pending->verdict.ok() ? Expiry(terms, start) : pending->verdict;
+  // Moved, since ThreadSanitizer cannot see Abseil count the owners of a shared status.
+  absl::Status status = pending->verdict.ok() ? Expiry(terms, start)
+                                              : std::exchange(pending->verdict, absl::OkStatus());
   if (status.ok()) {
     // The operator's configs may leave less than the policy foresees. The caller's region counts
     // whether or not it has one, so that every front has the same limit.
