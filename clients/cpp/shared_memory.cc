@@ -39,6 +39,11 @@ bool LeavesEnoughDescriptors(int newest) {
   return getrlimit(RLIMIT_NOFILE, &limit) == 0 && static_cast<rlim_t>(newest) < limit.rlim_cur / 2;
 }
 
+bool IsDead(const std::unique_ptr<Lane>& idle) {
+  pollfd hang_up = {idle->socket(), POLLRDHUP, 0};
+  return idle->is_inherited() || poll(&hang_up, 1, 0) > 0;
+}
+
 }  // namespace
 
 std::shared_ptr<SharedMemory> SharedMemory::For(std::string_view target) {
@@ -101,9 +106,8 @@ void SharedMemory::Return(std::unique_ptr<Lane> lane, bool reusable) {
   const std::lock_guard lock(LanesMutex());
   taken_.erase(lane.get());
   if (lane->state() == Lane::State::kRefused) refused_until_ = Lane::Clock::now() + kAskAgainAfter;
-  // Those that were used before it are no likelier to be alive.
-  if (lane->state() == Lane::State::kLost && lane->has_answered())
-    std::erase_if(idle_, [&](const auto& idle) { return idle->last_used() <= lane->last_used(); });
+  // The idle ones may have been lost with it.
+  if (lane->state() == Lane::State::kLost && lane->has_answered()) std::erase_if(idle_, IsDead);
   if (reusable && !closed_ && lane->state() == Lane::State::kIdle) {
     idle_.push_back(std::move(lane));
   } else {
