@@ -3,7 +3,7 @@
 VENV := build/venv
 PYTEST := $(VENV)/bin/pytest
 TOOLS := build/tools
-DESCRIPTORS := clients/python/exparse/descriptors.binpb
+DESCRIPTORS := clients/python/exparse/protos/descriptors.binpb
 FUZZ_SECONDS := 60
 WHEEL_PYTHON := 3.11
 WHEEL_ENV := build/wheel-$(WHEEL_PYTHON)
@@ -68,7 +68,7 @@ sanitize: $(VENV)/.done  ## AddressSanitizer with UndefinedBehaviorSanitizer, th
 	scripts/install-packages build clang
 	cmake --preset asan
 	cmake --build build/asan --target exparse exparse-load \
-		core_test io_test engine_test service_test client_test replay_test
+		core_test analysis_test io_test engine_test service_test client_test replay_test
 	ctest --test-dir build/asan --output-on-failure --parallel $(CMAKE_BUILD_PARALLEL_LEVEL)
 	EXPARSE_TEST_BUILD=build/asan $(PYTEST) tests/service -k 'not resident'
 	cmake --preset tsan

@@ -5,11 +5,10 @@
 #define NPY_TARGET_VERSION NPY_1_23_API_VERSION
 #include <numpy/arrayobject.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <utility>
-
-#include "exparse/v1/service.pb.h"
 
 namespace exparse::bindings {
 namespace {
@@ -94,37 +93,44 @@ class ArrayMaker {
   nb::object whole_;
 };
 
-v1::ParseResponse Identify(const Plan& plan) {
-  v1::ParseResponse response;
-  response.set_config_id(plan.id());
-  response.set_kind(plan.config().kind());
-  return response;
+nb::object Empty(PyArray_Descr* descriptor, absl::Span<const int64_t> shape) {
+  Py_INCREF(descriptor);
+  return Checked(PyArray_NewFromDescr(&PyArray_Type, descriptor, static_cast<int>(shape.size()),
+                                      shape.data(), nullptr, nullptr, 0, nullptr));
 }
 
-nb::object Details(const Result& result, bool with_statistics) {
-  v1::ParseResponse response = Identify(*result.plan);
-  response.mutable_valid()->assign(result.valid.begin(), result.valid.end());
-  for (const v1::Error& error : result.refusals.errors) *response.add_record_errors() = error;
-  if (with_statistics) {
-    const Statistics& counts = result.statistics;
-    v1::RecordStatistics& out = *response.mutable_statistics();
-    out.mutable_features()->Add(counts.features_per_record.begin(),
-                                counts.features_per_record.end());
-    out.mutable_values()->Add(counts.values_per_record.begin(), counts.values_per_record.end());
-  }
-  return Bytes(response.SerializeAsString());
+template <typename T>
+nb::object CopyOf(const std::vector<T>& values, DType dtype) {
+  nb::object array = NewArray(dtype, {std::ssize(values)});
+  std::ranges::copy(values, ViewArray(array).as<T>().data());
+  return array;
 }
 
-nb::object Outputs(const Result& result) {
-  v1::ParseResponse response = Identify(*result.plan);
-  for (const Tensor& tensor : result.tensors) {
-    v1::Output& output = *response.add_outputs();
-    output.set_name(tensor.info->name);
-    output.set_feature(tensor.info->feature);
-    output.set_section(tensor.info->section);
-    output.set_role(tensor.info->role);
+DType DTypeOf(PyArrayObject* array) {
+  for (size_t dtype = 0; dtype < types.dtypes.size(); ++dtype) {
+    const PyArray_Descr* known = types.dtypes[dtype];
+    if (known != nullptr && known->kind == PyArray_DESCR(array)->kind &&
+        PyArray_ISNOTSWAPPED(array) &&
+        std::cmp_equal(SizeOf(static_cast<DType>(dtype)), PyArray_ITEMSIZE(array))) {
+      return static_cast<DType>(dtype);
+    }
   }
-  return Bytes(response.SerializeAsString());
+  return v1::DATA_TYPE_UNSPECIFIED;
+}
+
+ArrayView ViewStrings(nb::handle strings) {
+  ArrayView view;
+  view.dtype = v1::DATA_TYPE_STRING;
+  size_t count = 1;
+  for (const nb::handle dim : strings.attr("shape"))
+    count *= static_cast<size_t>(view.shape.emplace_back(nb::cast<int64_t>(dim)));
+  view.content = HeldBuffer(strings.attr("data")).view();
+  view.string_offsets = ViewArray(strings.attr("offsets"), v1::DATA_TYPE_INT32).as<const int32_t>();
+  const absl::Span<const int32_t> offsets = view.string_offsets;
+  if (offsets.size() != count + 1 || offsets.empty() || offsets[0] < 0 ||
+      !std::ranges::is_sorted(offsets) || std::cmp_greater(offsets.back(), view.content.size()))
+    throw nb::value_error("the strings' offsets do not fit their shape and data");
+  return view;
 }
 
 }  // namespace
@@ -138,20 +144,67 @@ void ImportArrayTypes() {
       throw nb::python_error();
     }
   }
-  nb::object string_array = nb::module_::import_("exparse.tensors").attr("StringArray");
+  nb::object string_array = nb::module_::import_("exparse.results.tensors").attr("StringArray");
   types.string_array = reinterpret_cast<PyTypeObject*>(string_array.release().ptr());
   for (size_t i = 0; const char* name : {"shape", "offsets", "data", "_objects"})
     types.string_slots[i++] = Checked(PyUnicode_InternFromString(name)).release().ptr();
 }
 
-nb::tuple ToPython(Result& result, const ParseOptions& options, bool describe) {
+nb::object TakeArrays(Result& result) {
   const std::string_view strings = result.storage[1].view();
-  const nb::object arrays =
-      ArrayMaker(Owning(std::move(result.storage)), strings, /*writable=*/true)
-          .MakeAll(result.tensors);
-  const bool has_details = options.statistics || options.skip_bad_records;
-  return nb::make_tuple(arrays, has_details ? Details(result, options.statistics) : nb::none(),
-                        describe ? Outputs(result) : nb::none());
+  return ArrayMaker(Owning(std::move(result.storage)), strings, /*writable=*/true)
+      .MakeAll(result.tensors);
+}
+
+nb::object DetailsOf(const Result& result, const ParseOptions& options,
+                     absl::Span<const RecordPlace> places) {
+  if (!options.statistics && !options.skip_bad_records) return nb::none();
+  nb::list errors;
+  for (size_t i = 0; i < result.refusals.errors.size(); ++i)
+    errors.append(ToException(result.refusals.errors[i], places.empty() ? nullptr : &places[i]));
+  nb::object counts = nb::none();
+  if (options.statistics)
+    counts = nb::make_tuple(CopyOf(result.statistics.features_per_record, v1::DATA_TYPE_UINT32),
+                            CopyOf(result.statistics.values_per_record, v1::DATA_TYPE_UINT32));
+  return nb::make_tuple(
+      options.skip_bad_records ? CopyOf(result.valid, v1::DATA_TYPE_UINT8) : nb::none(), errors,
+      counts);
+}
+
+ArrayView ViewArray(nb::handle object) {
+  if (Py_TYPE(object.ptr()) == types.string_array) return ViewStrings(object);
+  auto* const array = reinterpret_cast<PyArrayObject*>(object.ptr());
+  if (!PyArray_Check(object.ptr()) || !PyArray_IS_C_CONTIGUOUS(array) || !PyArray_ISALIGNED(array))
+    throw nb::type_error("a tensor must be a contiguous NumPy array or a StringArray");
+  size_t bytes = static_cast<size_t>(PyArray_ITEMSIZE(array));
+  ArrayView view{DTypeOf(array),
+                 bytes,
+                 {PyArray_DIMS(array), PyArray_DIMS(array) + PyArray_NDIM(array)},
+                 {},
+                 {}};
+  for (const int64_t dim : view.shape) bytes *= static_cast<size_t>(dim);
+  view.content = {PyArray_BYTES(array), bytes};
+  return view;
+}
+
+ArrayView ViewArray(nb::handle array, DType dtype) {
+  ArrayView view = ViewArray(array);
+  if (view.dtype != dtype)
+    throw nb::type_error(("an array must be of " + DTypeName(dtype)).c_str());
+  return view;
+}
+
+nb::object NewArray(DType dtype, absl::Span<const int64_t> shape) {
+  return Empty(types.dtypes[dtype], shape);
+}
+
+nb::object NewArrayLike(nb::handle array, absl::Span<const int64_t> shape) {
+  return Empty(PyArray_DESCR(reinterpret_cast<PyArrayObject*>(array.ptr())), shape);
+}
+
+nb::object NewObjectArray(absl::Span<const int64_t> shape) {
+  static PyArray_Descr* const objects = PyArray_DescrFromType(NPY_OBJECT);
+  return Empty(objects, shape);
 }
 
 nb::tuple ToPython(Response response, nb::object viewed) {

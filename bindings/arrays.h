@@ -1,8 +1,14 @@
-// Hands a result to Python, with no copy of its tensors.
+// Passes tensors between C++ and NumPy, with no copy.
 
 #ifndef EXPARSE_BINDINGS_ARRAYS_H_
 #define EXPARSE_BINDINGS_ARRAYS_H_
 
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/types/span.h"
 #include "bindings/interpreter.h"
 #include "clients/cpp/response.h"
 #include "core/parse_options.h"
@@ -13,14 +19,39 @@ namespace exparse::bindings {
 // Call it once, before the rest.
 void ImportArrayTypes();
 
-// Gives (arrays, details, outputs), and takes the result's storage, which the arrays then own.
-// The last two are serialized ParseResponses, or None: `details` has the valid rows, errors and
-// statistics, if `options` asked for any, and `outputs` names the arrays, if `describe`.
-nb::tuple ToPython(Result& result, const ParseOptions& options, bool describe);
+// The result's arrays. They take its storage, and own it from then on.
+nb::object TakeArrays(Result& result);
+// `Details` in _native.pyi, or None if `options` asked for none. `places` are those of the errors,
+// if the records came from files.
+nb::object DetailsOf(const Result& result, const ParseOptions& options,
+                     absl::Span<const RecordPlace> places = {});
 
-// Gives (arrays, config ID, head). The last is the serialized response without its tensors' bytes.
-// `viewed` is what holds the response's bytes, if it does not itself.
+// `Response` in _native.pyi. `viewed` is what holds the response's bytes, if it does not itself.
 nb::tuple ToPython(Response response, nb::object viewed);
+
+// A NumPy array of numbers or objects, or a StringArray. It is valid while that object lives.
+struct ArrayView {
+  DType dtype = v1::DATA_TYPE_UNSPECIFIED;  // Unspecified for a dtype that tensors do not have.
+  size_t item_bytes = 0;
+  absl::InlinedVector<int64_t, 4> shape;
+  std::string_view content;
+  absl::Span<const int32_t> string_offsets;  // They are checked to rise within `content`.
+
+  template <typename T>
+  absl::Span<T> as() const {
+    return {reinterpret_cast<T*>(const_cast<char*>(content.data())), content.size() / sizeof(T)};
+  }
+};
+
+// Raises TypeError unless the array is contiguous and aligned.
+ArrayView ViewArray(nb::handle array);
+// The same for an array that must be of this dtype.
+ArrayView ViewArray(nb::handle array, DType dtype);
+
+// New arrays. Numbers are uninitialized, and objects are null until they are set.
+nb::object NewArray(DType dtype, absl::Span<const int64_t> shape);
+nb::object NewArrayLike(nb::handle array, absl::Span<const int64_t> shape);
+nb::object NewObjectArray(absl::Span<const int64_t> shape);
 
 }  // namespace exparse::bindings
 

@@ -110,9 +110,10 @@ void DefineCalls(nb::module_& module) {
       .def("close", [](const SharedMemoryHandle& handle) {
         if (handle.memory != nullptr) handle.memory->Close();
       });
-  module.def("read_response", [](const nb::bytes& bytes) {
-    return ToPythonOrRaise(Response::View(View(bytes)), bytes);
-  });
+  module.def(
+      "read_response",
+      [](const nb::bytes& bytes) { return ToPythonOrRaise(Response::View(View(bytes)), bytes); },
+      "data"_a);
 }
 
 }  // namespace exparse::bindings

@@ -1,19 +1,27 @@
 #include "bindings/epoch.h"
 
-#include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
-#include <array>
 #include <atomic>
 #include <chrono>
-#include <future>
+#include <cstddef>
+#include <cstdint>
 #include <memory>
+#include <new>
+#include <optional>
+#include <string_view>
+#include <thread>
 #include <utility>
+#include <vector>
 
+#include <future>
+#include "absl/status/status.h"
 #include "bindings/arrays.h"
 #include "bindings/parsing.h"
 #include "bindings/sources.h"
-#include "core/error.h"
+#include "core/base/allowance.h"
+#include "core/base/threads.h"
 #include "io/epoch_reader.h"
 
 namespace exparse::bindings {
@@ -21,57 +29,90 @@ namespace {
 
 constexpr std::chrono::milliseconds kCheckSignalsEvery(50);
 
-// Calls read(options) on another thread, and raises the error that it returns. Ctrl-C stops it.
-template <typename Read>
-void ReadInterruptibly(size_t max_record_bytes, Read read) {
-  std::atomic<bool> interrupted = false;
-  const ReadOptions options{max_record_bytes, [&] { return interrupted.load(); }};
-  std::future<std::optional<ReadError>> outcome = std::async(std::launch::async, read, options);
+// Calls read(sources, options, value) on another thread, and returns the value or raises the error.
+// Ctrl-C ends the wait at once. A thread that a stalled file keeps is left to end by itself.
+template <typename Value, typename Read>
+Value ReadInterruptibly(std::vector<Source> sources, size_t max_record_bytes, Read read) {
+  struct Shared {
+    std::vector<Source> sources;
+    std::atomic<bool> interrupted = false;
+    Value value = {};
+    std::promise<std::optional<ReadError>> outcome = {};
+  };
+  const auto shared = std::make_shared<Shared>();
+  shared->sources = std::move(sources);
+  std::future<std::optional<ReadError>> outcome = shared->outcome.get_future();
+  std::vector<std::thread> threads = StartThreads(1, [=] {
+    try {
+      const ReadOptions options{max_record_bytes, [&] { return shared->interrupted.load(); }};
+      shared->outcome.set_value(read(shared->sources, options, shared->value));
+    } catch (const std::bad_alloc&) {
+      shared->outcome.set_exception(std::current_exception());
+    }
+  });
+  if (threads.empty()) Raise(NoThreadError());
   while (WithoutGil([&] { return outcome.wait_for(kCheckSignalsEvery); }) !=
          std::future_status::ready) {
-    interrupted = interrupted || PyErr_CheckSignals() < 0;
+    if (PyErr_CheckSignals() == 0) continue;
+    shared->interrupted = true;
+    threads[0].detach();
+    throw nb::python_error();
   }
-  if (interrupted) throw nb::python_error();
+  WithoutGil([&] { threads[0].join(); });
   if (const std::optional<ReadError> error = outcome.get()) Raise(*error);
+  return std::move(shared->value);
 }
 
-std::vector<uint64_t> Count(const nb::list& listed, size_t max_record_bytes, size_t threads) {
-  const std::vector<Source> sources = ToSources(listed);
-  std::vector<uint64_t> counts;
-  ReadInterruptibly(max_record_bytes, [&](const ReadOptions& reading) {
-    return CountRecords(sources, reading, threads, counts);
-  });
-  return counts;
+std::vector<uint64_t> Count(nb::handle sources, size_t max_record_bytes, size_t threads) {
+  return ReadInterruptibly<std::vector<uint64_t>>(
+      ToSources(sources), max_record_bytes,
+      [threads](const std::vector<Source>& files, const ReadOptions& reading,
+                std::vector<uint64_t>& counts) {
+        return CountRecords(files, reading, threads, counts);
+      });
+}
+
+// Calls visit(name, field) for each field of `Position` in _native.pyi.
+template <typename Visitor>
+void ForEachField(Position& position, Visitor visit) {
+  visit("delivered", position.delivered);
+  visit("file", position.resume_at.file);
+  visit("record", position.resume_at.number);
+  visit("offset", position.resume_at.offset);
+  visit("preceding", position.preceding);
+  visit("checksum", position.checksum);
+  visit("refilled_at", position.refilled_at);
+  visit("emptied_at", position.emptied_at);
 }
 
 class Epoch {
  public:
-  using PlainPosition = std::array<uint64_t, 7>;
-
-  Epoch(const PlanHandle& handle, const nb::list& listed, const PlainPosition& start,
-        const nb::kwargs& given) {
-    const auto number = [&](const char* name) { return nb::cast<uint64_t>(given[name]); };
-    EpochReader::Options options{
-        .epoch = {.batch_size = number("batch_size"),
-                  .drop_remainder = nb::cast<bool>(given["drop_remainder"]),
-                  .shuffle_buffer = number("shuffle_buffer"),
-                  .seed = number("seed"),
-                  .epoch = number("epoch"),
-                  .shard_index = number("shard_index"),
-                  .shard_count = number("shard_count"),
-                  .record_counts = nb::cast<std::vector<uint64_t>>(given["record_counts"])},
-        .start = {start[0], {start[1], start[2], start[3]}, start[4], start[5], start[6]},
-        .parse = {.skip_bad_records = nb::cast<bool>(given["skip"]), .statistics = false},
-        .max_record_bytes = number("max_record_bytes"),
-        .threads = number("threads")};
-    parse_options_ = options.parse;
-    std::vector<Source> sources = ToSources(listed);
-    Selection selection;
-    ReadInterruptibly(options.max_record_bytes, [&](const ReadOptions& reading) {
-      return Select(sources, options.epoch, reading, selection);
-    });
+  Epoch(const PlanHandle& handle, nb::handle files, const nb::dict& start, size_t batch_size,
+        bool drop_remainder, size_t shuffle_buffer, uint64_t seed, uint64_t epoch,
+        size_t shard_index, size_t shard_count, std::vector<uint64_t> record_counts, bool skip,
+        size_t max_record_bytes, size_t threads)
+      : parse_{.skip_bad_records = skip, .step_counts = true, .statistics = false} {
+    BatchPipeline::Options options{.epoch = {.batch_size = batch_size,
+                                             .drop_remainder = drop_remainder,
+                                             .shuffle_buffer = shuffle_buffer,
+                                             .seed = seed,
+                                             .epoch = epoch,
+                                             .shard_index = shard_index,
+                                             .shard_count = shard_count,
+                                             .record_counts = std::move(record_counts)},
+                                   .max_record_bytes = max_record_bytes,
+                                   .threads = threads};
+    ForEachField(options.start,
+                 [&]<typename T>(const char* name, T& field) { field = nb::cast<T>(start[name]); });
+    std::vector<Source> sources = ToSources(files);
+    auto selection = ReadInterruptibly<Selection>(
+        sources, max_record_bytes,
+        [chosen = options.epoch](const std::vector<Source>& all, const ReadOptions& reading,
+                                 Selection& selected) {
+          return Select(all, chosen, reading, selected);
+        });
     reader_ = std::make_shared<EpochReader>(handle.plan, std::move(sources), std::move(selection),
-                                            std::move(options));
+                                            std::move(options), parse_);
   }
   Epoch(const Epoch&) = delete;
   Epoch& operator=(const Epoch&) = delete;
@@ -85,7 +126,7 @@ class Epoch {
     inherited->push_back(std::move(reader));
   }
 
-  nb::object Next(bool describe) {
+  nb::object Next() {
     // Another thread may close it while this one waits.
     const std::shared_ptr<EpochReader> reader = reader_;
     if (reader == nullptr) Raise(absl::FailedPreconditionError("the iterator has been closed"));
@@ -94,42 +135,83 @@ class Epoch {
         if (PyErr_CheckSignals() < 0) throw nb::python_error();
       }
     }
-    const std::unique_ptr<EpochReader::Parsed> parsed = reader->Take();
+    const std::unique_ptr<EpochReader::Parsed> parsed = reader->TakeParsed();
     if (parsed == nullptr) {
       if (const std::optional<ReadError> error = reader->read_error()) Raise(*error);
       if (const absl::Status status = reader->status(); !status.ok()) Raise(status);
       return nb::none();
     }
-    nb::list places;
-    for (size_t i = 0; v1::Error & error : parsed->result.refusals.errors) {
-      const RecordPlace& place = parsed->refused[i++];
-      error.set_message(place.Describe(error));
-      if (!parsed->status.ok()) Raise(error, place);
-      places.append(ToPython(place));
-    }
+    std::vector<v1::Error>& errors = parsed->result.refusals.errors;
+    for (size_t i = 0; i < errors.size(); ++i)
+      errors[i].set_message(parsed->refused[i].Describe(errors[i]));
+    if (!parsed->status.ok() && !errors.empty())
+      Raise(ToException(errors[0], parsed->refused.data()));
     if (!parsed->status.ok()) Raise(parsed->status);
-    const auto& [delivered, spot, preceding, refilled_at, emptied_at] = parsed->after;
-    return nb::make_tuple(ToPython(parsed->result, parse_options_, describe), parsed->records,
-                          places,
-                          nb::make_tuple(delivered, spot.file, spot.number, spot.offset, preceding,
-                                         refilled_at, emptied_at));
+    const nb::dict after;
+    ForEachField(parsed->after, [&](const char* name, const auto& field) { after[name] = field; });
+    return nb::make_tuple(TakeArrays(parsed->result),
+                          DetailsOf(parsed->result, parse_, parsed->refused), parsed->records,
+                          after);
   }
 
  private:
   const pid_t process_ = getpid();
-  ParseOptions parse_options_;
+  const ParseOptions parse_;
   std::shared_ptr<EpochReader> reader_;
+};
+
+// Reads one file on the caller's thread.
+class RawRecords {
+ public:
+  RawRecords(nb::handle source, size_t max_record_bytes)
+      : options_{max_record_bytes, [this] { return IsInterrupted(); }},
+        reader_(ToSource(source), options_) {}
+
+  nb::object Next() {
+    next_signal_check_ = std::chrono::steady_clock::now() + kCheckSignalsEvery;
+    const std::unique_ptr<RecordBlock> block = WithoutGil([&] { return reader_.Next(); });
+    if (PyErr_Occurred() != nullptr) throw nb::python_error();
+    if (block == nullptr) {
+      if (const std::optional<ReadError>& error = reader_.error()) Raise(*error);
+      return nb::none();
+    }
+    nb::object records = Checked(PyList_New(std::ssize(block->records)));
+    for (Py_ssize_t i = 0; const std::string_view record : block->records)
+      PyList_SET_ITEM(
+          records.ptr(), i++,
+          Checked(PyBytes_FromStringAndSize(record.data(), std::ssize(record))).release().ptr());
+    return records;
+  }
+
+ private:
+  bool IsInterrupted() {
+    const auto now = std::chrono::steady_clock::now();
+    if (now < next_signal_check_) return false;
+    next_signal_check_ = now + kCheckSignalsEvery;
+    return WithGil([] { return PyErr_CheckSignals() < 0; });
+  }
+
+  std::chrono::steady_clock::time_point next_signal_check_;
+  const ReadOptions options_;
+  RecordReader reader_;
 };
 
 }  // namespace
 
 void DefineEpoch(nb::module_& module) {
+  using nb::literals::operator""_a;
   nb::class_<Epoch>(module, "Epoch")
-      .def(nb::init<const PlanHandle&, const nb::list&, const Epoch::PlainPosition&,
-                    const nb::kwargs&>())
+      .def(nb::init<const PlanHandle&, nb::handle, const nb::dict&, size_t, bool, size_t, uint64_t,
+                    uint64_t, size_t, size_t, std::vector<uint64_t>, bool, size_t, size_t>(),
+           "plan"_a, "sources"_a, "start"_a, nb::kw_only(), "batch_size"_a, "drop_remainder"_a,
+           "shuffle_buffer"_a, "seed"_a, "epoch"_a, "shard_index"_a, "shard_count"_a,
+           "record_counts"_a, "skip"_a, "max_record_bytes"_a, "threads"_a)
       .def("next", &Epoch::Next)
       .def("close", &Epoch::Close);
-  module.def("count_records", Count);
+  nb::class_<RawRecords>(module, "RecordReader")
+      .def(nb::init<nb::handle, size_t>(), "source"_a, "max_record_bytes"_a)
+      .def("next", &RawRecords::Next);
+  module.def("count_records", Count, "sources"_a, "max_record_bytes"_a, "threads"_a);
 }
 
 }  // namespace exparse::bindings

@@ -7,6 +7,7 @@
 #include <nanobind/nanobind.h>
 #include <unistd.h>
 
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -46,6 +47,33 @@ auto WithGil(Function function) {
   return function();
 }
 
+// Takes a Python object's bytes, and keeps them in place while it lives.
+class HeldBuffer {
+ public:
+  explicit HeldBuffer(nb::handle object) {
+    if (PyObject_GetBuffer(object.ptr(), &buffer_, PyBUF_SIMPLE) < 0) throw nb::python_error();
+  }
+  HeldBuffer(const HeldBuffer&) = delete;
+  HeldBuffer& operator=(const HeldBuffer&) = delete;
+  ~HeldBuffer() { PyBuffer_Release(&buffer_); }
+
+  std::string_view view() const {
+    return {static_cast<const char*>(buffer_.buf), static_cast<size_t>(buffer_.len)};
+  }
+
+ private:
+  Py_buffer buffer_{};
+};
+
+// A reference that any thread may copy and drop.
+using SharedObject = std::shared_ptr<PyObject>;
+
+inline SharedObject Share(nb::object object) {
+  return {object.release().ptr(), [](PyObject* held) {
+            if (nb::is_alive()) WithGil([held] { SurvivingExit([held] { Py_DECREF(held); }); });
+          }};
+}
+
 // Takes a new reference from the C API, or throws the error that it set.
 inline nb::object Checked(PyObject* object) {
   if (object == nullptr) throw nb::python_error();
@@ -55,15 +83,16 @@ inline nb::object Checked(PyObject* object) {
 inline std::string_view View(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 inline nb::bytes Bytes(std::string_view bytes) { return nb::bytes(bytes.data(), bytes.size()); }
 
-// (file, record, offset)
-nb::tuple ToPython(const RecordPlace& place);
+// Paths are bytes here, and in Python are str with os.fsdecode's escapes.
+std::string PathOf(nb::handle text);
+nb::object PathToPython(const std::string& path);
 
-// These raise _native.Failure, whose arguments are a serialized v1::Error and a place or None.
+// The exparse.Error for this error. `place` is null unless it is in a file.
+nb::object ToException(const v1::Error& error, const RecordPlace* place = nullptr);
+
+[[noreturn]] void Raise(const nb::object& exception);
 [[noreturn]] void Raise(const absl::Status& status);
-[[noreturn]] void Raise(const v1::Error& error, const RecordPlace& place);
 [[noreturn]] void Raise(const ReadError& error);
-
-void DefineFailure(nb::module_& module);
 
 }  // namespace exparse::bindings
 

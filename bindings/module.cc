@@ -2,6 +2,7 @@
 
 #include "bindings/arrays.h"
 #include "bindings/calls.h"
+#include "bindings/conversions.h"
 #include "bindings/epoch.h"
 #include "bindings/parsing.h"
 #include "bindings/sources.h"
@@ -11,8 +12,8 @@ NB_MODULE(_native, module) {
   // Caches and daemon threads rightly hold plans until the process ends.
   nanobind::set_leak_warnings(false);
   bindings::ImportArrayTypes();
-  bindings::DefineFailure(module);
   bindings::DefineParsing(module);
+  bindings::DefineConversions(module);
   bindings::DefineCalls(module);
   bindings::DefineFindFiles(module);
   bindings::DefineEpoch(module);

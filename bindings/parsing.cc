@@ -4,40 +4,48 @@
 #include <nanobind/stl/string.h>
 
 #include <chrono>
+#include <list>
 #include <optional>
 #include <utility>
 #include <vector>
 
+#include <algorithm>
 #include "bindings/arrays.h"
+#include "core/base/threads.h"
 #include "core/config/config_file.h"
 #include "core/error.h"
 #include "core/parser.h"
-#include "exparse/v1/service.pb.h"
 
 namespace exparse::bindings {
 namespace {
 
-// Keeps objects' bytes where they are.
-class HeldBuffers {
- public:
-  ~HeldBuffers() {
-    for (const auto& buffer : buffers_) PyBuffer_Release(buffer.get());
-  }
+// The bytes of a Python object, with what can be read after them without a fault. That spares the
+// parser a copy of the last entries. On x86 memory is protected in whole pages, and a `bytes`
+// object owns the zero byte after its data. The parser loads what follows a record, and never uses
+// it.
+std::string_view Readable(std::string_view bytes) {
+#ifdef __x86_64__
+  constexpr uintptr_t kPageBytes = 4096;
+  const uintptr_t end = reinterpret_cast<uintptr_t>(bytes.data()) + bytes.size();
+  return {bytes.data(), bytes.size() + kPageBytes - end % kPageBytes};
+#else
+  return bytes;
+#endif
+}
 
-  std::string_view Hold(nb::handle object) {
-    Py_buffer& buffer = *buffers_.emplace_back(std::make_unique<Py_buffer>());
-    if (PyObject_GetBuffer(object.ptr(), &buffer, PyBUF_SIMPLE) < 0) throw nb::python_error();
-    return {static_cast<const char*>(buffer.buf), static_cast<size_t>(buffer.len)};
-  }
-
- private:
-  std::vector<std::unique_ptr<Py_buffer>> buffers_;
-};
+// A copy of `records`, or None unless each is exactly a `bytes`.
+nb::object CopyIfAllBytes(const nb::list& records) {
+  const auto is_bytes = [](nb::handle record) { return PyBytes_CheckExact(record.ptr()); };
+  nb::object copy = Checked(PyList_GetSlice(records.ptr(), 0, PY_SSIZE_T_MAX));
+  const absl::Span<PyObject* const> items(PySequence_Fast_ITEMS(copy.ptr()),
+                                          static_cast<size_t>(Py_SIZE(copy.ptr())));
+  return std::ranges::all_of(items, is_bytes) ? copy : nb::none();
+}
 
 // `run` is (offsets, data), where the offsets are int64.
-void AddRun(const nb::tuple& run, HeldBuffers& held, RecordBatch& batch) {
-  const std::string_view raw = held.Hold(run[0]);
-  const std::string_view data = held.Hold(run[1]);
+void AddRun(const nb::tuple& run, std::list<HeldBuffer>& held, RecordBatch& batch) {
+  const std::string_view raw = held.emplace_back(run[0]).view();
+  const std::string_view data = held.emplace_back(run[1]).view();
   const absl::Span<const uint64_t> offsets(reinterpret_cast<const uint64_t*>(raw.data()),
                                            raw.size() / sizeof(uint64_t));
   for (size_t i = 1; i < offsets.size(); ++i) {
@@ -47,44 +55,75 @@ void AddRun(const nb::tuple& run, HeldBuffers& held, RecordBatch& batch) {
   }
 }
 
+// The helper threads of this process, started when they are first asked for. Call it with the GIL.
+ThreadPool* SharedPool() {
+  // It is never freed, since a child of fork has none of its threads to join.
+  static ThreadPool* pool = nullptr;
+  static pid_t owner = 0;
+  if (std::exchange(owner, getpid()) != getpid()) pool = new ThreadPool(UsableCpus());
+  return pool;
+}
+
+// Each thread keeps its working memory from one call to the next.
+Parser& ThreadParser(ThreadPool* pool) {
+  thread_local Parser parser;
+  thread_local ThreadPool* its_pool = nullptr;
+  if (pool != nullptr && std::exchange(its_pool, pool) != pool) parser = Parser({.pool = pool});
+  return parser;
+}
+
 // Nothing else may hold the two lists, since they are read without the GIL.
 nb::tuple Parse(const PlanHandle& handle, const nb::list& records, const nb::list& names,
                 bool single, bool skip, bool statistics, std::optional<double> timeout,
-                bool describe) {
+                size_t threads) {
   RecordBatch batch;
-  HeldBuffers held;
+  batch.Reserve(records.size());
+  std::list<HeldBuffer> held;
   for (const nb::handle record : records) {
     if (PyBytes_Check(record.ptr())) {
-      batch.Add({PyBytes_AS_STRING(record.ptr()), static_cast<size_t>(Py_SIZE(record.ptr()))});
+      const std::string_view bytes(PyBytes_AS_STRING(record.ptr()),
+                                   static_cast<size_t>(Py_SIZE(record.ptr())));
+      batch.Add(bytes, Readable(bytes));
     } else {
       AddRun(nb::cast<nb::tuple>(record), held, batch);
     }
   }
   for (const nb::handle name : names) batch.AddName(View(nb::cast<nb::bytes>(name)));
 
-  ParseOptions options{.single = single, .skip_bad_records = skip, .statistics = statistics};
+  ParseOptions options{.single = single,
+                       .skip_bad_records = skip,
+                       .step_counts = true,
+                       .statistics = statistics,
+                       .max_threads = threads};
   if (timeout) {
     using Clock = std::chrono::steady_clock;
     options.cancelled = [end = Clock::now() + std::chrono::duration<double>(*timeout)] {
       return Clock::now() >= end;
     };
   }
+  Parser& parser = ThreadParser(threads > 1 ? SharedPool() : nullptr);
   Result result;
-  const absl::Status status = WithoutGil([&] {
-    thread_local Parser parser;
-    return parser.Parse(*handle.plan, batch, options, result);
-  });
+  const absl::Status status =
+      WithoutGil([&] { return parser.Parse(*handle.plan, batch, options, result); });
   if (absl::IsCancelled(status))
     Raise(absl::DeadlineExceededError("the parse did not end within its timeout"));
   if (!status.ok()) Raise(status);
-  return ToPython(result, options, describe);
+  return nb::make_tuple(TakeArrays(result), DetailsOf(result, options));
 }
 
-void Compile(PlanHandle* handle, const nb::bytes& request) {
-  v1::ParseRequest message;
-  if (!message.ParseFromArray(request.c_str(), static_cast<int>(request.size())))
+nb::list Outputs(const PlanHandle& handle, bool single) {
+  nb::list outputs;
+  for (const TensorInfo* info : handle.plan->TensorsFor({.single = single, .step_counts = true}))
+    outputs.append(nb::make_tuple(info->name, info->feature, static_cast<int>(info->section),
+                                  static_cast<int>(info->role)));
+  return outputs;
+}
+
+void Compile(PlanHandle* handle, const nb::bytes& serialized) {
+  v1::Config config;
+  if (!config.ParseFromArray(serialized.c_str(), static_cast<int>(serialized.size())))
     Raise(Refusal(v1::REASON_INVALID_CONFIG, "the config is not valid protobuf"));
-  auto plan = WithoutGil([&] { return Plan::Compile(message.config()); });
+  auto plan = WithoutGil([&] { return Plan::Compile(config); });
   if (!plan.ok()) Raise(plan.status());
   new (handle) PlanHandle{*std::move(plan)};
 }
@@ -101,12 +140,16 @@ nb::bytes ReadConfig(const nb::bytes& path) {
 void DefineParsing(nb::module_& module) {
   using nb::literals::operator""_a;
   nb::class_<PlanHandle>(module, "Plan")
-      .def("__init__", Compile)
+      .def("__init__", Compile, "config"_a)
       .def_prop_ro("id", [](const PlanHandle& handle) { return handle.plan->id(); })
       .def_prop_ro("kind", [](const PlanHandle& handle) { return handle.plan->config().kind(); })
+      .def_prop_ro("memory_bytes",
+                   [](const PlanHandle& handle) { return handle.plan->MemoryBytes(); })
+      .def("outputs", Outputs, "single"_a)
       .def("parse", Parse, "records"_a, "names"_a, "single"_a, "skip"_a, "statistics"_a,
-           "timeout"_a.none(), "describe"_a);
-  module.def("read_config", ReadConfig);
+           "timeout"_a.none(), "threads"_a);
+  module.def("copy_if_all_bytes", CopyIfAllBytes, "records"_a);
+  module.def("read_config", ReadConfig, "path"_a);
 }
 
 }  // namespace exparse::bindings

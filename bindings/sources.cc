@@ -1,24 +1,18 @@
 #include "bindings/sources.h"
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
 
+#include <algorithm>
+#include <array>
 #include <memory>
 #include <utility>
 
-#include "core/text.h"
+#include "core/base/text.h"
 #include "io/find_files.h"
 
 namespace exparse::bindings {
 namespace {
-
-// A reference that any thread may copy and drop.
-using SharedObject = std::shared_ptr<PyObject>;
-
-SharedObject Share(nb::object object) {
-  return {object.release().ptr(),
-          [](PyObject* held) { WithGil([held] { SurvivingExit([held] { Py_DECREF(held); }); }); }};
-}
 
 class ObjectReader : public ByteReader {
  public:
@@ -47,62 +41,77 @@ class ObjectReader : public ByteReader {
   SharedObject read_;  // Gives `bytes`. Dropping it closes the file.
 };
 
-// An fsspec file system, whose exceptions pass through.
+// Indexed by FileSystem::Entry::Kind.
+constexpr std::array<std::string_view, 4> kEntryKinds = {"nothing", "file", "pipe", "folder"};
+
+// `FileSystem` in _native.pyi. Its exceptions pass through. Use it with the GIL.
 class ObjectFileSystem : public FileSystem {
  public:
-  using Paths = std::vector<std::string>;
-
   explicit ObjectFileSystem(nb::handle system) : system_(system) {}
 
-  absl::StatusOr<Kind> KindOf(const std::string& path) const override {
-    // In this order, since asking a web server for a folder fetches whatever is there.
-    if (nb::bool_(system_.attr("isfile")(path))) return Kind::kFile;
-    return nb::bool_(system_.attr("isdir")(path)) ? Kind::kFolder : Kind::kNothing;
+  absl::StatusOr<Entry> Stat(const std::string& path) const override {
+    return ToEntry(system_.attr("stat")(PathToPython(path)));
   }
-  absl::StatusOr<Paths> FilesIn(const std::string& folder) const override {
-    return FilesAmong(system_.attr("ls")(folder, nb::arg("detail") = true));
+  absl::StatusOr<std::vector<Entry>> List(const std::string& folder) const override {
+    std::vector<Entry> entries;
+    for (const nb::handle entry : system_.attr("list")(PathToPython(folder)))
+      entries.push_back(ToEntry(entry));
+    return entries;
   }
-  absl::StatusOr<Paths> Glob(const std::string& pattern) const override {
-    return FilesAmong(system_.attr("glob")(pattern, nb::arg("detail") = true).attr("values")());
+  void WillListBelow(const std::string& folder) const override {
+    system_.attr("will_list_below")(PathToPython(folder));
+  }
+  Source Open(const Entry& file) const override {
+    return ToSource(system_.attr("open")(PathToPython(file.path), file.size));
   }
 
  private:
-  static Paths FilesAmong(const nb::object& entries) {
-    Paths paths;
-    for (const nb::handle entry : entries) {
-      if (nb::cast<std::string>(entry["type"]) != "directory")
-        paths.push_back(nb::cast<std::string>(entry["name"]));
-    }
-    return paths;
+  static Entry ToEntry(nb::handle entry) {
+    const auto* kind = std::ranges::find(kEntryKinds, nb::cast<std::string>(entry[1]));
+    return {PathOf(entry[0]), static_cast<Entry::Kind>(kind - kEntryKinds.begin()),
+            nb::cast<std::optional<uint64_t>>(entry[2])};
   }
 
   nb::handle system_;
 };
 
-nb::list Find(const nb::bytes& bytes, nb::handle system) {
-  const std::string pattern(View(bytes));
-  const auto paths = system.is_none() ? WithoutGil([&] { return FindFiles(pattern); })
+nb::list Find(const nb::str& text, nb::handle system) {
+  const std::string pattern = PathOf(text);
+  const auto files = system.is_none() ? WithoutGil([&] { return FindFiles(pattern); })
                                       : FindFiles(pattern, ObjectFileSystem(system));
-  if (!paths.ok()) Raise(paths.status());
+  if (!files.ok()) {
+    const RecordPlace place{pattern};
+    const nb::object error = ToException(ErrorOf(files.status()), &place);
+    error.attr("record") = nb::none();
+    error.attr("offset") = nb::none();
+    Raise(error);
+  }
   nb::list found;
-  for (const std::string& path : *paths) found.append(Bytes(path));
+  for (const FileSystem::Entry& file : *files)
+    found.append(nb::make_tuple(PathToPython(file.path),
+                                std::string(kEntryKinds[static_cast<size_t>(file.kind)]),
+                                file.size));
   return found;
 }
 
 }  // namespace
 
-std::vector<Source> ToSources(const nb::list& sources) {
+Source ToSource(nb::handle source) {
+  const nb::object opener = source.attr("opener");
+  const std::string name = PathOf(source.attr("name"));
+  Source converted = PathSource(name == "-" ? "./-" : name);
+  converted.can_reread = nb::cast<bool>(source.attr("can_reread"));
+  converted.size = nb::cast<std::optional<uint64_t>>(source.attr("size"));
+  if (opener.is_none()) return converted;
+  converted.open = [shared = Share(opener)](const ShouldStop& stop) {
+    return std::make_unique<ObjectReader>(shared, stop);
+  };
+  return converted;
+}
+
+std::vector<Source> ToSources(nb::handle sources) {
   std::vector<Source> converted;
-  for (const nb::handle source : sources) {
-    const std::string name(View(nb::cast<nb::bytes>(source[0])));
-    const nb::object opener = source[1];
-    Source& added = converted.emplace_back(PathSource(name == "-" ? "./-" : name));
-    added.can_reread = nb::cast<bool>(source[2]);
-    if (opener.is_none()) continue;
-    added.open = [shared = Share(opener)](const ShouldStop& stop) {
-      return std::make_unique<ObjectReader>(shared, stop);
-    };
-  }
+  for (const nb::handle source : sources) converted.push_back(ToSource(source));
   return converted;
 }
 

@@ -10,8 +10,9 @@
 
 namespace exparse::bindings {
 
-// Each item is (name, opener, can_reread). With no opener the name is a path. See sources.py.
-std::vector<Source> ToSources(const nb::list& sources);
+// From `Source` in _native.pyi.
+Source ToSource(nb::handle source);
+std::vector<Source> ToSources(nb::handle sources);
 
 void DefineFindFiles(nb::module_& module);
 

@@ -1,14 +1,10 @@
 # The load generator reads files too.
 add_library(exparse_files STATIC progress.cc record_files.cc table.cc)
-target_link_libraries(exparse_files PUBLIC exparse_io)
-
-add_library(exparse_saved_model STATIC
-  saved_model/graph.cc saved_model/infer_model.cc saved_model/parse_op.cc)
-target_link_libraries(exparse_saved_model PUBLIC exparse_files exparse_saved_model_protos)
+target_link_libraries(exparse_files PUBLIC exparse_analysis)
 
 add_executable(exparse
-  check.cc check_report.cc file_commands.cc flags.cc infer.cc input_check.cc main.cc parse.cc
-  record_json.cc server_commands.cc show.cc stats.cc)
+  check.cc check_report.cc file_commands.cc flags.cc infer.cc main.cc parse.cc record_json.cc
+  server_commands.cc show.cc stats.cc)
 target_link_libraries(exparse PRIVATE
   exparse_client exparse_files exparse_saved_model exparse_service CLI11::CLI11 nlohmann_json::nlohmann_json)
 # Flag parsing is all templates, and is not worth optimizing.

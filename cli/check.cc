@@ -1,77 +1,21 @@
 #include <algorithm>
 #include <iostream>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "analysis/check.h"
 #include "cli/check_report.h"
 #include "cli/commands.h"
-#include "cli/input_check.h"
 #include "core/config/config_file.h"
-#include "core/error.h"
-#include "core/parser.h"
 
 namespace exparse {
 namespace {
-
-constexpr size_t kMaxNewKeys = 20'000;
-
-// Each record is parsed alone, so that every bad one is found, with its place.
-class Checker {
- public:
-  // `comparison` may be null.
-  Checker(const Plan& plan, const Comparison* comparison, uint64_t max_errors)
-      : plan_(plan),
-        comparison_(comparison),
-        max_errors_(max_errors),
-        walker_(plan, meter_),
-        tally_(comparison != nullptr ? comparison->NewTally(kMaxNewKeys) : Tally()) {
-    report_.features.resize(plan.features().size());
-  }
-
-  void Add(std::string_view record, const RecordPlace& place) {
-    ++report_.records;
-    if (comparison_ != nullptr) comparison_->Add(record, walker_, tally_);
-    batch_.Clear();
-    batch_.Add(record);
-    const absl::Status status = parser_.Parse(plan_, batch_, {}, result_);
-    if (status.ok()) return AddStatistics(result_.statistics);
-    if (++report_.refused <= max_errors_) report_.errors.push_back(place.Describe(ErrorOf(status)));
-    for (size_t i = 0; i < result_.refusals.by_feature.size(); ++i)
-      AddEach(result_.refusals.by_feature[i], report_.features[i].refused);
-  }
-
-  CheckReport Finish(bool read_to_end) {
-    report_.read_to_end = read_to_end;
-    if (comparison_ != nullptr) report_.drift = Judge(*comparison_, tally_, /*reveal=*/true);
-    return report_;
-  }
-
- private:
-  void AddStatistics(const Statistics& statistics) {
-    for (size_t i = 0; i < report_.features.size(); ++i) {
-      const FeatureInfo& info = plan_.features()[i];
-      const FeatureCounts& counts = statistics.features[i];
-      CheckReport::Feature& feature = report_.features[i];
-      feature.units += info.section == v1::SECTION_ITEM_FEATURES ? statistics.items : 1;
-      if (info.spec->fixed().has_default_())
-        feature.defaults += counts.missing + (info.spec->empty_as_missing() ? counts.empty : 0);
-      feature.values += counts.values;
-      if (!statistics.moments.empty()) feature.out_of_range += statistics.moments[i].out_of_range;
-    }
-  }
-
-  const Plan& plan_;
-  const Comparison* const comparison_;
-  const uint64_t max_errors_;
-  Parser parser_;
-  Result result_;
-  RecordBatch batch_;
-  Allowance unlimited_;
-  Meter meter_{unlimited_};
-  RecordWalker walker_;
-  Tally tally_;
-  CheckReport report_;
-};
 
 absl::StatusOr<std::shared_ptr<const Comparison>> CompareWith(const std::string& path,
                                                               std::shared_ptr<const Plan> plan) {
@@ -114,13 +58,12 @@ absl::Status RunCheck(const CheckOptions& options) {
     return absl::OkStatus();
   }
 
-  Checker checker(plan, comparison->get(), options.max_errors);
-  absl::Status reading = ForEachCheckedRecord(
-      options.files, {.kind = plan.kind()}, [&](std::string_view record, const RecordPlace& place) {
-        checker.Add(record, place);
-        return absl::OkStatus();
-      });
-  const CheckReport report = checker.Finish(reading.ok());
+  absl::StatusOr<Inputs> inputs = InputsOf(options.files);
+  if (!inputs.ok()) return inputs.status();
+  // Moved, so that the progress bar is gone before the report is printed.
+  const CheckReport report =
+      CheckFiles(*compiled, Inputs(*std::move(inputs)), *comparison, options.max_errors);
+  const absl::Status& reading = report.reading;
   // A count would read as a pass, when the input itself is at fault.
   if (report.refused == 0 && absl::IsInvalidArgument(reading)) return reading;
   std::cout << (options.json ? FormatReportJson(plan, report)

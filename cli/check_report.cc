@@ -8,9 +8,9 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "cli/table.h"
+#include "core/base/text.h"
 #include "core/config/canonical.h"
 #include "core/error.h"
-#include "core/text.h"
 
 namespace exparse {
 namespace {
@@ -34,6 +34,7 @@ std::string FormatCounts(const Plan& plan, const CheckReport& report) {
   Table refusals = {{"FEATURE", "REASON", "RECORDS"}};
   Table defaults = {{"FEATURE", "DEFAULT USED"}};
   Table ranges = {{"FEATURE", "OUT OF RANGE"}};
+  Table unknown = {{"FEATURE", "UNKNOWN WORDS"}};
   for (size_t i = 0; i < report.features.size(); ++i) {
     const CheckReport::Feature& feature = report.features[i];
     for (size_t reason = 0; reason < feature.refused.size(); ++reason) {
@@ -49,8 +50,10 @@ std::string FormatCounts(const Plan& plan, const CheckReport& report) {
     add(defaults, feature.defaults, feature.units,
         plan.features()[i].section == v1::SECTION_ITEM_FEATURES ? "items" : "records");
     add(ranges, feature.out_of_range, feature.values, "values");
+    add(unknown, feature.unknown_words, feature.values, "values");
   }
-  return FormatFindings(refusals) + FormatFindings(defaults) + FormatFindings(ranges);
+  return FormatFindings(refusals) + FormatFindings(defaults) + FormatFindings(ranges) +
+         FormatFindings(unknown);
 }
 
 std::string FormatDrift(const Plan& plan, const Report& drift) {
@@ -113,7 +116,7 @@ std::string FormatOutputs(const Plan& plan) {
 std::string FormatReport(const Plan& plan, const CheckReport& report) {
   std::string text =
       absl::StrCat(report.records - report.refused, " of ", report.records, " records parse",
-                   report.read_to_end ? "\n" : ", and the rest cannot be read\n");
+                   report.reading.ok() ? "\n" : ", and the rest cannot be read\n");
   for (const std::string& error : report.errors) absl::StrAppend(&text, error, "\n");
   if (report.refused > report.errors.size())
     absl::StrAppend(&text, "and ", report.refused - report.errors.size(), " more\n");
@@ -125,12 +128,13 @@ std::string FormatReportJson(const Plan& plan, const CheckReport& report) {
   Json json = {{"id", plan.id()},
                {"records", report.records},
                {"refused", report.refused},
-               {"read_to_end", report.read_to_end},
+               {"read_to_end", report.reading.ok()},
                {"errors", report.errors},
                {"judged", report.drift && report.drift->records >= kLeastJudgedRecords},
                {"new_keys", Json::array()},
                {"values_not_compared", Json::array()}};
-  for (const char* field : {"refusals", "defaults_used", "out_of_range", "drifted", "scores"})
+  for (const char* field : {"refusals", "defaults_used", "out_of_range", "unknown_words",
+                            "unknown_share", "drifted", "scores"})
     json[field] = Json::object();
   const std::vector<std::string> names = JsonNames(plan);
   for (size_t i = 0; i < report.features.size(); ++i) {
@@ -142,6 +146,11 @@ std::string FormatReportJson(const Plan& plan, const CheckReport& report) {
     }
     if (feature.defaults > 0) json["defaults_used"][names[i]] = feature.defaults;
     if (feature.out_of_range > 0) json["out_of_range"][names[i]] = feature.out_of_range;
+    if (feature.unknown_words > 0) {
+      json["unknown_words"][names[i]] = feature.unknown_words;
+      json["unknown_share"][names[i]] =
+          static_cast<double>(feature.unknown_words) / static_cast<double>(feature.values);
+    }
     const Verdict verdict = report.drift ? report.drift->features[i] : Verdict();
     if (verdict.judged) json["scores"][names[i]] = verdict.score;
     if (verdict.only_presence) json["values_not_compared"].push_back(names[i]);

@@ -2,6 +2,10 @@
 
 #include <iostream>
 
+#include <cstdio>
+#include <cstdlib>
+#include <exception>
+#include <system_error>
 #include "cli/flags.h"
 
 namespace exparse {
@@ -10,7 +14,25 @@ namespace {
 constexpr int kExitFailure = 1;
 constexpr int kExitUsage = 2;
 
+// For a thread that runs out of memory, or a thread that cannot be started, where nothing can
+// recover.
+[[noreturn]] void ExitOnUncaughtException() {
+  const char* cause = "an internal error";
+  try {
+    if (const std::exception_ptr exception = std::current_exception())
+      std::rethrow_exception(exception);
+  } catch (const std::bad_alloc&) {
+    cause = "there is not enough memory";
+  } catch (const std::system_error& error) {
+    const bool is_thread = error.code() == std::errc::resource_unavailable_try_again;
+    cause = is_thread ? "a thread cannot be started: memory or threads have run out" : error.what();
+  }
+  std::fprintf(stderr, "exparse: %s\n", cause);
+  std::_Exit(kExitFailure);
+}
+
 int Main(int argc, char** argv) {
+  std::set_terminate(ExitOnUncaughtException);
   CLI::App app("Turns tf.Example records into tensors.", "exparse");
   app.set_version_flag("--version", "exparse " EXPARSE_VERSION);
   app.require_subcommand(1);

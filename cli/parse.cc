@@ -3,12 +3,12 @@
 #include <iostream>
 
 #include "cli/commands.h"
-#include "cli/input_check.h"
+#include "cli/record_files.h"
 #include "cli/record_json.h"
+#include "core/base/text.h"
 #include "core/config/config_file.h"
 #include "core/error.h"
 #include "core/parser.h"
-#include "core/text.h"
 
 namespace exparse {
 namespace {
@@ -42,7 +42,7 @@ class LinePrinter {
 };
 
 // A filter may well be given nothing.
-InputRules RulesFor(const Plan& plan) {
+VisitOptions RulesFor(const Plan& plan) {
   return {.kind = plan.kind(), .may_be_empty = true, .show_progress = !StdoutIsTerminal()};
 }
 
@@ -51,7 +51,7 @@ absl::Status ParseHere(const Plan& plan, const ParseCommandOptions& options) {
   Parser parser;
   Result result;
   RecordBatch batch;
-  return ForEachCheckedRecord(
+  return ForEachRecord(
       options.files, RulesFor(plan), [&](std::string_view record, const RecordPlace& place) {
         batch.Clear();
         batch.Add(record);
@@ -77,14 +77,14 @@ absl::Status ParseOnServer(const Client& client, const ConfigRef& config, const 
     }
     return printing;
   };
-  absl::Status reading = ForEachCheckedRecord(
-      options.files, RulesFor(plan), [&](std::string_view record, const RecordPlace& place) {
-        RecordBatch batch;
-        batch.Add(record);
-        stream.Send(config, batch, {.single = true});
-        places.push_back(place);
-        return print_down_to(kInFlight);
-      });
+  absl::Status reading = ForEachRecord(options.files, RulesFor(plan),
+                                       [&](std::string_view record, const RecordPlace& place) {
+                                         RecordBatch batch;
+                                         batch.Add(record);
+                                         stream.Send(config, batch, {.single = true});
+                                         places.push_back(place);
+                                         return print_down_to(kInFlight);
+                                       });
   // The records before any damage are printed first.
   EXPARSE_RETURN_IF_ERROR(print_down_to(0));
   return reading;

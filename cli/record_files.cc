@@ -2,54 +2,36 @@
 
 #include <unistd.h>
 
-#include <filesystem>
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
 #include <iostream>
+#include <memory>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "cli/progress.h"
+#include "core/base/threads.h"
 #include "core/error.h"
 #include "io/find_files.h"
 
 namespace exparse {
 namespace {
 
-absl::StatusOr<std::vector<std::string>> FindAll(const std::vector<std::string>& patterns) {
-  std::vector<std::string> all;
-  for (const std::string& pattern : patterns) {
-    const auto paths = pattern == "-" ? std::vector{pattern} : FindFiles(pattern);
-    if (!paths.ok()) return paths.status();
-    all.insert(all.end(), paths->begin(), paths->end());
-  }
-  return all;
-}
-
-// Zero if any size is unknown, as a pipe's is.
-double TotalBytes(const std::vector<std::string>& paths) {
-  double total = 0;
-  for (const std::string& path : paths) {
-    std::error_code error;
-    total += static_cast<double>(std::filesystem::file_size(path, error));
-    if (error) return 0;
-  }
-  return total;
-}
-
 class CountingReader : public ByteReader {
  public:
-  CountingReader(std::unique_ptr<ByteReader> file, double& count)
-      : file_(std::move(file)), count_(count) {}
+  CountingReader(std::unique_ptr<ByteReader> file, std::shared_ptr<std::atomic<uint64_t>> count)
+      : file_(std::move(file)), count_(std::move(count)) {}
 
   absl::StatusOr<size_t> Read(uint64_t position, char* out, size_t size) override {
-    std::cout.flush();  // As std::cin would, since a pipe may keep this waiting.
     absl::StatusOr<size_t> read = file_->Read(position, out, size);
-    count_ += static_cast<double>(read.value_or(0));
+    *count_ += read.value_or(0);
     return read;
   }
 
  private:
   const std::unique_ptr<ByteReader> file_;
-  double& count_;
+  const std::shared_ptr<std::atomic<uint64_t>> count_;
 };
 
 absl::StatusOr<std::string> ReadBare(const Source& source, size_t max_bytes) {
@@ -71,56 +53,84 @@ absl::StatusOr<std::string> ReadBare(const Source& source, size_t max_bytes) {
                                           max_bytes, " bytes (max-record-bytes)"));
 }
 
+absl::Status OutputStatus() {
+  return std::cout ? absl::OkStatus() : absl::DataLossError("cannot write to standard output");
+}
+
 }  // namespace
 
 bool StdoutIsTerminal() { return isatty(STDOUT_FILENO) != 0; }
 
+absl::StatusOr<Inputs> InputsOf(const RecordFiles& files, bool show_progress) {
+  Inputs inputs{{}, files.limit, files.max_record_bytes, UsableCpus()};
+  const FileSystem local;
+  for (const std::string& pattern : files.patterns) {
+    if (pattern == "-") {
+      inputs.sources.emplace_back(PathSource(pattern)).can_reread = false;
+      continue;
+    }
+    const auto found = FindFiles(pattern, local);
+    if (!found.ok()) return found.status();
+    for (const FileSystem::Entry& file : *found) inputs.sources.push_back(local.Open(file));
+  }
+  const auto bytes_read = std::make_shared<std::atomic<uint64_t>>(0);
+  double total_bytes = 0;  // Infinite if any size is unknown, as a pipe's is.
+  for (Source& source : inputs.sources) {
+    total_bytes +=
+        source.size ? static_cast<double>(*source.size) : std::numeric_limits<double>::infinity();
+    source.open = [bytes_read, open = source.open](const ShouldStop& stop) {
+      return std::make_unique<CountingReader>(open(stop), bytes_read);
+    };
+  }
+  inputs.progress = [=, bar = std::make_shared<Progress>(show_progress)](uint64_t records) {
+    bar->Update(static_cast<double>(*bytes_read) / std::max(total_bytes, 1.0), records);
+  };
+  return inputs;
+}
+
 absl::Status ForEachRecord(
-    const RecordFiles& files, bool show_progress,
+    const RecordFiles& files, const VisitOptions& options,
     absl::FunctionRef<absl::Status(std::string_view, const RecordPlace&)> visit) {
-  const absl::StatusOr<std::vector<std::string>> paths = FindAll(files.patterns);
-  if (!paths.ok()) return paths.status();
-  if (files.first && paths->size() > 1)
+  const absl::StatusOr<Inputs> inputs = InputsOf(files, options.show_progress);
+  if (!inputs.ok()) return inputs.status();
+  if (files.first && inputs->sources.size() > 1)
     return absl::InvalidArgumentError(
         "records are numbered in each file, so --record takes one file");
-  const double total_bytes = TotalBytes(*paths);
-  const ReadOptions options{.max_record_bytes = files.max_record_bytes};
-  Progress progress(show_progress);
-  uint64_t records = 0;
-  uint64_t read = 0;  // With those before the first.
-  double bytes = 0;
-  for (const std::string& path : *paths) {
-    const Source source = PathSource(path);
+  const ReadOptions reading{.max_record_bytes = files.max_record_bytes};
+  uint64_t visited = 0;
+  uint64_t read = 0;  // With the records before `files.first`.
+  for (const Source& source : inputs->sources) {
     if (files.bare) {
-      if (records++ >= files.limit) break;
+      if (visited++ >= files.limit) break;
       const absl::StatusOr<std::string> record = ReadBare(source, files.max_record_bytes);
       EXPARSE_RETURN_IF_ERROR(record.ok() ? visit(*record, {source.name}) : record.status());
       continue;
     }
-    const auto open = [&](const ShouldStop& stop) {
-      return std::make_unique<CountingReader>(source.open(stop), bytes);
-    };
-    RecordReader reader({source.name, open}, options);
+    CheckedReader reader(source, reading, {.enabled = true, .kind = options.kind});
     RecordPlace place{source.name};
-    while (records < files.limit) {
+    while (visited < files.limit) {
+      std::cout.flush();  // As std::cin would, since a pipe may keep the read waiting.
+      EXPARSE_RETURN_IF_ERROR(OutputStatus());
       const std::unique_ptr<RecordBlock> block = reader.Next();
-      if (block == nullptr && reader.error()) return absl::DataLossError(reader.error()->message);
+      if (block == nullptr && reader.error()) return StatusOf(*reader.error());
       if (block == nullptr) break;
-      for (size_t i = 0; i < block->records.size() && records < files.limit; ++i, ++place.number) {
+      for (size_t i = 0; i < block->records.size() && visited < files.limit; ++i, ++place.number) {
+        if (place.number < files.first) continue;
         place.offset = block->OffsetOf(i);
-        if (place.number >= files.first) {
-          EXPARSE_RETURN_IF_ERROR(visit(block->records[i], place));
-          ++records;
-        }
-        progress.Update(total_bytes > 0 ? bytes / total_bytes : 0, ++read);
+        EXPARSE_RETURN_IF_ERROR(visit(block->records[i], place));
+        EXPARSE_RETURN_IF_ERROR(OutputStatus());
+        ++visited;
       }
+      inputs->progress(read += block->records.size());
     }
-    if (files.first && records < std::min<uint64_t>(files.limit, 1))
+    if (files.first && visited < std::min<uint64_t>(files.limit, 1))
       return absl::OutOfRangeError(absl::StrCat(PrintableName(source.name), ": there is no record ",
                                                 *files.first, "; it has ", place.number,
                                                 ", numbered from 0"));
   }
-  return absl::OkStatus();
+  return visited > 0 || options.may_be_empty || files.limit == 0
+             ? absl::OkStatus()
+             : NoRecordsError(inputs->sources.size());
 }
 
 }  // namespace exparse

@@ -12,6 +12,8 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "analysis/pass.h"
 #include "io/record_reader.h"
 
 namespace exparse {
@@ -27,10 +29,20 @@ struct RecordFiles {
 // If so, a command that prints as it goes needs no progress bar.
 bool StdoutIsTerminal();
 
-// Calls `visit` for each record, until it fails or a file does. If `show_progress`
-// and standard error is a terminal, a long run draws a progress bar there.
+// The files, for an analysis on every core. While this lasts, a long run draws a progress bar on
+// standard error if that is a terminal.
+absl::StatusOr<Inputs> InputsOf(const RecordFiles& files, bool show_progress = true);
+
+struct VisitOptions {
+  std::optional<RecordKind> kind = {};  // If not given, each record is of the kind it looks like.
+  bool may_be_empty = false;
+  bool show_progress = true;
+};
+
+// Calls `visit` for each record in turn. It stops when that fails, a file does, or standard output
+// can no longer be written. It refuses the same files as RunPass does.
 absl::Status ForEachRecord(
-    const RecordFiles& files, bool show_progress,
+    const RecordFiles& files, const VisitOptions& options,
     absl::FunctionRef<absl::Status(std::string_view record, const RecordPlace& place)> visit);
 
 }  // namespace exparse

@@ -8,11 +8,11 @@
 #include "absl/strings/str_cat.h"
 #include "cli/any_record.h"
 #include "cli/commands.h"
-#include "cli/input_check.h"
+#include "cli/record_files.h"
 #include "cli/record_json.h"
 #include "cli/table.h"
-#include "core/record_kind.h"
-#include "core/text.h"
+#include "core/base/text.h"
+#include "core/survey/record_kind.h"
 
 namespace exparse {
 namespace {
@@ -72,7 +72,7 @@ void AppendJson(const std::map<std::string, const Value*>& map, std::string& out
   out += '}';
 }
 
-std::string FormatJson(const plain::RecordParts& record, RecordKind kind, const RecordPlace& place,
+std::string FormatJson(const RecordParts& record, RecordKind kind, const RecordPlace& place,
                        KeyFilter& filter) {
   std::string out = "{\"file\":";
   AppendBytesJson(place.file, out);
@@ -95,7 +95,7 @@ class RecordPrinter {
         max_count_(full ? INT_MAX : kShortCount),
         max_bytes_(full ? SIZE_MAX : kShortStringBytes) {}
 
-  std::string Format(const plain::RecordParts& record) {
+  std::string Format(const RecordParts& record) {
     table_.clear();
     AddFeatures("", *record.outer);
     for (const auto& [key, list] : filter_.Sorted(record.lists->feature_list())) {
@@ -162,13 +162,13 @@ absl::Status RunShow(const ShowOptions& options) {
   RecordPrinter printer(options.full, filter);
   RecordKind kind = options.kind.value_or(RecordKind::kExample);
   bool any = false;
-  absl::Status status = ForEachCheckedRecord(
+  absl::Status status = ForEachRecord(
       options.files,
       {.kind = options.kind, .show_progress = !StdoutIsTerminal() || options.files.first},
       [&](std::string_view bytes, const RecordPlace& place) {
         any = true;
         if (!options.kind) kind = GuessRecordKind(bytes).value_or(kind);
-        const absl::StatusOr<plain::RecordParts> parts = record.Parse(bytes, kind, place);
+        const absl::StatusOr<RecordParts> parts = record.Parse(bytes, kind, place);
         if (!parts.ok()) return parts.status();
         if (options.json) {
           std::cout << FormatJson(*parts, kind, place, filter);

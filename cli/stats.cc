@@ -1,30 +1,28 @@
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstring>
-#include <filesystem>
-#include <fstream>
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
 #include <iostream>
 #include <set>
+#include <string>
+#include <utility>
+#include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "analysis/drift/verdict.h"
+#include "analysis/stats.h"
 #include "cli/commands.h"
-#include "cli/input_check.h"
 #include "cli/table.h"
+#include "core/base/text.h"
 #include "core/config/config_file.h"
-#include "core/drift/baseline.h"
-#include "core/drift/summarizer.h"
-#include "core/drift/verdict.h"
 #include "core/error.h"
-#include "core/parser.h"
-#include "core/text.h"
 
 namespace exparse {
 namespace {
-
-namespace fs = std::filesystem;
 
 std::vector<std::string> NumberCells(const tfx::v1::FeatureNameStatistics& key) {
   const tfx::v1::NumericStatistics& numbers = key.num_stats();
@@ -43,10 +41,7 @@ std::vector<std::string> NumberCells(const tfx::v1::FeatureNameStatistics& key) 
 std::string TopStrings(const tfx::v1::StringStatistics& strings) {
   constexpr int kShown = 3;
   constexpr size_t kShownBytes = 20;
-  const tfx::v1::CommonStatistics& common = strings.common_stats();
-  const uint64_t values = common.presence_and_valency_stats_size() == 2
-                              ? common.presence_and_valency_stats(1).tot_num_values()
-                              : common.tot_num_values();
+  const uint64_t values = TotalValues(strings.common_stats());
   std::string text;
   for (int i = 0; i < std::min(strings.top_values_size(), kShown); ++i) {
     const auto& top = strings.top_values(i);
@@ -59,8 +54,7 @@ std::string TopStrings(const tfx::v1::StringStatistics& strings) {
 std::string FormatStatistics(const Plan& plan, const tfx::v1::DatasetFeatureStatistics& dataset) {
   constexpr size_t kNamedKeys = 20;
   std::set<std::pair<v1::Section, std::string>> requested;
-  for (const Program::Column& column : plan.program().columns())
-    requested.emplace(plan.features()[column.feature].section, column.key);
+  for (const KeyInfo& key : plan.keys()) requested.emplace(key.section, key.key);
   Table table = {{"KEY", "PRESENT", "COUNT", "MIN", "10%", "50%", "90%", "MAX", "TOP STRINGS"}};
   std::vector<std::string> others;
   for (const tfx::v1::FeatureNameStatistics& key : dataset.features()) {
@@ -92,84 +86,27 @@ std::string FormatStatistics(const Plan& plan, const tfx::v1::DatasetFeatureStat
                       unnamed > 0 ? absl::StrCat(" and ", unnamed, " more\n") : "\n");
 }
 
-// A slip such as `--output train-*.gz` must not cost a file of records.
-absl::Status CheckOutput(const std::string& path) {
-  std::error_code error;
-  const fs::path folder = fs::absolute(path, error).parent_path();
-  if (fs::is_directory(path, error) || !fs::is_directory(folder, error))
-    return absl::InvalidArgumentError(PrintableName(path) +
-                                      ": it is a folder, or its own folder does not exist");
-  Allowance unlimited;
-  Meter meter(unlimited);
-  if (!fs::is_regular_file(path, error) || fs::is_empty(path, error) ||
-      path.ends_with(kBaselineEnding) || ReadBaseline(path, meter).ok())
-    return absl::OkStatus();
-  return absl::InvalidArgumentError(PrintableName(path) +
-                                    ": it exists and is not a baseline, so it is not overwritten");
-}
-
-// A server that watches the file never sees half of it, and a failure leaves the old one whole.
-absl::Status WriteBaseline(const std::string& path, const std::string& bytes) {
-  std::error_code error;
-  const bool in_place = fs::is_other(path, error);  // A pipe or a device.
-  const fs::path target = in_place ? fs::path(path) : fs::weakly_canonical(path, error);
-  const fs::path draft =
-      in_place ? target : target.parent_path() / absl::StrCat(".exparse-", getpid());
-  std::ofstream file(draft, std::ios::binary);
-  file << bytes;
-  file.close();
-  error = file ? std::error_code() : std::error_code(errno, std::generic_category());
-  if (!error && !in_place) fs::rename(draft, target, error);
-  if (!error) return absl::OkStatus();
-  if (std::error_code ignored; !in_place) fs::remove(draft, ignored);
-  return absl::DataLossError(absl::StrCat(PrintableName(path), ": ", error.message()));
-}
-
 }  // namespace
 
 absl::Status RunStats(const StatsOptions& options) {
-  const auto compiled = CompileConfigFile(options.config);
-  if (!compiled.ok()) return compiled.status();
-  const Plan& plan = **compiled;
-  if (options.output) EXPARSE_RETURN_IF_ERROR(CheckOutput(*options.output));
+  const auto plan = CompileConfigFile(options.config);
+  if (!plan.ok()) return plan.status();
+  if (options.output) EXPARSE_RETURN_IF_ERROR(CheckBaselinePath(*options.output));
+  absl::StatusOr<Inputs> inputs = InputsOf(options.files);
+  if (!inputs.ok()) return inputs.status();
+  const absl::StatusOr<StatsReport> report =
+      DescribeFiles(*plan, Inputs(*std::move(inputs)), options.skip_bad_records);
+  if (!report.ok()) return report.status();
 
-  Summarizer summarizer(plan);
-  Parser parser;
-  Result result;
-  uint64_t skipped = 0;
-  EXPARSE_RETURN_IF_ERROR(ForEachCheckedRecord(
-      options.files, {.kind = plan.kind()}, [&](std::string_view record, const RecordPlace& place) {
-        const auto parse = [&] {
-          return parser.Parse(plan, RecordBatch(std::array{record}), {.statistics = false}, result);
-        };
-        if (options.skip_bad_records && !parse().ok()) {
-          ++skipped;
-        } else if (!summarizer.Add(record)) {
-          const absl::Status status = parse();
-          return absl::InvalidArgumentError(status.ok()
-                                                ? place.ToString() + ": the record is damaged"
-                                                : place.Describe(ErrorOf(status)));
-        }
-        return absl::OkStatus();
-      }));
-
-  const tfx::v1::DatasetFeatureStatisticsList list = summarizer.Finish();
-  const tfx::v1::DatasetFeatureStatistics& dataset = list.datasets(0);
-  if (skipped > 0) std::cerr << "skipped " << skipped << " bad records\n";
-  if (dataset.num_examples() == 0)
-    return absl::InvalidArgumentError("there are no records to describe");
-  std::cout << FormatStatistics(plan, dataset);
-  if (!options.output) return absl::OkStatus();
-  const std::string bytes = list.SerializeAsString();
-  Allowance unlimited;
-  Meter meter(unlimited);
-  const auto baseline = ParseBaseline(bytes, meter);
-  if (!baseline.ok() || !Comparison::Make(*compiled, *baseline).ok())
-    return absl::InvalidArgumentError(
-        "no record has any of the config's features, so no baseline is written");
-  if (dataset.num_examples() < kLeastJudgedRecords)
+  // The baseline comes first, since printing to a closed pipe ends the process.
+  absl::Status saved =
+      options.output ? SaveBaseline(*plan, *report, *options.output) : absl::OkStatus();
+  const tfx::v1::DatasetFeatureStatistics& dataset = report->statistics.datasets(0);
+  if (report->skipped > 0) std::cerr << "skipped " << report->skipped << " bad records\n";
+  std::cout << FormatStatistics(**plan, dataset);
+  if (options.output && saved.ok() && dataset.num_examples() < kLeastJudgedRecords)
     std::cerr << "note: a baseline of so few records shows only the grossest faults\n";
-  return WriteBaseline(*options.output, bytes);
+  return saved;
 }
 
 }  // namespace exparse

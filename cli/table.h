@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/display_name.h"
 #include "exparse/v1/tensor.pb.h"
 
 namespace exparse {
@@ -14,12 +15,6 @@ using Table = std::vector<std::vector<std::string>>;
 
 // Left-aligned, a line per row.
 std::string FormatTable(const Table& rows);
-
-// A name as it is if that is safe to read on a terminal, and else quoted.
-std::string DisplayName(const std::string& name);
-
-// The same, with "(list)" or "(item)" after it if it is of those sections.
-std::string DisplayName(const std::string& name, v1::Section section);
 
 }  // namespace exparse
 

@@ -26,7 +26,7 @@ exparse_install(core LIBRARIES protos core HEADERS
   core/dtype.h core/thread_pool.h)
 if(EXPARSE_GRPC)
   install(TARGETS exparse COMPONENT server)
-  exparse_install(client LIBRARIES ring transport lanes client HEADERS
+  exparse_install(client LIBRARIES ring transport shm_client client HEADERS
     clients/cpp/client.h
     clients/cpp/request.h clients/cpp/response.h clients/cpp/stream.h transport/tls.h)
 endif()

@@ -1,9 +1,13 @@
 add_library(exparse_core STATIC
-  allowance.cc
-  assemble/assembler.cc
-  assemble/part_writer.cc
+  base/allowance.cc
+  base/text.cc
+  base/threads.cc
   buffer.cc
-  compiler.cc
+  compile/compiler.cc
+  compile/fill.cc
+  compile/program.cc
+  compile/program_size.cc
+  compile/scope.cc
   config/canonical.cc
   config/config_file.cc
   config/config_id.cc
@@ -14,43 +18,43 @@ add_library(exparse_core STATIC
   config/vocabulary_file.cc
   decode/chunk.cc
   decode/column_reader.cc
+  decode/diagnosis.cc
   decode/fault_log.cc
   decode/general_list.cc
   decode/kernels.cc
-  decode/key_set.cc
-  decode/key_table.cc
   decode/list_reader.cc
   decode/nested_reader.cc
-  decode/record_scanner.cc
-  decode/scanner.cc
+  decode/serialized_tensor.cc
   decode/shaper.cc
   decode/sparse_sorter.cc
   decode/value_statistics.cc
   decode/wire.cc
-  diagnosis.cc
-  drift/baseline.cc
-  drift/chart.cc
-  drift/comparison.cc
-  drift/quantile_sketch.cc
-  drift/record_walker.cc
-  drift/summarizer.cc
-  drift/verdict.cc
   dtype.cc
   error.cc
-  ids/fingerprint.cc
-  ids/id_map.cc
-  ids/word_table.cc
+  message_converter.cc
   parser.cc
-  plain/message_converter.cc
-  plain/value_tree.cc
   plan.cc
-  program.cc
-  record_kind.cc
   result.cc
-  serialized_tensor.cc
+  scan/cell_table.cc
+  scan/key_counter.cc
+  scan/key_set.cc
+  scan/key_table.cc
+  scan/record_scanner.cc
+  scan/tail_copies.cc
+  steps/fingerprint.cc
+  steps/hash_step.cc
+  steps/vocabulary_step.cc
+  steps/word_table.cc
+  survey/record_kind.cc
+  survey/record_walker.cc
   tensor.cc
-  text.cc
-  thread_pool.cc)
+  thread_pool.cc
+  write/arrow_writer.cc
+  write/assembler.cc
+  write/dense_layout.cc
+  write/ragged_layout.cc
+  write/sparse_indices.cc
+  write/sparse_layout.cc)
 # Highway includes this file in itself. GCC 12 gives this warning inside its own AVX-512 headers.
 set_source_files_properties(decode/kernels.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
@@ -60,6 +64,6 @@ target_compile_features(exparse_core PUBLIC cxx_std_20)
 target_include_directories(exparse_core PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 target_include_directories(exparse_core SYSTEM PRIVATE ${UTF8CPP_INCLUDE_DIR})
 target_link_libraries(exparse_core
-  PUBLIC exparse_protos absl::flat_hash_map absl::flat_hash_set absl::hash absl::span absl::status
+  PUBLIC exparse_protos absl::flat_hash_map absl::flat_hash_set absl::hash absl::inlined_vector absl::span absl::status
          absl::statusor absl::str_format absl::strings absl::cord Threads::Threads
   PRIVATE hwy::hwy PkgConfig::isal OpenSSL::Crypto $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

@@ -10,14 +10,15 @@
 #include <limits>
 #include <vector>
 
-#include "core/allowance.h"
-#include "core/mutex.h"
+#include "core/base/allowance.h"
+#include "core/base/mutex.h"
 
 namespace exparse {
 namespace {
 
 // Below this, malloc's own free lists serve as well as the pool.
 constexpr size_t kMinPooledBytes = size_t{64} << 10;
+constexpr size_t kMaxPooledBlocks = 4096;
 constexpr size_t kMinCapacity = 256;
 constexpr size_t kMaxCapacity = std::numeric_limits<size_t>::max() / 4;
 
@@ -55,7 +56,7 @@ class Pool {
   void Give(char* data, size_t capacity) {
     if (capacity >= kMinPooledBytes) {
       const MutexLock lock(mutex_);
-      if (capacity <= limit_) {
+      if (capacity <= limit_ && idle_.size() < idle_.capacity()) {
         idle_.push_back({data, capacity, /*stale=*/false});
         idle_bytes_ += capacity;
         FreeOldest(/*stale_too=*/false);
@@ -85,6 +86,7 @@ class Pool {
 
   // A child of fork must not inherit the mutex from a thread that it does not have.
   Pool() {
+    idle_.reserve(kMaxPooledBlocks);  // Giving a block back must never allocate.
     const auto unlock = []() ABSL_NO_THREAD_SAFETY_ANALYSIS { Get().mutex_.unlock(); };
     pthread_atfork([]() ABSL_NO_THREAD_SAFETY_ANALYSIS { Get().mutex_.lock(); }, unlock, unlock);
   }
@@ -112,7 +114,7 @@ bool Buffer::Grow(size_t bytes, Allowance& allowance) {
   larger.capacity_ = SizeClass(std::max(size_ + bytes + 1, size_ * 2));
   if (!allowance.Take(larger.capacity_ - capacity_)) return false;
   larger.data_ = Pool::Get().Take(larger.capacity_);
-  if (larger.data_ == nullptr) return false;
+  if (larger.data_ == nullptr) return allowance.NoteSystemRefusal();
   larger.size_ = size_;
   if (!Meter(allowance).Copy(larger.data_, data_, size_)) return false;
   swap(larger);

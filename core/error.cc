@@ -4,7 +4,7 @@
 #include "absl/strings/cord.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
-#include "core/text.h"
+#include "core/base/text.h"
 
 namespace exparse {
 namespace {

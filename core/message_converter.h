@@ -1,8 +1,6 @@
 // Makes the parser's tensors from records that are already deserialized.
-//
-// It is plain where the parser is fast, and shares only the Plan and the wording
-// of errors with it, which makes it the model that the parser is tested against.
-// With serialized records at hand, use Parser: it is many times faster.
+// With serialized records at hand, use Parser: this serializes them first, which takes longer than
+// the parse.
 
 #ifndef EXPARSE_CORE_MESSAGE_CONVERTER_H_
 #define EXPARSE_CORE_MESSAGE_CONVERTER_H_
@@ -16,9 +14,7 @@
 
 namespace exparse {
 
-// As Parser::Parse, for a plan of the messages' kind. Of the options it heeds `single`,
-// `skip_bad_records`, `compact_indices` and `max_output_bytes`. Of the statistics it leaves out
-// the counts of entries, and of the refusals it fills the errors. Thread-safe.
+// As Parser::Parse, for a plan of the messages' kind. These functions are thread-safe.
 absl::Status ConvertMessages(const Plan& plan, absl::Span<const v1::Example> records,
                              const ParseOptions& options, Result& result);
 absl::Status ConvertMessages(const Plan& plan, absl::Span<const v1::SequenceExample> records,

@@ -29,6 +29,10 @@ struct ParseOptions {
   bool skip_bad_records = false;
   // Gives row splits instead of the indices of var_len features. See v1::ParseRequest.
   bool compact_indices = false;
+  // With `compact_indices`, keeps a feature's index matrix where that is the smaller of the two.
+  bool smallest_indices = false;
+  // Adds the step counts of var_len feature lists after the other tensors. See v1::ParseRequest.
+  bool step_counts = false;
   // When false, Result::statistics is left empty.
   bool statistics = true;
 

@@ -5,13 +5,14 @@
 #include <vector>
 
 #include <atomic>
+#include <new>
 #include "absl/strings/str_cat.h"
-#include "core/allowance.h"
-#include "core/assemble/arena.h"
-#include "core/assemble/assembler.h"
+#include "core/base/allowance.h"
+#include "core/base/saturating.h"
 #include "core/decode/chunk.h"
-#include "core/diagnosis.h"
+#include "core/decode/diagnosis.h"
 #include "core/error.h"
+#include "core/write/assembler.h"
 
 namespace exparse {
 namespace {
@@ -49,8 +50,9 @@ absl::Status OutputTooLarge(const BatchJob& job) {
 
 absl::Status Stopped(const BatchJob& job) {
   const Allowance& allowance = job.allowance;
-  return allowance.cancelled() || allowance.gate_refused() ? WhyStopped(allowance)
-                                                           : OutputTooLarge(job);
+  return allowance.cancelled() || allowance.gate_refused() || allowance.system_refused()
+             ? WhyStopped(allowance)
+             : OutputTooLarge(job);
 }
 
 bool AddRefusals(const BatchJob& job, const FaultLog& faults, Refusals& all) {
@@ -90,13 +92,13 @@ void MergeStatistics(absl::Span<Chunk> chunks, Statistics& all) {
 void DropBatchDimension(const Program& program, Result& result) {
   if (program.kind() == RecordKind::kExampleList) result.tensors.back().shape.remove_prefix(1);
   for (const Program::Feature& feature : program.features()) {
-    Tensor* tensors = &result.tensors[feature.first_tensor];
-    if (feature.spec->has_ragged()) {
-      tensors[1].info = nullptr;
-    } else if (feature.dense) {
-      tensors[0].shape.remove_prefix(1);
-      if (feature.section == v1::SECTION_FEATURE_LISTS) tensors[1].shape.remove_prefix(1);
-    }
+    const Program::Outputs& outputs = feature.outputs;
+    if (feature.layout == Program::Layout::kRagged)
+      result.tensors[outputs.row_splits[0]].info = nullptr;
+    if (feature.layout != Program::Layout::kDense) continue;
+    result.tensors[outputs.values].shape.remove_prefix(1);
+    if (feature.section == v1::SECTION_FEATURE_LISTS)
+      result.tensors[outputs.lengths].shape.remove_prefix(1);
   }
   std::erase_if(result.tensors, [](const Tensor& tensor) { return tensor.info == nullptr; });
 }
@@ -157,7 +159,6 @@ class Parser::Workspace {
         return Stopped(job);
     }
     MergeStatistics(chunks, result.statistics);
-    assembler_.CountUnknownWords(absl::MakeSpan(result.statistics.features));
     if (job.options.single) DropBatchDimension(job.program, result);
     return absl::OkStatus();
   }
@@ -165,7 +166,7 @@ class Parser::Workspace {
   // Divides the batch into chunks of about equal bytes.
   void Split(const BatchJob& job, const ParserOptions& options) {
     const RecordBatch& records = job.records;
-    const size_t most_chunks = kMaxChunkColumns / job.program.columns().size();
+    const size_t most_chunks = kMaxChunkColumns / job.program.inputs().size();
     threads_ = 1;
     if (options.pool != nullptr) {
       threads_ = std::min({options.pool->threads(), job.options.max_threads, records.size(),
@@ -212,21 +213,26 @@ absl::Status Parser::Parse(const Plan& plan, const RecordBatch& records,
   result.refusals.Clear();
   result.cost = {};
 
-  const Program& program = plan.program();
+  const Program& program = Program::Of(plan);
   const size_t max_output_bytes = std::min(options.max_output_bytes, kMaxOutputBytes);
   const size_t threads = options_.pool != nullptr ? options_.pool->threads() : 1;
   Allowance allowance(
       kWorkingBytesPerByte * (max_output_bytes + records.bytes()) +
           kWorkingBytesPerRecord * records.size() +
-          (kWorkingBytesPerChunk + kWorkingBytesPerColumn * program.columns().size()) * threads *
+          (kWorkingBytesPerChunk + kWorkingBytesPerColumn * program.inputs().size()) * threads *
               kChunksPerThread,
       &options.reserve_memory, &options.cancelled);
   const size_t result_bytes = result.MemoryBytes();
   absl::Status status = CheckBatch(records, options);
   if (status.ok()) {
-    status = workspace_->Parse(
-        {program, records, options, kernels_, max_output_bytes, allowance, workspace_->output},
-        options_, result);
+    try {
+      status = workspace_->Parse(
+          {program, records, options, kernels_, max_output_bytes, allowance, workspace_->output},
+          options_, result);
+    } catch (const std::bad_alloc&) {
+      workspace_->retained_bytes = SIZE_MAX / 2;  // It is in no state to be used again.
+      status = OutOfMemory();
+    }
   }
   if (!status.ok()) result.tensors.clear();
   if (!status.ok() && !absl::IsInvalidArgument(status)) result.refusals.Clear();

@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/allowance.h"
-#include "core/assemble/part_writer.h"
-#include "core/compiler.h"
-#include "core/program.h"
+#include "core/base/allowance.h"
+#include "core/compile/compiler.h"
+#include "core/compile/program.h"
 
 namespace exparse {
 
@@ -25,23 +24,40 @@ const std::string& Plan::id() const { return program_->id(); }
 const v1::Config& Plan::config() const { return program_->config(); }
 RecordKind Plan::kind() const { return program_->kind(); }
 absl::Span<const FeatureInfo> Plan::features() const { return program_->feature_infos(); }
+absl::Span<const KeyInfo> Plan::keys() const { return program_->keys(); }
 absl::Span<const TensorInfo> Plan::tensors() const { return program_->tensors(); }
 size_t Plan::MemoryBytes() const { return program_->memory_bytes(); }
+
+std::vector<const TensorInfo*> Plan::TensorsFor(const ParseOptions& options) const {
+  const absl::Span<const TensorInfo> all =
+      program_->tensors(options.step_counts && !options.single);
+  std::vector<const TensorInfo*> infos;
+  infos.reserve(all.size());
+  for (const TensorInfo& info : all) infos.push_back(&info);
+  for (const Program::Feature& feature : program_->features()) {
+    if (options.single && feature.layout == Program::Layout::kRagged)
+      infos[feature.outputs.row_splits[0]] = nullptr;
+  }
+  std::erase(infos, nullptr);
+  return infos;
+}
 
 std::vector<int64_t> Plan::ShapeOf(size_t tensor) const {
   const v1::Role role = tensors()[tensor].role;
   if (role == v1::ROLE_LENGTHS || role == v1::ROLE_LIST_SIZES) return {kBatch};
-  const absl::Span<const Program::Feature> all = program_->features();
-  const Program::Feature& feature =
-      *(std::ranges::upper_bound(all, tensor, {}, &Program::Feature::first_tensor) - 1);
+  const absl::Span<const FeatureInfo> infos = features();
+  const auto index =
+      std::ranges::upper_bound(infos, tensor, {}, &FeatureInfo::first_tensor) - infos.begin() - 1;
+  const Program::Feature& feature = program_->features()[static_cast<size_t>(index)];
   if (role == v1::ROLE_ROW_SPLITS)
-    return {tensor == feature.first_tensor + 1 ? kBatchPlusOne : kVaries};
+    return {tensor == feature.outputs.row_splits[0] ? kBatchPlusOne : kVaries};
+  const bool dense = feature.layout == Program::Layout::kDense;
   if (role != v1::ROLE_VALUES) {
-    const auto rank = static_cast<int64_t>(IndexRank(feature, /*single=*/false));
+    const auto rank = static_cast<int64_t>(feature.index_rank());
     return role == v1::ROLE_INDICES ? std::vector{kVaries, rank} : std::vector{rank};
   }
-  std::vector<int64_t> shape(feature.dense ? 1 + feature.levels : 1, kVaries);
-  if (feature.dense) shape[0] = kBatch;
+  std::vector<int64_t> shape(dense ? 1 + feature.levels : 1, kVaries);
+  if (dense) shape[0] = kBatch;
   shape.insert(shape.end(), feature.inner_shape.begin(), feature.inner_shape.end());
   return shape;
 }

@@ -10,8 +10,10 @@
 #include <string>
 #include <vector>
 
+#include <string_view>
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "core/parse_options.h"
 #include "core/tensor.h"
 #include "exparse/v1/config.pb.h"
 
@@ -23,6 +25,13 @@ enum class RecordKind : uint8_t { kExample, kSequenceExample, kExampleList };
 inline constexpr std::array<const char*, 3> kRecordKindNames = {"example", "sequence_example",
                                                                 "example_list"};
 
+// A key that a plan reads.
+struct KeyInfo {
+  v1::Section section = v1::SECTION_UNSPECIFIED;
+  std::string_view key;
+  DType dtype = v1::DATA_TYPE_UNSPECIFIED;  // As the first feature on the key reads its values.
+};
+
 // What a plan makes of one of its config's features.
 struct FeatureInfo {
   const v1::FeatureSpec* spec = nullptr;  // In the plan's config.
@@ -33,6 +42,8 @@ struct FeatureInfo {
   // Its tensors in Plan::tensors(). The values come first.
   size_t first_tensor = 0;
   size_t tensor_count = 0;
+  // Its keys in Plan::keys(): that of its values, and then those of its indices or partitions.
+  std::vector<size_t> keys;
 };
 
 class Program;
@@ -57,17 +68,20 @@ class Plan : public std::enable_shared_from_this<Plan> {
   RecordKind kind() const;
   // By section, and then by name.
   absl::Span<const FeatureInfo> features() const;
+  // Each once, however many features read it.
+  absl::Span<const KeyInfo> keys() const;
   // The tensors of a batch's result.
   absl::Span<const TensorInfo> tensors() const;
+  // The tensors of a result with these options, in order.
+  std::vector<const TensorInfo*> TensorsFor(const ParseOptions& options) const;
   // The shape of tensors()[tensor], with neither `single` nor `compact_indices`.
   std::vector<int64_t> ShapeOf(size_t tensor) const;
   // The most memory that the plan holds, its config included.
   size_t MemoryBytes() const;
 
-  // For the parser.
-  const Program& program() const { return *program_; }
-
  private:
+  friend class Program;
+
   std::unique_ptr<const Program> program_;
 };
 

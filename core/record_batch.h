@@ -28,10 +28,10 @@ class RecordBatch {
     for (const auto& record : records) Add(record);
   }
 
-  // Adds a record. The parser will work on a copy of it.
+  // Adds a record. The parser reads it in place, and copies only the entries near its end.
   void Add(std::string_view record) { Add(record, record); }
 
-  // Adds a record that lies inside `buffer`. The parser reads it in place,
+  // Adds a record that lies inside `buffer`. The parser copies none of it,
   // unless it is within kSlack of the buffer's end.
   void Add(std::string_view record, std::string_view buffer) {
     const char* record_end = record.data() + record.size();
@@ -40,6 +40,8 @@ class RecordBatch {
     bytes_ += record.size();
   }
 
+  void Reserve(size_t records) { records_.reserve(records); }
+
   // Names the next record, for errors. Name all records or none.
   void AddName(std::string_view name) { names_.push_back(name); }
 
@@ -47,6 +49,14 @@ class RecordBatch {
     records_.clear();
     names_.clear();
     bytes_ = 0;
+  }
+
+  // `count` of the records, from `first` on, without their names.
+  RecordBatch Slice(size_t first, size_t count) const {
+    RecordBatch slice;
+    slice.records_.assign(records_.data() + first, records_.data() + first + count);
+    for (const Record& record : slice.records_) slice.bytes_ += record.bytes.size();
+    return slice;
   }
 
   size_t size() const { return records_.size(); }

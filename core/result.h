@@ -25,6 +25,7 @@ struct FeatureCounts {
   uint64_t nan = 0;
   uint64_t infinite = 0;
   uint64_t out_of_vocabulary = 0;  // Of `values`.
+  uint64_t out_of_range = 0;       // Of `values`. It includes infinities.
 
   FeatureCounts& operator+=(const FeatureCounts& other) {
     missing += other.missing;
@@ -33,6 +34,7 @@ struct FeatureCounts {
     nan += other.nan;
     infinite += other.infinite;
     out_of_vocabulary += other.out_of_vocabulary;
+    out_of_range += other.out_of_range;
     return *this;
   }
   bool operator==(const FeatureCounts&) const = default;
@@ -41,13 +43,11 @@ struct FeatureCounts {
 // Of one feature's finite values.
 struct FeatureMoments {
   uint64_t count = 0;
-  uint64_t out_of_range = 0;  // Includes infinities.
   double sum = 0;
   double sum_of_squares = 0;
 
   FeatureMoments& operator+=(const FeatureMoments& other) {
     count += other.count;
-    out_of_range += other.out_of_range;
     sum += other.sum;
     sum_of_squares += other.sum_of_squares;
     return *this;

@@ -3,7 +3,10 @@
 #include <atomic>
 #include <chrono>
 
-#include "core/mutex.h"
+#include <algorithm>
+#include <new>
+#include "core/base/mutex.h"
+#include "core/base/threads.h"
 
 namespace exparse {
 namespace {
@@ -52,9 +55,9 @@ class ThreadPool::Board {
   std::atomic<size_t> jobs_posted_ = 0;
 };
 
-ThreadPool::ThreadPool(size_t threads) : board_(std::make_unique<Board>()) {
-  for (size_t i = 1; i < threads; ++i) helpers_.emplace_back([this] { board_->Help(); });
-}
+ThreadPool::ThreadPool(size_t threads)
+    : board_(std::make_unique<Board>()),
+      helpers_(StartThreads(std::max<size_t>(threads, 1) - 1, [this] { board_->Help(); })) {}
 
 ThreadPool::~ThreadPool() {
   board_->Stop();
@@ -62,7 +65,15 @@ ThreadPool::~ThreadPool() {
 }
 
 void ThreadPool::Run(size_t count, size_t max_threads, absl::FunctionRef<void(size_t)> task) {
-  board_->Run(count, max_threads, task);
+  std::atomic<bool> out_of_memory = false;
+  board_->Run(count, max_threads, [&](size_t index) {
+    try {
+      task(index);
+    } catch (const std::bad_alloc&) {
+      out_of_memory = true;
+    }
+  });
+  if (out_of_memory) throw std::bad_alloc();
 }
 
 void ThreadPool::Board::Run(size_t count, size_t max_threads,

@@ -17,7 +17,7 @@ from pathlib import Path
 import google_crc32c
 
 import exparse
-from exparse.messages import message_class
+from exparse.protos.messages import message_class
 
 
 def trips(broken: bool, seed: int) -> Iterator[bytes]:

@@ -9,11 +9,15 @@ Batcher::Batcher(const Selection& selection, const EpochOptions& options, const 
     : first_(selection.first),
       stride_(selection.stride),
       end_(selection.end),
+      counts_(selection.counts),
       batch_size_(options.batch_size),
+      batch_bytes_(options.batch_bytes),
       drop_remainder_(options.drop_remainder),
       capacity_(options.shuffle_buffer),
       random_(RandomSequence(options.seed).Branch(options.epoch).Branch(options.shard_index)),
       already_delivered_(start.delivered),
+      records_in_file_(start.resume_at.number),
+      checksum_(start.checksum),
       refilled_at_(start.refilled_at),
       emptied_at_(start.emptied_at),
       seen_(start.preceding),
@@ -21,19 +25,20 @@ Batcher::Batcher(const Selection& selection, const EpochOptions& options, const 
       emitted_(taken_ - std::min<uint64_t>(taken_ - std::min(taken_, refilled_at_), capacity_)),
       buffer_(taken_ - emitted_),
       first_group_((taken_ - refilled_at_) / kGroupSize) {
-  done_ = misfit_ = taken_ < refilled_at_ || (taken_ - refilled_at_) % kGroupSize != 0 ||
-                    taken_ > already_delivered_;
+  done_ = mismatch_ = taken_ < refilled_at_ || (taken_ - refilled_at_) % kGroupSize != 0 ||
+                      taken_ > already_delivered_;
 }
 
 void Batcher::EndInput() {
   input_ended_ = true;
-  cut_short_ = end_ != Selection().end && seen_ < end_;
+  cut_short_ = !counts_.empty() && seen_ < end_;
 }
 
-void Batcher::FailInput() {
+void Batcher::FailInput(bool flush) {
   input_ended_ = true;
-  // Failing sooner than the last time, it has nothing new to give.
-  done_ |= taken_ < emptied_at_;
+  // Until a resumed epoch has caught up with its position, the buffer is not as it was then.
+  const bool catching_up = emitted_ < already_delivered_ || taken_ < emptied_at_;
+  done_ = abandoned_ = catching_up || !flush;
   if (capacity_ > 0) emptied_at_ = taken_;
 }
 
@@ -41,10 +46,21 @@ void Batcher::Add(std::shared_ptr<const RecordBlock> block, size_t file) {
   block_ = std::move(block);
   file_ = file;
   next_in_block_ = 0;
+  records_in_file_ = block_->first_number + block_->records.size();
+  if (!counts_.empty() && records_in_file_ > counts_[file]) Mismatch();
+}
+
+void Batcher::EndFile(size_t file) {
+  const uint64_t records = std::exchange(records_in_file_, 0);
+  if (!counts_.empty() && records != counts_[file]) Mismatch();
+}
+
+bool Batcher::IsFull() const {
+  return batch_->records.size() >= batch_size_ || batch_->records.bytes() >= batch_bytes_;
 }
 
 std::unique_ptr<FileBatch> Batcher::Next() {
-  while (!done_ && batch_->records.size() < batch_size_) {
+  while (!done_ && !IsFull()) {
     input_ended_ |= seen_ >= end_;
     if (input_ended_ || (taken_ == emptied_at_ && drained_ < buffer_.size())) {
       Drain();
@@ -55,21 +71,24 @@ std::unique_ptr<FileBatch> Batcher::Next() {
       return nullptr;
     }
   }
-  const size_t size = batch_->records.size();
-  if (misfit_ || size == 0 || (drop_remainder_ && size < batch_size_)) return nullptr;
+  if (mismatch_ || abandoned_ || batch_->records.size() == 0 || (drop_remainder_ && !IsFull()))
+    return nullptr;
   return Seal();
 }
 
 void Batcher::TakeRecord() {
   const size_t index = next_in_block_++;
   if (seen_++ != first_ + taken_ * stride_) return;
+  if (checksum_ && std::exchange(checksum_, std::nullopt) != block_->ChecksumOf(index))
+    return Mismatch();
   if (taken_ == emptied_at_) Refill();
   const uint64_t number = taken_++ - refilled_at_;
   Entry entry{block_->records[index],
               nullptr,
               {file_, block_->first_number + index, block_->OffsetOf(index)},
               number / kGroupSize};
-  if (number % kGroupSize == 0) groups_.push_back({entry.spot, seen_ - 1});
+  if (number % kGroupSize == 0)
+    groups_.push_back({entry.position, seen_ - 1, block_->ChecksumOf(index)});
   ++groups_.back().in_buffer;
   // A few scattered records must not keep their whole blocks.
   if (capacity_ > 0 || stride_ > 1) {
@@ -91,7 +110,7 @@ void Batcher::Refill() {
 void Batcher::Drain() {
   if (drained_ == buffer_.size()) {
     done_ = true;
-    misfit_ = emitted_ < already_delivered_ || cut_short_;
+    mismatch_ = emitted_ < already_delivered_ || cut_short_;
     return;
   }
   const size_t chosen = drained_ + random_.Below(buffer_.size() - drained_, taken_ + drained_);
@@ -103,12 +122,9 @@ void Batcher::Emit(Entry entry) {
   const bool was_read = entry.bytes.data() != nullptr;
   if (was_read) --groups_[entry.group - first_group_].in_buffer;
   if (emitted_++ < already_delivered_) return;
-  if (!was_read) {
-    done_ = misfit_ = true;
-    return;
-  }
+  if (!was_read) return Mismatch();
   batch_->records.Add(entry.bytes, {entry.bytes.data(), entry.bytes.size() + kSlack});
-  batch_->spots.push_back(entry.spot);
+  batch_->positions.push_back(entry.position);
   if (entry.copy != nullptr) {
     batch_->copies.push_back(std::move(entry.copy));
   } else if (batch_->blocks.empty() || batch_->blocks.back() != block_) {
@@ -118,10 +134,14 @@ void Batcher::Emit(Entry entry) {
 
 std::unique_ptr<FileBatch> Batcher::Seal() {
   for (; groups_.size() > 1 && groups_.front().in_buffer == 0; ++first_group_) groups_.pop_front();
-  batch_->after = {emitted_, groups_.front().spot, groups_.front().preceding, refilled_at_,
-                   emptied_at_};
+  batch_->after = {.delivered = emitted_,
+                   .resume_at = groups_.front().position,
+                   .preceding = groups_.front().preceding,
+                   .checksum = groups_.front().checksum,
+                   .refilled_at = refilled_at_,
+                   .emptied_at = emptied_at_};
   auto next = std::make_unique<FileBatch>();
-  next->spots.reserve(batch_->spots.size());
+  next->positions.reserve(batch_->positions.size());
   return std::exchange(batch_, std::move(next));
 }
 

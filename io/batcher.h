@@ -10,77 +10,66 @@
 #include <string_view>
 #include <vector>
 
+#include <optional>
 #include "core/record_batch.h"
+#include "io/position.h"
 #include "io/random.h"
 #include "io/record_reader.h"
 #include "io/selection.h"
 
 namespace exparse {
 
-// A record of a Selection.
-struct Spot {
-  uint64_t file = 0;  // An index into Selection::files.
-  uint64_t number = 0;
-  uint64_t offset = 0;
-};
-
-// How far an epoch has come. The default is its start.
-struct Position {
-  uint64_t delivered = 0;  // Records, in all batches so far.
-  // A record before which all have been delivered, and how many records of the files precede it.
-  Spot resume_at;
-  uint64_t preceding = 0;
-  // A read error empties the shuffle buffer, and a resumed epoch must do the same at that point.
-  // These count the records that had entered it when it last began empty, and when it is next
-  // emptied, unless 0.
-  uint64_t refilled_at = 0;
-  uint64_t emptied_at = 0;
-};
-
 struct FileBatch {
   RecordBatch records;
-  std::vector<Spot> spots;
+  std::vector<RecordPosition> positions;  // Parallel to `records`.
   Position after;
   // What the records view.
   std::vector<std::shared_ptr<const RecordBlock>> blocks;
   std::vector<std::unique_ptr<char[]>> copies;
 };
 
-// Each record that comes in takes a random place of the buffer, and what was there goes out. That
-// place depends only on the record's number. So a batcher can start at the oldest record that is
-// still in the buffer, and pass over what went out before its position. For one thread at a time.
+// Each record that comes in takes a random place in the shuffle buffer, and the record that was
+// there goes out. The place depends only on the record's number. So a batcher can start at the
+// oldest record that is still in the buffer, and pass over what went out before its position. For
+// one thread at a time.
 class Batcher {
  public:
   Batcher(const Selection& selection, const EpochOptions& options, const Position& start);
 
-  // Call one of these three whenever Next has given null, and it is not done. The first block
+  // Call one of these four whenever Next has given null, and it is not done. The first block
   // starts at the position's `resume_at`.
   void Add(std::shared_ptr<const RecordBlock> block, size_t file);
+  void EndFile(size_t file);
   void EndInput();
-  void FailInput();
+  // With `flush`, the records that were read are still delivered, the last in a short batch.
+  // Without it they are left for a resumed epoch, which then has the batches of an unbroken one.
+  void FailInput(bool flush);
 
   std::unique_ptr<FileBatch> Next();
   bool done() const { return done_; }
-  // True if the start or the selection cannot be of these files. It is then done.
-  bool misfit() const { return misfit_; }
+  // True if the start or the selection does not fit these files. The batcher is then done.
+  bool mismatch() const { return mismatch_; }
 
  private:
   // Records are counted off in groups, and reading resumes at the start of one.
   static constexpr uint64_t kGroupSize = 256;
 
   struct Group {
-    Spot spot;
+    RecordPosition position;
     uint64_t preceding;
+    uint32_t checksum;
     uint64_t in_buffer = 0;
   };
   // One with no `bytes` stands for a record before the start.
   struct Entry {
     std::string_view bytes = {};
     std::unique_ptr<char[]> copy = nullptr;
-    Spot spot = {};
+    RecordPosition position = {};
     uint64_t group = 0;
   };
 
+  bool IsFull() const;
+  void Mismatch() { done_ = mismatch_ = true; }
   void TakeRecord();
   void Refill();
   void Drain();
@@ -90,7 +79,9 @@ class Batcher {
   const uint64_t first_;
   const uint64_t stride_;
   const uint64_t end_;
+  const std::vector<uint64_t> counts_;
   const size_t batch_size_;
+  const size_t batch_bytes_;
   const bool drop_remainder_;
   const size_t capacity_;
   const RandomSequence random_;
@@ -98,6 +89,8 @@ class Batcher {
 
   std::shared_ptr<const RecordBlock> block_;
   size_t file_ = 0;
+  uint64_t records_in_file_;          // As far as it has been read.
+  std::optional<uint32_t> checksum_;  // What the next record that is taken must have.
   size_t next_in_block_ = 0;
   uint64_t refilled_at_;
   uint64_t emptied_at_;
@@ -111,8 +104,9 @@ class Batcher {
   std::unique_ptr<FileBatch> batch_ = std::make_unique<FileBatch>();
   bool input_ended_ = false;
   bool cut_short_ = false;
+  bool abandoned_ = false;
   bool done_ = false;
-  bool misfit_ = false;
+  bool mismatch_ = false;
 };
 
 }  // namespace exparse

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "core/base/tfrecord_frame.h"
 #include "core/error.h"
-#include "core/tfrecord_frame.h"
 
 namespace exparse {
 namespace {
@@ -161,14 +161,31 @@ absl::StatusOr<Compression> CompressionOf(std::string_view start) {
   if ((first & 0x8F) == kDeflate && (first << 8 | static_cast<uint8_t>(start[1])) % 31 == 0)
     return Compression::kZlib;
 
-  const char* name = HasSnappyBlockAt(start, 4) || HasSnappyBlockAt(start, 8) ? "snappy" : nullptr;
-  constexpr std::array<std::pair<std::string_view, const char*>, 4> kMagic = {{
+  using Magic = std::pair<std::string_view, const char*>;
+  constexpr std::array<Magic, 8> kFormats = {{
+      {"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f", "an ArrayRecord or Riegeli"},
+      {"PAR1", "a Parquet"},
+      {"ARROW1", "an Arrow"},
+      {"Obj\x01", "an Avro"},
+      {"ORC", "an ORC"},
+      {"PK\x03\x04", "a zip"},
+      {"\x89HDF", "an HDF5"},
+      {"\x93NUMPY", "a NumPy"},
+  }};
+  for (const auto& [magic, format] : kFormats) {
+    if (start.starts_with(magic))
+      return absl::UnimplementedError(
+          absl::StrCat("this is ", format, " file, not a TFRecord file"));
+  }
+  constexpr std::array<Magic, 5> kCompressions = {{
       {"\xff\x06\0\0sNaPpY"sv, "snappy"},
       {"\x28\xb5\x2f\xfd", "zstd"},
+      {"\x04\x22\x4d\x18", "lz4"},
       {"BZh", "bzip2"},
       {"\xfd\x37zXZ", "xz"},
   }};
-  for (const auto& [magic, format] : kMagic) name = start.starts_with(magic) ? format : name;
+  const char* name = HasSnappyBlockAt(start, 4) || HasSnappyBlockAt(start, 8) ? "snappy" : nullptr;
+  for (const auto& [magic, format] : kCompressions) name = start.starts_with(magic) ? format : name;
   if (name == nullptr) return Compression::kNone;
   return absl::UnimplementedError(absl::StrCat(
       "the file is compressed with ", name, ", and only plain, gzip and zlib files can be read"));

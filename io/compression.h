@@ -16,7 +16,7 @@ inline constexpr size_t kBytesToTellCompression = 16;
 
 enum class Compression { kNone, kGzip, kZlib };
 
-// Fails, naming it, for one that is known but not supported.
+// Fails for a compression or a file format that is known but not supported, and names it.
 absl::StatusOr<Compression> CompressionOf(std::string_view start);
 
 // The inflated bytes of `file`, of which `start` has already been read. It reads forward only. It

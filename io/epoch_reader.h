@@ -1,36 +1,26 @@
-// One pass from files to tensors, on background threads. Start reading here.
+// One pass from files to tensors. Start reading here.
+//
+// The stages can each be used alone: find_files.h finds the files, selection.h chooses a shard's
+// records, record_reader.h reads one file, batcher.h orders records into batches, and
+// batch_pipeline.h runs the last two on threads. This stage adds the parse.
 
 #ifndef EXPARSE_IO_EPOCH_READER_H_
 #define EXPARSE_IO_EPOCH_READER_H_
 
-#include <chrono>
 #include <cstddef>
 #include <memory>
-#include <optional>
-#include <thread>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "core/parse_options.h"
 #include "core/result.h"
-#include "io/batcher.h"
+#include "io/batch_pipeline.h"
 
 namespace exparse {
 
-// Its threads read and inflate files, form batches and parse them, each doing whichever is needed
-// most. Batches are formed by one thread at a time, from blocks in file order, so they never depend
-// on the threads. Memory is bounded by the shuffle buffer, and by what each thread may work ahead.
-class EpochReader {
+class EpochReader : public BatchPipeline {
  public:
-  struct Options {
-    EpochOptions epoch;
-    Position start = {};
-    ParseOptions parse = {};
-    size_t max_record_bytes = ReadOptions().max_record_bytes;
-    size_t threads = 1;
-  };
-
-  struct Parsed {
+  struct Parsed : Output {
     size_t records = 0;
     absl::Status status;
     Result result;
@@ -38,25 +28,14 @@ class EpochReader {
     Position after;
   };
 
-  EpochReader(std::shared_ptr<const Plan> plan, std::vector<Source> sources, Selection selection,
-              Options options);
-  // Stops the threads. One that a source keeps for over a second is left to end by itself.
-  ~EpochReader();
+  // Files that do not hold the plan's kind of record are refused, whatever `options.check` says.
+  EpochReader(const std::shared_ptr<const Plan>& plan, std::vector<Source> sources,
+              Selection selection, Options options, const ParseOptions& parse = {});
 
-  // The rest is thread-safe. This is true once Take has its answer, and false if `patience` ends.
-  bool Wait(std::chrono::milliseconds patience);
   // The next batch, or null after the last.
-  std::unique_ptr<Parsed> Take();
-  // After the last batch: why the epoch ended early, if it did. That is a damaged file,
-  // INVALID_ARGUMENT for a start or counts that do not fit the files, or RESOURCE_EXHAUSTED.
-  std::optional<ReadError> read_error() const;
-  absl::Status status() const;
-
- private:
-  class Pipeline;
-
-  std::shared_ptr<Pipeline> pipeline_;  // The threads share it.
-  std::vector<std::thread> threads_;
+  std::unique_ptr<Parsed> TakeParsed() {
+    return std::unique_ptr<Parsed>(static_cast<Parsed*>(Take().release()));
+  }
 };
 
 }  // namespace exparse

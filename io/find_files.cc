@@ -1,47 +1,173 @@
 #include "io/find_files.h"
 
 #include <fnmatch.h>
-#include <glob.h>
-#include <sys/stat.h>
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <set>
-#include <tuple>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "io/record_place.h"
+#include "absl/types/span.h"
+#include "core/error.h"
+#include "io/record_reader.h"
 
 namespace exparse {
 namespace {
 
 namespace fs = std::filesystem;
-using Paths = std::vector<std::string>;
+using FileEntry = FileSystem::Entry;
+using FileEntries = std::vector<FileEntry>;
+using EntryKind = FileEntry::Kind;
 
 absl::Status NoFiles(const std::string& pattern, const std::string& cause) {
   return absl::NotFoundError(absl::StrCat(PrintableName(pattern), ": ", cause));
 }
 
-absl::Status Unreadable(const std::string& path, const std::error_code& error) {
-  return absl::UnavailableError(absl::StrCat(PrintableName(path), ": ", error.message()));
+bool IsFile(const FileEntry& entry) {
+  return entry.kind == EntryKind::kFile || entry.kind == EntryKind::kPipe;
 }
 
-// The paths of folders end in a slash.
-absl::StatusOr<Paths> Matches(const std::string& pattern) {
-  glob_t found = {};
-  // A folder that cannot be read must not pass for an empty one.
-  const auto is_fatal = [](const char* /*path*/, int error) -> int {
-    return error != ENOENT && error != ENOTDIR;
+bool HasWildcard(const std::string& text) { return text.find_first_of("*?[") != std::string::npos; }
+
+// `pattern` is one part of a glob.
+bool NameMatches(const std::string& pattern, const FileEntry& entry) {
+  const std::string name = fs::path(entry.path).filename();
+  // Writers keep their logs, checksums and unfinished output under such names.
+  const bool hidden = name.starts_with('_') || name.starts_with('.');
+  return (!hidden || pattern.starts_with(name[0])) &&
+         fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+}
+
+// Sorted, and without the empty objects that stand for folders in an object store.
+absl::StatusOr<FileEntries> ListFolder(const FileSystem& system, const std::string& folder) {
+  absl::StatusOr<FileEntries> entries = system.List(folder);
+  if (!entries.ok()) return entries;
+  std::set<std::string> folders = {folder};
+  for (const FileEntry& entry : *entries) {
+    if (entry.kind == EntryKind::kFolder) folders.insert(entry.path);
+  }
+  std::erase_if(*entries, [&](const FileEntry& entry) {
+    if (entry.path.ends_with('/') || entry.path == folder) return true;
+    return IsFile(entry) && entry.size == 0 &&
+           (entry.path.ends_with("_$folder$") || folders.contains(entry.path));
+  });
+  std::ranges::sort(*entries, {}, &FileEntry::path);
+  return entries;
+}
+
+// Calls visit(entries) for `top` and each folder below it that is not hidden, the shallowest first.
+// A folder that links give several paths is visited once.
+absl::Status WalkFolders(
+    const FileSystem& system, const FileEntry& top,
+    absl::FunctionRef<absl::Status(const FileEntry& folder, const FileEntries&)> visit) {
+  std::set<std::pair<uint64_t, uint64_t>> seen;
+  for (std::deque<FileEntry> folders = {top}; !folders.empty(); folders.pop_front()) {
+    const FileEntry& folder = folders.front();
+    if (folder.identity && !seen.insert(*folder.identity).second) continue;
+    const absl::StatusOr<FileEntries> entries = ListFolder(system, folder.path);
+    if (!entries.ok()) return entries.status();
+    EXPARSE_RETURN_IF_ERROR(visit(folder, *entries));
+    for (const FileEntry& entry : *entries) {
+      if (entry.kind == EntryKind::kFolder && NameMatches("*", entry)) folders.push_back(entry);
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Adds the files that `parts`, the rest of a glob, match from `from` on.
+absl::Status Glob(const FileSystem& system, const FileEntry& from,
+                  absl::Span<const std::string> parts, FileEntries& found) {
+  if (parts.empty() && IsFile(from)) found.push_back(from);
+  if (parts.empty() || from.kind != EntryKind::kFolder) return absl::OkStatus();
+  if (!HasWildcard(parts[0])) {
+    fs::path path = from.path;
+    for (; !parts.empty() && !HasWildcard(parts[0]); parts.remove_prefix(1)) path /= parts[0];
+    const absl::StatusOr<FileEntry> entry = system.Stat(path);
+    return entry.ok() ? Glob(system, *entry, parts, found) : entry.status();
+  }
+  const auto match = [&](const FileEntries& entries, const std::string& name,
+                         absl::Span<const std::string> rest) {
+    for (const FileEntry& entry : entries) {
+      if (NameMatches(name, entry)) EXPARSE_RETURN_IF_ERROR(Glob(system, entry, rest, found));
+    }
+    return absl::OkStatus();
   };
-  const int outcome = glob(pattern.c_str(), GLOB_MARK | GLOB_NOSORT, is_fatal, &found);
-  Paths paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-  globfree(&found);
-  if (outcome == 0 || outcome == GLOB_NOMATCH) return paths;
-  return absl::UnavailableError(PrintableName(pattern) + ": a folder in it cannot be read");
+  if (parts[0] != "**") {
+    const absl::StatusOr<FileEntries> entries = ListFolder(system, from.path);
+    return entries.ok() ? match(*entries, parts[0], parts.subspan(1)) : entries.status();
+  }
+  system.WillListBelow(from.path);
+  return WalkFolders(system, from, [&](const FileEntry& folder, const FileEntries& entries) {
+    if (parts.size() == 1) return match(entries, "*", {});
+    return parts[1] == "**" || parts[1] == ".." ? Glob(system, folder, parts.subspan(1), found)
+                                                : match(entries, parts[1], parts.subspan(2));
+  });
+}
+
+absl::StatusOr<FileEntries> FindByGlob(const std::string& pattern, const FileSystem& system) {
+  // The start is kept as it was typed, since a URL's slashes matter.
+  const size_t slash = pattern.rfind('/', pattern.find_first_of("*?["));
+  const std::string start =
+      slash == std::string::npos ? "" : pattern.substr(0, std::max<size_t>(slash, 1));
+  absl::StatusOr<FileEntry> top = system.Stat(start.empty() ? "." : start);
+  if (!top.ok()) return top.status();
+  top->path = start;
+  const fs::path rest = pattern.substr(slash + 1);
+  FileEntries found;
+  EXPARSE_RETURN_IF_ERROR(
+      Glob(system, *top, std::vector<std::string>(rest.begin(), rest.end()), found));
+  std::ranges::sort(found, {}, &FileEntry::path);
+  found.erase(std::ranges::unique(found, {}, &FileEntry::path).begin(), found.end());
+  return found;
+}
+
+// The path of one of the entries that is a TFRecord file, if any. Of the files with one extension
+// it opens only the first few, since a folder may hold a million images.
+std::optional<std::string> FindRecordFile(const FileSystem& system, const FileEntries& entries) {
+  constexpr size_t kTriesPerExtension = 8;
+  const ReadOptions options;
+  std::map<std::string, size_t> tries;
+  for (const FileEntry& entry : entries) {
+    if (entry.kind == EntryKind::kFile && entry.size != 0 && NameMatches("*", entry) &&
+        ++tries[fs::path(entry.path).extension()] <= kTriesPerExtension &&
+        RecordReader(system.Open(entry), options).Next() != nullptr) {
+      return entry.path;
+    }
+  }
+  return std::nullopt;
+}
+
+absl::StatusOr<FileEntries> FindInFolder(const FileEntry& top, const FileSystem& system) {
+  FileEntries found;
+  EXPARSE_RETURN_IF_ERROR(
+      WalkFolders(system, top, [&](const FileEntry& folder, const FileEntries& entries) {
+        if (folder.path == top.path) {
+          std::ranges::copy_if(entries, std::back_inserter(found), [](const FileEntry& entry) {
+            return IsFile(entry) && NameMatches("*", entry);
+          });
+          return found.empty()
+                     ? NoFiles(top.path, "the folder holds no files; for its subfolders', add /**")
+                     : absl::OkStatus();
+        }
+        const std::optional<std::string> below = FindRecordFile(system, entries);
+        if (!below) return absl::OkStatus();
+        return absl::InvalidArgumentError(
+            absl::StrCat(PrintableName(top.path),
+                         ": the folder has TFRecord files in its subfolders too, such as ",
+                         PrintableName(*below),
+                         "; add /** to read them all, or /* for only those directly in it"));
+      }));
+  return found;
 }
 
 struct Shards {
@@ -60,108 +186,37 @@ std::optional<Shards> ShardsIn(const std::string& pattern) {
   return shards;
 }
 
-absl::StatusOr<Paths> FindShards(const std::string& pattern, const Shards& shards,
-                                 const FileSystem& system) {
-  Paths paths;
+absl::StatusOr<FileEntries> FindShards(const std::string& pattern, const Shards& shards,
+                                       const FileSystem& system) {
+  FileEntries found;
   for (int i = 0; i < shards.count; ++i) {
-    paths.push_back(
-        absl::StrFormat("%s-%05d-of-%05d%s", shards.name, i, shards.count, shards.suffix));
-    const absl::StatusOr<FileSystem::Kind> kind = system.KindOf(paths.back());
-    if (!kind.ok()) return kind.status();
-    if (*kind != FileSystem::Kind::kFile)
-      return NoFiles(pattern, "the shard " + PrintableName(paths.back()) + " is missing");
+    const std::string path =
+        absl::StrFormat("%s-%05d-of-%05d%s", shards.name, i, shards.count, shards.suffix);
+    const absl::StatusOr<FileEntry> entry = system.Stat(path);
+    if (!entry.ok()) return entry.status();
+    if (!IsFile(*entry))
+      return NoFiles(pattern, "the shard " + PrintableName(path) + " is missing");
+    found.push_back(*entry);
   }
-  return paths;
-}
-
-// True if the path has a hidden file or folder that the pattern does not spell out.
-bool IsHidden(const fs::path& path, const fs::path& pattern) {
-  return std::any_of(path.begin(), path.end(), [&](const fs::path& name) {
-    return name.native().starts_with('.') &&
-           std::none_of(pattern.begin(), pattern.end(), [&](const fs::path& given) {
-             return given == name || fnmatch(given.c_str(), name.c_str(), FNM_PERIOD) == 0;
-           });
-  });
+  return found;
 }
 
 }  // namespace
 
-absl::StatusOr<FileSystem::Kind> FileSystem::KindOf(const std::string& path) const {
-  std::error_code error;
-  const fs::file_type type = fs::status(path, error).type();
-  if (type == fs::file_type::not_found) return Kind::kNothing;
-  if (error) return Unreadable(path, error);
-  return type == fs::file_type::directory ? Kind::kFolder : Kind::kFile;
-}
-
-absl::StatusOr<Paths> FileSystem::FilesIn(const std::string& folder) const {
-  Paths paths;
-  std::error_code error;
-  for (fs::directory_iterator it(folder, error), end; !error && it != end; it.increment(error)) {
-    // A broken link stays, so that reading it fails.
-    if (std::error_code broken; !it->is_directory(broken)) paths.push_back(it->path());
-  }
-  if (error) return Unreadable(folder, error);
-  return paths;
-}
-
-absl::StatusOr<Paths> FileSystem::Glob(const std::string& pattern) const {
-  const size_t stars = ("/" + pattern + "/").find("/**/");
-  if (stars == std::string::npos) {
-    absl::StatusOr<Paths> paths = Matches(pattern);
-    if (paths.ok()) std::erase_if(*paths, [](const auto& path) { return path.ends_with('/'); });
-    return paths;
-  }
-  const std::string rest = stars + 3 < pattern.size() ? pattern.substr(stars + 3) : "*";
-  Paths all;
-  std::set<std::tuple<dev_t, ino_t, std::string>>
-      seen;  // A link to a folder must not give its files twice.
-  constexpr int kMaxDepth = 16;
-  std::string folders = pattern.substr(0, stars);
-  for (int depth = 0; depth < kMaxDepth; ++depth) {
-    absl::StatusOr<Paths> paths = Glob(folders + rest);
-    if (!paths.ok()) return paths.status();
-    std::ranges::sort(*paths);
-    for (const fs::path path : *paths) {
-      struct stat folder = {};
-      if (stat((path.parent_path() / ".").c_str(), &folder) != 0 ||
-          seen.emplace(folder.st_dev, folder.st_ino, path.filename()).second)
-        all.push_back(path);
-    }
-    folders += "*/";
-    const absl::StatusOr<Paths> deeper = Matches(folders);
-    if (!deeper.ok()) return deeper.status();
-    if (std::ranges::none_of(*deeper, [](const auto& path) { return path.ends_with('/'); }))
-      return all;
-  }
-  return absl::UnavailableError(absl::StrCat(PrintableName(pattern), ": folders nest over ",
-                                             kMaxDepth, " deep; do links make a loop?"));
-}
-
-absl::StatusOr<Paths> FindFiles(const std::string& pattern, const FileSystem& system) {
-  const absl::StatusOr<FileSystem::Kind> kind = system.KindOf(pattern);
-  if (!kind.ok()) return kind.status();
-  if (*kind == FileSystem::Kind::kFile) return Paths{pattern};
-  const bool is_folder = *kind == FileSystem::Kind::kFolder;
+absl::StatusOr<FileEntries> FindFiles(const std::string& pattern, const FileSystem& system) {
+  const absl::StatusOr<FileEntry> entry = system.Stat(pattern);
+  if (!entry.ok()) return entry.status();
+  if (IsFile(*entry)) return FileEntries{*entry};
+  if (entry->kind == EntryKind::kFolder) return FindInFolder(*entry, system);
   const std::optional<Shards> shards = ShardsIn(pattern);
-  if (!is_folder && pattern.find_first_of("*?[") == std::string::npos) {
-    if (shards) return FindShards(pattern, *shards, system);
-    return NoFiles(pattern, "No such file or directory");
-  }
-  absl::StatusOr<Paths> paths = is_folder ? system.FilesIn(pattern) : system.Glob(pattern);
-  if (!paths.ok()) return paths;
-  std::erase_if(*paths, [&](const fs::path& path) {
-    return path.filename() == "_SUCCESS" || IsHidden(path, pattern);
-  });
-  std::ranges::sort(*paths);
-  paths->erase(std::unique(paths->begin(), paths->end()), paths->end());
-  if (!paths->empty()) return paths;
-  if (shards && !is_folder) {  // A folder's name may merely look like a glob.
-    if (absl::StatusOr<Paths> found = FindShards(pattern, *shards, system); found.ok())
-      return found;
-  }
-  return NoFiles(pattern, is_folder ? "the folder holds no files; for its subfolders', add /**"
-                                    : "no file matches");
+  if (!HasWildcard(pattern))
+    return shards ? FindShards(pattern, *shards, system)
+                  : NoFiles(pattern, "No such file or directory");
+  absl::StatusOr<FileEntries> found = FindByGlob(pattern, system);
+  if (!found.ok() || !found->empty()) return found;
+  // A folder's name may merely look like a glob.
+  if (shards && (found = FindShards(pattern, *shards, system)).ok()) return found;
+  return NoFiles(pattern, "no file matches");
 }
 
 }  // namespace exparse

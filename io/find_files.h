@@ -1,4 +1,4 @@
-// Turns what users type for their data into the paths of files.
+// Turns what users type for their data into a list of files.
 
 #ifndef EXPARSE_IO_FIND_FILES_H_
 #define EXPARSE_IO_FIND_FILES_H_
@@ -7,32 +7,20 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "io/file_system.h"
 
 namespace exparse {
 
-// The local one, unless overridden. Paths may come in any order.
-class FileSystem {
- public:
-  enum class Kind { kNothing, kFile, kFolder };
-
-  virtual ~FileSystem() = default;
-
-  virtual absl::StatusOr<Kind> KindOf(const std::string& path) const;
-  // The paths of what is directly in `folder`, less its subfolders.
-  virtual absl::StatusOr<std::vector<std::string>> FilesIn(const std::string& folder) const;
-  // The files that match. "**" stands for any number of folders.
-  virtual absl::StatusOr<std::vector<std::string>> Glob(const std::string& pattern) const;
-};
-
 // `pattern` is the first of these that fits:
 //   a file;
-//   a folder, for the files directly in it;
+//   a folder, for the files directly in it. It is refused if a subfolder has TFRecord files too;
 //   NAME@N, for NAME-00000-of-0000N and the rest, each of which must exist. A suffix may follow;
-//   a glob.
-// Files come by name. A folder and a glob leave out _SUCCESS and hidden files.
-// Fails with NOT_FOUND if there are none.
-absl::StatusOr<std::vector<std::string>> FindFiles(const std::string& pattern,
-                                                   const FileSystem& system = {});
+//   a glob, in which ** stands for any number of folders.
+// Files are sorted by path. A folder and a glob leave out object stores' folder markers, and every
+// name that begins with _ or . unless the glob has that character there too.
+// Fails with NOT_FOUND if there are no files.
+absl::StatusOr<std::vector<FileSystem::Entry>> FindFiles(const std::string& pattern,
+                                                         const FileSystem& system = {});
 
 }  // namespace exparse
 

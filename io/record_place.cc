@@ -3,7 +3,7 @@
 #include <climits>
 
 #include "absl/strings/str_cat.h"
-#include "core/text.h"
+#include "core/base/text.h"
 
 namespace exparse {
 

@@ -25,9 +25,15 @@ struct RecordPlace {
 
 // Why a file could not be read on.
 struct ReadError {
+  enum class Cause : uint8_t {
+    kUnreadable,   // Another try may succeed.
+    kDamaged,      // The framing or the compression is broken, or a record is too long.
+    kOtherFormat,  // The file is of a known format that is not TFRecord, or holds other messages.
+  };
+
   RecordPlace place;
-  std::string message;     // It includes the place.
-  bool in_content = true;  // If not, the file could not be read, and another try may succeed.
+  std::string message;  // It includes the place.
+  Cause cause = Cause::kDamaged;
 };
 
 }  // namespace exparse

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "core/allowance.h"
+#include "core/base/allowance.h"
+#include "core/base/tfrecord_frame.h"
 #include "core/record_batch.h"
-#include "core/tfrecord_frame.h"
 #include "io/compression.h"
 
 namespace exparse {
@@ -23,15 +23,28 @@ constexpr size_t kReadBytes = (size_t{256} << 10) - kSlack - 1;
 
 }  // namespace
 
+uint32_t RecordBlock::ChecksumOf(size_t index) const {
+  uint32_t checksum = 0;
+  std::memcpy(&checksum, records[index].data() + records[index].size(), sizeof(checksum));
+  return checksum;
+}
+
 RecordReader::RecordReader(const Source& source, const ReadOptions& options, uint64_t number,
                            uint64_t offset)
-    : options_(options), bytes_(source.open(options.stop)), next_{source.name, number, offset} {}
+    : options_(options),
+      bytes_(OpenChecked(source, options.exact_sizes, options.stop)),
+      next_{source.name, number, offset} {}
 
-bool RecordReader::Fail(std::string_view cause) {
+bool RecordReader::Fail(std::string_view words, ReadError::Cause cause) {
   error_ = {next_,
             absl::StrCat(next_.ToString(), " at offset ", next_.offset,
-                         compressed_ ? " of the decompressed data: " : ": ", std::string(cause))};
+                         compressed_ ? " of the decompressed data: " : ": ", std::string(words)),
+            cause};
   return false;
+}
+
+bool RecordReader::FailForMemory() {
+  return Fail("there is not enough memory for the record", ReadError::Cause::kUnreadable);
 }
 
 bool RecordReader::Open() {
@@ -42,7 +55,8 @@ bool RecordReader::Open() {
   next_.offset = start;
   if (error_) return false;
   const absl::StatusOr<Compression> compression = CompressionOf(pending_.view());
-  if (!compression.ok()) return Fail(std::string(compression.status().message()));
+  if (!compression.ok())
+    return Fail(std::string(compression.status().message()), ReadError::Cause::kOtherFormat);
   compressed_ = *compression != Compression::kNone;
   if (compressed_)
     bytes_ = Inflate(std::move(bytes_), pending_.view(), *compression, options_.stop);
@@ -62,7 +76,7 @@ bool RecordReader::ReadMore(size_t wanted) {
     Allowance unlimited;
     Buffer larger;
     char* copy = larger.Extend<char>(pending_.size() + size + kSlack, unlimited);
-    if (copy == nullptr) return Fail("there is not enough memory for the record");
+    if (copy == nullptr) return FailForMemory();
     std::ranges::copy(pending_.view(), copy);
     larger.Resize(pending_.size());
     pending_ = std::move(larger);
@@ -70,9 +84,9 @@ bool RecordReader::ReadMore(size_t wanted) {
   const absl::StatusOr<size_t> count =
       bytes_->Read(next_.offset + pending_.size(), pending_.end(), std::min(size, kReadBytes));
   if (!count.ok()) {
-    Fail(std::string(count.status().message()));
-    error_->in_content = absl::IsDataLoss(count.status());
-    return false;
+    return Fail(std::string(count.status().message()), absl::IsDataLoss(count.status())
+                                                           ? ReadError::Cause::kDamaged
+                                                           : ReadError::Cause::kUnreadable);
   }
   pending_.Resize(pending_.size() + *count);
   ended_ = *count == 0;
@@ -123,19 +137,33 @@ std::unique_ptr<RecordBlock> RecordReader::Next() {
     return nullptr;
   }
 
-  // The start of the next record moves to the next block.
-  block->bytes = std::move(pending_);
-  pending_ = {};
-  const std::string_view rest = block->bytes.view().substr(taken);
-  Allowance unlimited;
-  if (pending_.Reserve(kReadBytes + kSlack, unlimited)) {
-    std::ranges::copy(rest, pending_.data());
-    pending_.Resize(rest.size());
-  } else if (!error_) {
-    Fail("there is not enough memory for the record");
+  if (!HandOver(taken, *block)) {
+    next_ = {next_.file, block->first_number, block->first_offset};
+    FailForMemory();
+    return nullptr;
   }
-  block->bytes.Resize(taken + kSlack);
   return block;
+}
+
+bool RecordReader::HandOver(size_t taken, RecordBlock& block) {
+  // A batch keeps its blocks, so the records of a small file must not keep a whole read's room.
+  const bool copy_records = 4 * taken < pending_.capacity();
+  const std::string_view rest = pending_.view().substr(taken);
+  Allowance unlimited;
+  Buffer other;
+  if (!other.Reserve((copy_records ? taken : kReadBytes) + kSlack, unlimited)) return false;
+  if (copy_records) {
+    std::memcpy(other.data(), pending_.data(), taken);
+    for (std::string_view& record : block.records)
+      record = {other.data() + (record.data() - pending_.data()), record.size()};
+  } else {
+    std::swap(other, pending_);
+  }
+  std::memmove(pending_.data(), rest.data(), rest.size());
+  pending_.Resize(rest.size());
+  block.bytes = std::move(other);
+  block.bytes.Resize(taken + kSlack);
+  return true;
 }
 
 }  // namespace exparse

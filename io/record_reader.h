@@ -27,6 +27,8 @@ struct RecordBlock {
   uint64_t OffsetOf(size_t index) const {
     return first_offset + static_cast<uint64_t>(records[index].data() - records[0].data());
   }
+  // The checksum that the file has for this record.
+  uint32_t ChecksumOf(size_t index) const;
   size_t MemoryBytes() const { return bytes.capacity() + records.capacity() * sizeof(records[0]); }
 };
 
@@ -36,6 +38,8 @@ struct ReadOptions {
   // A longer record is refused by its length alone. At most kLargestRecord.
   size_t max_record_bytes = size_t{1} << 30;
   ShouldStop stop = [] { return false; };
+  // Refuses a file that has grown since it was found, as well as one that has shrunk.
+  bool exact_sizes = false;
 };
 
 // The content, not the name, tells whether the file is plain, gzip or zlib. Memory is taken as
@@ -59,7 +63,10 @@ class RecordReader {
   bool ReadMore(size_t wanted);
   // Moves whole records to `block`, and returns how many bytes the next one needs in all.
   size_t TakeRecords(RecordBlock& block, size_t& taken);
-  bool Fail(std::string_view cause);
+  // Gives `block` the first `taken` bytes of `pending_`. False if memory is refused.
+  bool HandOver(size_t taken, RecordBlock& block);
+  bool Fail(std::string_view words, ReadError::Cause cause = ReadError::Cause::kDamaged);
+  bool FailForMemory();
 
   const ReadOptions& options_;
   std::unique_ptr<ByteReader> bytes_;

@@ -40,6 +40,7 @@ Selection SelectEvenly(const std::vector<size_t>& order, const EpochOptions& opt
     if (std::max(file_start, first) < std::min(file_end, end)) {
       if (selection.files.empty()) selection = {{}, first - file_start, 1, end - file_start};
       selection.files.push_back(file);
+      selection.counts.push_back(options.record_counts[file]);
     }
     file_start = file_end;
   }
@@ -79,7 +80,8 @@ std::optional<ReadError> Select(absl::Span<const Source> sources, const EpochOpt
   for (const Source& source : sources) {
     RecordReader reader(source, reading);
     if (IsWorthSplitting(reader, shards / files + 1)) continue;
-    return reader.error() && !reader.error()->in_content ? reader.error() : std::nullopt;
+    return reader.error() && reader.error()->cause == ReadError::Cause::kUnreadable ? reader.error()
+                                                                                    : std::nullopt;
   }
   const size_t file = index % files;
   selection = {{order[file]}, index / files, shards / files + (file < shards % files ? 1 : 0)};

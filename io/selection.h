@@ -16,6 +16,7 @@ namespace exparse {
 
 struct EpochOptions {
   size_t batch_size = 1;
+  size_t batch_bytes = SIZE_MAX;  // A batch also ends once its records have this many bytes.
   bool drop_remainder = false;
   // Unless it is zero, the files are shuffled, and so are the records, through this many places.
   size_t shuffle_buffer = 0;
@@ -27,13 +28,15 @@ struct EpochOptions {
   std::vector<uint64_t> record_counts = {};
 };
 
-// Number the records of `files` from 0, end to end. It has every `stride`th of them, from `first`
-// on and before `end`.
+// The records of `files` are numbered from 0, end to end. The selection has every `stride`th of
+// them, from `first` on and before `end`.
 struct Selection {
   std::vector<size_t> files;  // Indices of sources.
   uint64_t first = 0;
   uint64_t stride = 1;
   uint64_t end = std::numeric_limits<uint64_t>::max();
+  // The number of records in each of `files`, if they were counted.
+  std::vector<uint64_t> counts = {};
 };
 
 // The shards of an epoch have each record once. With record counts, up to one record of each shard

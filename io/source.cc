@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstring>
 #include <utility>
+#include "absl/strings/str_cat.h"
 
 namespace exparse {
 namespace {
@@ -51,7 +52,33 @@ class PathReader : public ByteReader {
   uint64_t position_ = 0;
 };
 
+class SizeCheckingReader : public ByteReader {
+ public:
+  SizeCheckingReader(std::unique_ptr<ByteReader> file, uint64_t size, bool exact)
+      : file_(std::move(file)), size_(size), exact_(exact) {}
+
+  absl::StatusOr<size_t> Read(uint64_t position, char* out, size_t size) override {
+    absl::StatusOr<size_t> count = file_->Read(position, out, size);
+    if (!count.ok()) return count;
+    const bool shrank = *count == 0 && position < size_;
+    if (!shrank && !(exact_ && *count > 0 && position + *count > size_)) return count;
+    return absl::UnavailableError(absl::StrCat("the file had ", size_,
+                                               " bytes when it was found, and now has ",
+                                               shrank ? "fewer" : "more"));
+  }
+
+ private:
+  const std::unique_ptr<ByteReader> file_;
+  const uint64_t size_;
+  const bool exact_;
+};
+
 }  // namespace
+
+std::unique_ptr<ByteReader> OpenChecked(const Source& source, bool exact, const ShouldStop& stop) {
+  if (!source.size) return source.open(stop);
+  return std::make_unique<SizeCheckingReader>(source.open(stop), *source.size, exact);
+}
 
 Source PathSource(const std::string& path) {
   return {path == "-" ? "standard input" : path,

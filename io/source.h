@@ -9,6 +9,7 @@
 #include <memory>
 #include <string>
 
+#include <optional>
 #include "absl/status/statusor.h"
 
 namespace exparse {
@@ -31,7 +32,13 @@ struct Source {
   // the reader.
   std::function<std::unique_ptr<ByteReader>(const ShouldStop& stop)> open;
   bool can_reread = true;  // False for a pipe.
+  // As it was when the file was found. A read that ends sooner fails, since the file would
+  // otherwise pass for one with fewer records.
+  std::optional<uint64_t> size = {};
 };
+
+// Opens the source. With `exact`, a file that has grown past its size fails too.
+std::unique_ptr<ByteReader> OpenChecked(const Source& source, bool exact, const ShouldStop& stop);
 
 // A file or a pipe. "-" is standard input.
 Source PathSource(const std::string& path);

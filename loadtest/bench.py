@@ -249,10 +249,13 @@ class Bench:
         for w in self.workloads:
             cells = [w.title]
             for ours, theirs in (("stream", "tensorflow"), ("client_call", "tensorflow_call")):
-                peer_us, *roads = (
+                peer_us, *transports = (
                     self.ns(v, w.name) * BATCH / 1e3 for v in (theirs, ours, f"grpc_{ours}")
                 )
-                cells += [f"{peer_us:,.0f}", *(f"{us:,.0f} ({peer_us / us:.1f}x)" for us in roads)]
+                cells += [
+                    f"{peer_us:,.0f}",
+                    *(f"{us:,.0f} ({peer_us / us:.1f}x)" for us in transports),
+                ]
             print("|", " | ".join(cells), "|")
 
     def ratios(self) -> dict[str, float]:
@@ -344,7 +347,9 @@ def main() -> None:
             bench.run(args.rounds)
         script = Path(__file__).with_name("files.py")
         files_table = output(sys.executable, script, folder, min(args.rounds, 3), *FROM_FILES)
+    paths_table = output(sys.executable, script.with_name("paths.py"), args.build, args.rounds)
     bench.print_in_process()
+    print(f"\n{paths_table}", end="")
     print(f"\n{files_table}")
     bench.print_table()
     print()

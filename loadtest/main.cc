@@ -18,11 +18,11 @@
 #include "absl/synchronization/mutex.h"
 #include "cli/client_flags.h"
 #include "cli/record_files.h"
+#include "core/base/tfrecord_frame.h"
 #include "core/config/canonical.h"
 #include "core/config/config_file.h"
 #include "core/error.h"
 #include "core/parser.h"
-#include "core/tfrecord_frame.h"
 #include "loadtest/echo.h"
 #include "loadtest/workloads.h"
 

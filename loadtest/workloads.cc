@@ -272,7 +272,7 @@ absl::StatusOr<Workload> ReadWorkload(const std::string& config_path, const Reco
   if (!config.ok()) return config.status();
   Workload workload;
   workload.config = *std::move(config);
-  EXPARSE_RETURN_IF_ERROR(ForEachRecord(files, /*show_progress=*/true,
+  EXPARSE_RETURN_IF_ERROR(ForEachRecord(files, {.may_be_empty = true},
                                         [&](std::string_view record, const RecordPlace&) {
                                           workload.Add(record);
                                           return absl::OkStatus();

@@ -1,12 +1,14 @@
 # All that is not gRPC or HTTP, so that it can be tested under ThreadSanitizer.
 add_library(exparse_engine STATIC
   api/api.cc
+  api/call_rules.cc
   api/intake.cc
   api/request_reader.cc
   api/response_writer.cc
   configs/config_dir.cc
   configs/config_store.cc
-  configs/spellings.cc
+  configs/serialized_configs.cc
+  configs/write_watch.cc
   drift/drift_watch.cc
   drift/sampler.cc
   engine/engine.cc
@@ -18,14 +20,14 @@ add_library(exparse_engine STATIC
   metrics/config_series.cc
   metrics/recent_errors.cc
   metrics/service_metrics.cc
-  metrics/troubles.cc
+  metrics/problems.cc
   process/log.cc
   process/resources.cc
   shared_memory/front.cc
-  shared_memory/session.cc)
+  shared_memory/connection.cc)
 target_compile_definitions(exparse_engine PUBLIC EXPARSE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(exparse_engine
-  PUBLIC exparse_ring PkgConfig::prometheus absl::time
+  PUBLIC exparse_analysis exparse_ring PkgConfig::prometheus absl::time
   PRIVATE nlohmann_json::nlohmann_json)
 
 add_library(exparse_service STATIC
@@ -39,13 +41,13 @@ add_library(exparse_service STATIC
   http/http_server.cc
   http/metrics_page.cc
   http/status_page.cc
-  http/trouble_table.cc
+  http/problem_table.cc
   process/acceptor.cc
   process/address.cc
   process/listener.cc
   process/memory_guard.cc
   server.cc
-  shared_memory/doors.cc)
+  shared_memory/listeners.cc)
 # Beast is slow to compile and seldom changes, and its speed does not matter here.
 set_source_files_properties(http/http_server.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_OPTIONS -O1)

@@ -21,7 +21,7 @@
 #include "service/process/memory_guard.h"
 #include "service/process/periodic.h"
 #include "service/process/resources.h"
-#include "service/shared_memory/doors.h"
+#include "service/shared_memory/listeners.h"
 
 namespace exparse {
 namespace {
@@ -58,7 +58,7 @@ class Server {
       if (!listener.ok()) return listener.status();
       const Address& address = (*listener)->address();
       if (options_.shared_memory && options_.tls.cert.empty() && !address.path.empty())
-        doors_->OpenBeside(address.path, options_.socket_mode);
+        shm_listeners_->OpenBeside(address.path, options_.socket_mode);
       addresses.push_back(address.ToString());
       listeners.push_back(*std::move(listener));
     }
@@ -72,9 +72,11 @@ class Server {
     started_ = ready_ = true;
     const auto has_memory = [this] { return guard_.has_room(); };
     grpc_.Start(*credentials, std::move(listeners), has_memory);
-    if (!doors_->empty())
-      doors_->Start(shared_memory_.emplace(options_, engine_, api_, metrics_), metrics_,
-                    has_memory);
+    if (!shm_listeners_->empty()) {
+      shm_listeners_->Start(shared_memory_.emplace(options_, engine_, api_, metrics_), metrics_,
+                            has_memory);
+      fronts_.push_back(&*shared_memory_);
+    }
     upkeep_.emplace(kReloadEvery, [this] { KeepUp(); });
     watch_.emplace(kWatchEvery, [this] { Watch(); });
     for (const std::string& address : addresses)
@@ -95,15 +97,14 @@ class Server {
     const SteadyClock::time_point now = SteadyClock::now();
     if (memory.urgency > 0) {
       engine_.Brake(now + kBrakeTime);
-      grpc_.Shed(memory.urgency);
+      for (Front* front : fronts_) front->Shed(memory.urgency);
     }
     if (now >= next_sweep_) {
       next_sweep_ = now + (stopping_ ? kSweepWhileDraining : kSweepEvery);
       engine_.Sweep(now);
       const bool short_of_memory =
           engine_.short_of_memory() || (config_dir_ && config_dir_->short_of_memory(now));
-      grpc_.Sweep(now, short_of_memory);
-      if (shared_memory_) shared_memory_->Sweep(now, short_of_memory);
+      for (Front* front : fronts_) front->Sweep(now, short_of_memory);
     }
     return std::min(memory.check_again_in, next_sweep_ - now);
   }
@@ -114,12 +115,13 @@ class Server {
     const SteadyClock::time_point until = SteadyClock::now() + FromSeconds(options_.shutdown_delay);
     while (SteadyClock::now() < until) std::this_thread::sleep_for(Tick());
     stopping_ = true;
-    doors_.reset();  // First, so that a new server that can have the gRPC socket can have these.
-    if (shared_memory_) shared_memory_->Drain(FromSeconds(options_.shutdown_grace));
-    grpc_.Drain(FromSeconds(options_.shutdown_grace));
+    shm_listeners_
+        .reset();  // First, so that a new server that can have the gRPC socket can have these.
+    api_.rules().Drain();
+    for (Front* front : fronts_)
+      front->Drain(SteadyClock::now() + FromSeconds(options_.shutdown_grace));
     next_sweep_ = {};
-    while (!grpc_.drained() || (shared_memory_ && !shared_memory_->drained()))
-      std::this_thread::sleep_for(Tick());
+    while (!std::ranges::all_of(fronts_, &Front::drained)) std::this_thread::sleep_for(Tick());
   }
 
  private:
@@ -201,7 +203,8 @@ class Server {
   Api api_{options_, engine_, configs_, metrics_, errors_};
   GrpcFront grpc_{options_, budget_.policy(), engine_, api_, metrics_, ready_};
   std::optional<SharedMemoryFront> shared_memory_;
-  std::unique_ptr<Doors> doors_ = std::make_unique<Doors>();
+  std::vector<Front*> fronts_ = {&grpc_};
+  std::unique_ptr<ShmListeners> shm_listeners_ = std::make_unique<ShmListeners>();
   std::optional<HttpServer> http_;
   std::optional<Periodic> upkeep_;
   std::optional<Periodic> watch_;

@@ -1,12 +1,16 @@
 find_package(GTest CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
+# conda-forge has no FarmHash, so a build with its compiler takes the system's too.
+find_library(FARMHASH NAMES libfarmhash.a farmhash REQUIRED
+  PATHS /usr/lib/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu NO_CMAKE_FIND_ROOT_PATH)
 
 add_library(exparse_test_support STATIC
-  support/heap_watch.cc support/oracle.cc support/random_case.cc support/random_encoding.cc)
-target_link_libraries(exparse_test_support PUBLIC exparse_core PRIVATE hwy::hwy)
+  support/heap_watch.cc support/model.cc support/model_rules.cc support/oracle.cc support/value_tree.cc
+  support/random_case.cc support/random_encoding.cc)
+target_link_libraries(exparse_test_support PUBLIC exparse_core PRIVATE hwy::hwy ${FARMHASH})
 
 add_library(exparse_fuzz_targets STATIC
-  fuzz/doorbell_target.cc fuzz/drift_target.cc fuzz/file_targets.cc fuzz/lean_target.cc
+  fuzz/control_socket_target.cc fuzz/drift_target.cc fuzz/file_targets.cc fuzz/lean_target.cc
   fuzz/message_targets.cc fuzz/parser_targets.cc)
 target_link_libraries(exparse_fuzz_targets
   PUBLIC exparse_test_support PRIVATE exparse_client exparse_engine exparse_io ZLIB::ZLIB)
@@ -22,11 +26,14 @@ function(exparse_add_test name)
 endfunction()
 
 exparse_add_test(core_test
-  core/config_test.cc core/cost_test.cc core/drift_test.cc core/fast_path_test.cc core/ids_test.cc
+  core/config_test.cc core/cost_test.cc core/fast_path_test.cc core/ids_test.cc
   core/layout_test.cc core/plan_test.cc
   core/property_test.cc core/refusal_test.cc core/schema_test.cc core/text_test.cc
   core/thread_test.cc)
 target_link_libraries(core_test PRIVATE exparse_workloads)
+
+exparse_add_test(analysis_test analysis/drift_test.cc)
+target_link_libraries(analysis_test PRIVATE exparse_analysis)
 
 exparse_add_test(io_test io/epoch_test.cc io/record_reader_test.cc)
 target_link_libraries(io_test PRIVATE exparse_io ZLIB::ZLIB)
@@ -53,7 +60,7 @@ if(EXPARSE_FUZZ)
   add_executable(fuzzer fuzz/fuzzer.cc)
   target_link_libraries(fuzzer PRIVATE exparse_fuzz_targets)
   target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
-  foreach(library core client engine io lanes ring)
+  foreach(library analysis core client engine io shm_client ring)
     target_compile_options(exparse_${library} PRIVATE -fsanitize=fuzzer-no-link)
   endforeach()
 endif()

@@ -7,23 +7,25 @@ from harness import Server
 
 
 def pytest_generate_tests(metafunc):
-    if "road" in metafunc.fixturenames and metafunc.definition.get_closest_marker("both_roads"):
-        roads = ["grpc", "shared_memory"] if extension.is_installed() else ["grpc"]
-        metafunc.parametrize("road", roads, indirect=True)
+    if "transport" in metafunc.fixturenames and metafunc.definition.get_closest_marker(
+        "both_transports"
+    ):
+        transports = ["grpc", "shared_memory"] if extension.is_installed() else ["grpc"]
+        metafunc.parametrize("transport", transports, indirect=True)
 
 
 @pytest.fixture
-def road(request):
-    """What the servers offer on their Unix sockets: gRPC alone, unless a test is for both roads."""
+def transport(request):
+    """What the servers offer on Unix sockets: gRPC alone, unless a test is for both transports."""
     return getattr(request, "param", "grpc")
 
 
-def environment(road):
-    return {"EXPARSE_SHARED_MEMORY": str(road == "shared_memory")}
+def environment(transport):
+    return {"EXPARSE_SHARED_MEMORY": str(transport == "shared_memory")}
 
 
 @pytest.fixture
-def serve(road):
+def serve(transport):
     """Starts servers, and requires each that still runs at the end to stop cleanly."""
     servers = []
     # A socket's path must be short, and pytest's own folders are not.
@@ -31,7 +33,7 @@ def serve(road):
 
         def start(*flags, env=None, **options):
             own = tempfile.mkdtemp(dir=folder)
-            servers.append(Server(own, *flags, env=environment(road) | (env or {}), **options))
+            servers.append(Server(own, *flags, env=environment(transport) | (env or {}), **options))
             return servers[-1].start()
 
         yield start
@@ -42,14 +44,16 @@ def serve(road):
 
 @pytest.fixture(scope="session")
 def servers():
-    """One for each road, started on first use."""
+    """One for each transport, started on first use."""
     started = {}
     with tempfile.TemporaryDirectory() as folder:
 
-        def get(road):
-            if road not in started:
-                started[road] = Server(tempfile.mkdtemp(dir=folder), env=environment(road)).start()
-            return started[road]
+        def get(transport):
+            if transport not in started:
+                started[transport] = Server(
+                    tempfile.mkdtemp(dir=folder), env=environment(transport)
+                ).start()
+            return started[transport]
 
         yield get
         for server in started.values():
@@ -57,8 +61,8 @@ def servers():
 
 
 @pytest.fixture
-def server(servers, road):
-    return servers(road)
+def server(servers, transport):
+    return servers(transport)
 
 
 @pytest.fixture

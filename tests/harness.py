@@ -18,7 +18,7 @@ import grpc
 import numpy as np
 
 import exparse
-from exparse.messages import message_class
+from exparse.protos.messages import message_class
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
@@ -117,6 +117,9 @@ class Server:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+    def log_text(self):
+        return self._log.read_text()
 
     def events(self, name):
         lines = self._log.read_text().split("\n")[:-1]

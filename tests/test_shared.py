@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import exparse
-from exparse.messages import message_class
+from exparse.protos.messages import message_class
 from harness import SHARED, run, sh
 
 pytestmark = pytest.mark.shared
@@ -71,12 +71,12 @@ def test_conformance_in_process(capsys):
     assert_conforms("local", capsys, "in process")
 
 
-@pytest.mark.both_roads
-def test_conformance(serve, road, capsys):
+@pytest.mark.both_transports
+def test_conformance(serve, transport, capsys):
     server = serve()
-    assert_conforms(server.target, capsys, road)
+    assert_conforms(server.target, capsys, transport)
     received = "exparse_received_batches_total"
-    assert server.metric(received, transport=road) == server.metric(received) > 1000
+    assert server.metric(received, transport=transport) == server.metric(received) > 1000
 
 
 @pytest.mark.parametrize(("folder", "kind"), sources())

@@ -10,6 +10,7 @@ import pytest
 
 import exparse
 from drifting import check, make_baseline
+from exparse.protos.messages import message_class
 from harness import SHARED, eventually, run, sh
 from monitoring import prometheus, sending
 from test_shared import data_of, sources
@@ -118,3 +119,32 @@ def test_live_faults_show_fire_and_clear(cases, serve, tmp_path):
         eventually(lambda: firing() == expected, 120)
         broken.clear()
         print(f"and cleared within {seconds_until(named([]))} s")
+
+
+@pytest.mark.shared
+@pytest.mark.parametrize("name", ["steps", "sketch", "allowlist"])
+def test_records_raise_nothing_against_tfdvs_statistics_of_them(tmp_path, name):
+    stem = SHARED / "drift/tfdv" / name
+    live = exparse.read_tfrecord(f"{stem}.tfrecord.gz")
+    report = check(tmp_path, live, f"{stem}.stats.pb", f"{stem}.json")
+    assert (report["judged"], report["drifted"]) == (True, {})
+
+
+@pytest.mark.shared
+def test_the_same_values_in_other_steps_are_drift_against_tfdvs_statistics(tmp_path):
+    stem, live, changed = SHARED / "drift/tfdv/steps", [], set()
+    for data in exparse.read_tfrecord(f"{stem}.tfrecord.gz"):
+        record = message_class("SequenceExample").FromString(data)
+        for key, steps in record.feature_lists.feature_list.items():
+            values = [value for step in steps.feature for value in step.int64_list.value]
+            if len(values) > len(steps.feature):
+                changed.add(key)
+                del steps.feature[:]
+                for value in values:
+                    steps.feature.add().int64_list.value.append(value)
+        live.append(record.SerializeToString())
+    assert (
+        len(check(tmp_path, live, f"{stem}.stats.pb", f"{stem}.json")["drifted"])
+        == len(changed)
+        > 0
+    )

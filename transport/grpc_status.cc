@@ -3,8 +3,8 @@
 #include <tuple>
 
 #include "absl/strings/match.h"
+#include "core/base/text.h"
 #include "core/error.h"
-#include "core/text.h"
 
 namespace exparse {
 

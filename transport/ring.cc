@@ -6,8 +6,8 @@
 namespace exparse {
 namespace {
 
-// How many bytes to copy before telling the peer, from `position` on and up to `end`. A bell costs
-// about as much as copying 64 KiB.
+// How many bytes to copy before telling the peer, from `position` on and up to `end`. A control
+// message costs about as much as copying 64 KiB.
 size_t NextStep(size_t ring_bytes, size_t position, size_t end) {
   constexpr size_t kStep = size_t{128} << 10;
   return std::min(
@@ -16,13 +16,14 @@ size_t NextStep(size_t ring_bytes, size_t position, size_t end) {
 
 }  // namespace
 
-bool RingWriter::Write(Doorbell& doorbell) {
+bool RingWriter::Write(ControlSocket& control_socket) {
   const size_t end = std::min(size_, taken_ + ring_.size());
-  while (written() < end || next_bell_.kind != Bell::kWritten) {
+  while (written() < end || next_control_.kind != ControlMessage::kWritten) {
     message_.Read(NextStep(ring_.size(), written(), end), &ring_[written() % ring_.size()]);
-    next_bell_.size = size_;
-    next_bell_.position = written();
-    if (!doorbell.Ring(std::exchange(next_bell_, {Bell::kWritten}))) return false;
+    next_control_.size = size_;
+    next_control_.position = written();
+    if (!control_socket.Send(std::exchange(next_control_, {ControlMessage::kWritten})))
+      return false;
   }
   return true;
 }
@@ -39,15 +40,16 @@ bool RingReader::OnWritten(uint64_t position) {
   return true;
 }
 
-bool RingReader::Read(char* message, Doorbell& doorbell) {
+bool RingReader::Read(char* message, ControlSocket& control_socket) {
   while (taken_ < written_) {
     const size_t step = NextStep(ring_.size(), taken_, written_);
     std::memcpy(message + taken_, &ring_[taken_ % ring_.size()], step);
     taken_ += step;
-    // A writer that has room for the rest is told no more. So no bell outlives its message.
+    // A writer that has room for the rest is told no more. So no control message outlives its
+    // message.
     if (size_ - told_ <= ring_.size()) continue;
     told_ = taken_;
-    if (!doorbell.Ring({Bell::kTaken, told_})) return false;
+    if (!control_socket.Send({ControlMessage::kTaken, told_})) return false;
   }
   return true;
 }

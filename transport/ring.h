@@ -8,7 +8,7 @@
 #include <cstdint>
 
 #include "absl/types/span.h"
-#include "transport/doorbell.h"
+#include "transport/control_socket.h"
 #include "transport/piece_reader.h"
 
 namespace exparse {
@@ -17,23 +17,25 @@ namespace exparse {
 
 class RingWriter {
  public:
-  // `first` is the bell that starts the message, but for its size and position.
-  RingWriter(absl::Span<char> ring, Pieces message, const Bell& first)
-      : ring_(ring), message_(message), size_(message_.remaining()), next_bell_(first) {}
+  // `first` is the control message that starts the message, but for its size and position.
+  RingWriter(absl::Span<char> ring, Pieces message, const ControlMessage& first)
+      : ring_(ring), message_(message), size_(message_.remaining()), next_control_(first) {}
 
   // Writes all that there is room for.
-  [[nodiscard]] bool Write(Doorbell& doorbell);
+  [[nodiscard]] bool Write(ControlSocket& control_socket);
   [[nodiscard]] bool OnTaken(uint64_t position);
 
   size_t written() const { return size_ - message_.remaining(); }
-  bool done() const { return next_bell_.kind == Bell::kWritten && message_.remaining() == 0; }
+  bool done() const {
+    return next_control_.kind == ControlMessage::kWritten && message_.remaining() == 0;
+  }
 
  private:
   absl::Span<char> ring_;
   PieceReader message_;
   size_t size_;
   size_t taken_ = 0;
-  Bell next_bell_;
+  ControlMessage next_control_;
 };
 
 class RingReader {
@@ -42,7 +44,7 @@ class RingReader {
 
   [[nodiscard]] bool OnWritten(uint64_t position);
   // Copies what has been written to its place in `message`, which has room for size().
-  [[nodiscard]] bool Read(char* message, Doorbell& doorbell);
+  [[nodiscard]] bool Read(char* message, ControlSocket& control_socket);
 
   size_t size() const { return size_; }
   size_t taken() const { return taken_; }

@@ -4,7 +4,7 @@
 #include <tuple>
 #include <utility>
 
-#include "core/allowance.h"
+#include "core/base/allowance.h"
 
 namespace exparse {
 

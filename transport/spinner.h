@@ -11,9 +11,9 @@ namespace exparse {
 
 // Waking a CPU that has gone idle takes longer than a small batch does, most of all in a virtual
 // machine, and the thread may come back on another CPU with a cold cache. So a thread that expects
-// a bell looks for it for a moment first. Each time that is in vain, it lets twice as many waits go
-// by before it tries again. That makes it nearly free when calls are far apart, or when the peer
-// needs this very CPU. For one thread at a time.
+// a control message looks for it for a moment first. Each time that is in vain, it lets twice as
+// many waits go by before it tries again. That makes it nearly free when calls are far apart, or
+// when the peer needs this very CPU. For one thread at a time.
 class Spinner {
  public:
   using Clock = std::chrono::steady_clock;

@@ -15,8 +15,8 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "core/base/text.h"
 #include "core/error.h"
-#include "core/text.h"
 
 namespace exparse {
 namespace {

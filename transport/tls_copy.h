@@ -9,7 +9,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "core/mutex.h"
+#include "core/base/mutex.h"
 #include "transport/tls.h"
 
 namespace exparse {

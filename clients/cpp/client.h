@@ -40,7 +40,7 @@ struct ClientOptions {
   bool shared_memory = true;
 };
 
-// The roads that a batch can take.
+// The transports that a batch can take.
 enum class Transport : uint8_t { kNoneYet, kGrpc, kSharedMemory };
 
 // Thread-safe. Copies share their connections.
@@ -57,7 +57,7 @@ class Client {
   // For many batches in a row: sending the next overlaps with parsing the last.
   Stream OpenStream() const;
 
-  // The road that the last answered batch took.
+  // The transport that the last answered batch took.
   Transport transport() const;
 
   // Returns the config's ID, which only the replica that answered is sure to know. Parse

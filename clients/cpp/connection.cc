@@ -10,8 +10,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "core/base/text.h"
 #include "core/error.h"
-#include "core/text.h"
 #include "transport/channel.h"
 #include "transport/grpc_status.h"
 #include "transport/slices.h"

@@ -1,4 +1,4 @@
-// One stream to a server, by either road.
+// One stream to a server, by either transport.
 
 #ifndef EXPARSE_CLIENTS_CPP_LINK_H_
 #define EXPARSE_CLIENTS_CPP_LINK_H_

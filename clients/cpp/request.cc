@@ -4,7 +4,7 @@
 #include <array>
 
 #include "clients/cpp/request_pieces.h"
-#include "core/allowance.h"
+#include "core/base/allowance.h"
 #include "core/config/canonical.h"
 #include "core/error.h"
 #include "core/parse_options.h"
@@ -43,6 +43,7 @@ absl::StatusOr<Request> Request::View(ConfigRef config, const RecordBatch& recor
   header.set_skip_bad_records(options.skip_bad_records);
   header.set_statistics(options.statistics);
   header.set_compact_indices(true);
+  header.set_smallest_indices(true);
   header.set_encoding(v1::ENCODING_SHARED_BUFFER);
 
   Request request(std::move(config));

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <optional>
 
-#include "core/allowance.h"
-#include "core/assemble/arena.h"
-#include "core/assemble/part_writer.h"
+#include "core/base/allowance.h"
+#include "core/base/saturating.h"
 #include "core/decode/wire.h"
 #include "core/error.h"
+#include "core/write/sparse_indices.h"
 
 namespace exparse {
 namespace {
@@ -160,7 +160,7 @@ bool Response::ExpandIndices() {
   shape[0] = splits.back();
   shape[1] = 2;
   Meter meter(unlimited);
-  if (!WriteIndexPairs(splits, 0, shape + 2, meter)) return false;
+  if (!WriteIndexPairs(Level::Of(splits), 0, shape + 2, meter)) return false;
   tensor.shape = {shape, 2};
   tensor.content = indices_.back().view().substr(2 * sizeof(int64_t));
   return true;

@@ -14,10 +14,10 @@ namespace exparse {
 namespace {
 
 // A child of fork must not inherit it from a thread that it does not have.
-std::mutex& LanesMutex() {
+std::mutex& ConnectionsMutex() {
   static std::mutex* const mutex = [] {
-    const auto unlock = [] { LanesMutex().unlock(); };
-    pthread_atfork([] { LanesMutex().lock(); }, unlock, unlock);
+    const auto unlock = [] { ConnectionsMutex().unlock(); };
+    pthread_atfork([] { ConnectionsMutex().lock(); }, unlock, unlock);
     return new std::mutex;
   }();
   return *mutex;
@@ -39,7 +39,7 @@ bool LeavesEnoughDescriptors(int newest) {
   return getrlimit(RLIMIT_NOFILE, &limit) == 0 && static_cast<rlim_t>(newest) < limit.rlim_cur / 2;
 }
 
-bool IsDead(const std::unique_ptr<Lane>& idle) {
+bool IsDead(const std::unique_ptr<ShmConnection>& idle) {
   pollfd hang_up = {idle->socket(), POLLRDHUP, 0};
   return idle->is_inherited() || poll(&hang_up, 1, 0) > 0;
 }
@@ -53,77 +53,81 @@ std::shared_ptr<SharedMemory> SharedMemory::For(std::string_view target) {
   const std::string path(target);
   // To gRPC these characters make a list, or a URI that stands for some other path.
   if (path.starts_with("//") || path.find_first_of(",%?#") != std::string::npos ||
-      path.size() + sizeof(kDoorbellSuffix) > sizeof(sockaddr_un::sun_path)) {
+      path.size() + sizeof(kControlSocketSuffix) > sizeof(sockaddr_un::sun_path)) {
     return nullptr;
   }
   return std::make_shared<SharedMemory>(path);
 }
 
 void SharedMemory::Close() {
-  const std::lock_guard lock(LanesMutex());
+  const std::lock_guard lock(ConnectionsMutex());
   closed_ = true;
-  for (const std::unique_ptr<Lane>& lane : idle_) lane->Shut();
+  for (const std::unique_ptr<ShmConnection>& connection : idle_) connection->Shut();
   idle_.clear();
-  for (const Lane* lane : taken_) lane->Shut();
+  for (const ShmConnection* connection : taken_) connection->Shut();
 }
 
-std::unique_ptr<Lane> SharedMemory::TakeOrConnect() {
+std::unique_ptr<ShmConnection> SharedMemory::TakeOrConnect() {
   {
-    const std::lock_guard lock(LanesMutex());
+    const std::lock_guard lock(ConnectionsMutex());
     // The server has ended these, or has died and left their pages to this process.
-    const Lane::Clock::time_point long_ago = Lane::Clock::now() - kRegionIdleLimit;
+    const ShmConnection::Clock::time_point long_ago =
+        ShmConnection::Clock::now() - kRegionIdleLimit;
     while (!idle_.empty() && idle_.front()->last_used() < long_ago) idle_.pop_front();
     if (!idle_.empty()) {
-      std::unique_ptr<Lane> lane = std::move(idle_.back());
+      std::unique_ptr<ShmConnection> connection = std::move(idle_.back());
       idle_.pop_back();
-      taken_.insert(lane.get());
-      return lane;
+      taken_.insert(connection.get());
+      return connection;
     }
   }
   return Connect();
 }
 
-std::unique_ptr<Lane> SharedMemory::Connect() {
-  const std::lock_guard lock(LanesMutex());
+std::unique_ptr<ShmConnection> SharedMemory::Connect() {
+  const std::lock_guard lock(ConnectionsMutex());
   // More calls than this would only wait in the server, with a region each.
-  constexpr size_t kMaxLanes = 32;
-  if (closed_ || taken_.size() >= kMaxLanes || Lane::Clock::now() < refused_until_) return nullptr;
+  constexpr size_t kMaxConnections = 32;
+  if (closed_ || taken_.size() >= kMaxConnections || ShmConnection::Clock::now() < refused_until_)
+    return nullptr;
   sockaddr_un name = {.sun_family = AF_UNIX, .sun_path = {}};
-  (grpc_path_ + kDoorbellSuffix).copy(name.sun_path, sizeof(name.sun_path));
-  Descriptor connection(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  if (!LeavesEnoughDescriptors(connection.get()) ||
-      connect(connection.get(), reinterpret_cast<const sockaddr*>(&name), sizeof(name)) != 0 ||
-      !PeerOwns(grpc_path_, connection.get())) {
+  (grpc_path_ + kControlSocketSuffix).copy(name.sun_path, sizeof(name.sun_path));
+  Descriptor opened(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (!LeavesEnoughDescriptors(opened.get()) ||
+      connect(opened.get(), reinterpret_cast<const sockaddr*>(&name), sizeof(name)) != 0 ||
+      !PeerOwns(grpc_path_, opened.get())) {
     return nullptr;
   }
-  auto lane = std::make_unique<Lane>(std::move(connection));
-  taken_.insert(lane.get());
-  return lane;
+  auto connection = std::make_unique<ShmConnection>(std::move(opened));
+  taken_.insert(connection.get());
+  return connection;
 }
 
-void SharedMemory::Return(std::unique_ptr<Lane> lane, bool reusable) {
+void SharedMemory::Return(std::unique_ptr<ShmConnection> connection, bool reusable) {
   constexpr std::chrono::seconds kAskAgainAfter(1);
-  const std::lock_guard lock(LanesMutex());
-  taken_.erase(lane.get());
-  if (lane->state() == Lane::State::kRefused) refused_until_ = Lane::Clock::now() + kAskAgainAfter;
+  const std::lock_guard lock(ConnectionsMutex());
+  taken_.erase(connection.get());
+  if (connection->state() == ShmConnection::State::kRefused)
+    refused_until_ = ShmConnection::Clock::now() + kAskAgainAfter;
   // The idle ones may have been lost with it.
-  if (lane->state() == Lane::State::kLost && lane->has_answered()) std::erase_if(idle_, IsDead);
-  if (reusable && !closed_ && lane->state() == Lane::State::kIdle) {
-    idle_.push_back(std::move(lane));
+  if (connection->state() == ShmConnection::State::kLost && connection->has_answered())
+    std::erase_if(idle_, IsDead);
+  if (reusable && !closed_ && connection->state() == ShmConnection::State::kIdle) {
+    idle_.push_back(std::move(connection));
   } else {
-    lane->Shut();  // Closing it is not enough while a child of fork has it too.
+    connection->Shut();  // Closing it is not enough while a child of fork has it too.
   }
 }
 
 std::unique_ptr<SharedCall> SharedCall::Open(std::shared_ptr<SharedMemory> memory, bool stream) {
-  std::unique_ptr<Lane> lane = memory == nullptr ? nullptr : memory->TakeOrConnect();
-  if (lane == nullptr) return nullptr;
-  return std::make_unique<SharedCall>(std::move(memory), std::move(lane), stream);
+  std::unique_ptr<ShmConnection> connection = memory == nullptr ? nullptr : memory->TakeOrConnect();
+  if (connection == nullptr) return nullptr;
+  return std::make_unique<SharedCall>(std::move(memory), std::move(connection), stream);
 }
 
 SharedCall::~SharedCall() {
   // To the server a stream lasts as long as its connection.
-  if (lane_ != nullptr) memory_->Return(std::move(lane_), /*reusable=*/!stream_);
+  if (connection_ != nullptr) memory_->Return(std::move(connection_), /*reusable=*/!stream_);
 }
 
 void SharedCall::Send(std::vector<std::string_view> request, Clock::time_point deadline) {
@@ -133,25 +137,26 @@ void SharedCall::Send(std::vector<std::string_view> request, Clock::time_point d
 }
 
 void SharedCall::Settle() {
-  while (lane_ != nullptr && !unanswered_.empty()) {
-    switch (lane_->state()) {
-      case Lane::State::kIdle:
-        lane_->Start(unanswered_.front().pieces, stream_ ? Bell::kStreamBatch : Bell::kCall,
-                     unanswered_.front().deadline);
+  while (connection_ != nullptr && !unanswered_.empty()) {
+    switch (connection_->state()) {
+      case ShmConnection::State::kIdle:
+        connection_->Start(unanswered_.front().pieces,
+                           stream_ ? ControlMessage::kStreamBatch : ControlMessage::kCall,
+                           unanswered_.front().deadline);
         break;
-      case Lane::State::kSending:
-      case Lane::State::kAwaiting: return;
-      case Lane::State::kAnswered:
-        answers_.push_back(lane_->TakeAnswer());
+      case ShmConnection::State::kSending:
+      case ShmConnection::State::kAwaiting: return;
+      case ShmConnection::State::kAnswered:
+        answers_.push_back(connection_->TakeAnswer());
         unanswered_.pop_front();
         break;
-      case Lane::State::kLost:
-      case Lane::State::kRefused: {
-        // The server ends lanes that are idle or old, so the loss of one says nothing of the
+      case ShmConnection::State::kLost:
+      case ShmConnection::State::kRefused: {
+        // The server ends connections that are idle or old, so the loss of one says nothing of the
         // server.
-        const bool try_another = lane_->has_answered() || lane_->is_inherited();
-        memory_->Return(std::move(lane_), /*reusable=*/false);
-        lane_ = try_another ? memory_->Connect() : nullptr;
+        const bool try_another = connection_->has_answered() || connection_->is_inherited();
+        memory_->Return(std::move(connection_), /*reusable=*/false);
+        connection_ = try_another ? memory_->Connect() : nullptr;
       }
     }
   }
@@ -160,17 +165,17 @@ void SharedCall::Settle() {
 bool SharedCall::Step(Clock::time_point until) {
   if (!is_busy()) return false;
   const Clock::time_point now = Clock::now();
-  const Clock::duration left = std::max(std::min(until, lane_->due()), now) - now;
+  const Clock::duration left = std::max(std::min(until, connection_->due()), now) - now;
   const auto seconds = std::chrono::floor<std::chrono::seconds>(left);
   const timespec timeout = {seconds.count(), std::chrono::nanoseconds(left - seconds).count()};
-  pollfd bell = {lane_->socket(), POLLIN, 0};
-  const auto has_rung = [&] { return poll(&bell, 1, 0) > 0; };
-  if (!lane_->is_inherited() && !lane_->spinner().Spin(has_rung, until) &&
-      ppoll(&bell, 1, &timeout, nullptr) <= 0 && Clock::now() < lane_->due()) {
+  pollfd control = {connection_->socket(), POLLIN, 0};
+  const auto has_message = [&] { return poll(&control, 1, 0) > 0; };
+  if (!connection_->is_inherited() && !connection_->spinner().Spin(has_message, until) &&
+      ppoll(&control, 1, &timeout, nullptr) <= 0 && Clock::now() < connection_->due()) {
     return false;
   }
   server_is_slow_ = false;
-  lane_->Advance();
+  connection_->Advance();
   Settle();
   return true;
 }
@@ -178,12 +183,13 @@ bool SharedCall::Step(Clock::time_point until) {
 // A request that is half sent holds its place in the server, and others wait behind it.
 void SharedCall::Flush() {
   constexpr std::chrono::milliseconds kPatience(250);
-  while (lane_ != nullptr && lane_->state() == Lane::State::kSending && !server_is_slow_)
+  while (connection_ != nullptr && connection_->state() == ShmConnection::State::kSending &&
+         !server_is_slow_)
     server_is_slow_ = !Step(Clock::now() + kPatience);
 }
 
 bool SharedCall::Wait(Clock::time_point until) {
-  const auto settled = [this] { return !answers_.empty() || lane_ == nullptr; };
+  const auto settled = [this] { return !answers_.empty() || connection_ == nullptr; };
   while (!settled() && Step(until) && Clock::now() < until) {
   }
   return settled();

@@ -12,11 +12,11 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
-#include "clients/cpp/lane.h"
+#include "clients/cpp/shm_connection.h"
 
 namespace exparse {
 
-// A client's lanes to one server: as many as it has had calls at once of late, up to a limit.
+// A client's connections to one server: as many as it has had calls at once of late, up to a limit.
 // Thread-safe, and usable on both sides of a fork.
 class SharedMemory {
  public:
@@ -32,16 +32,16 @@ class SharedMemory {
   friend class SharedCall;
 
   // These give null if the server offers no shared memory now.
-  std::unique_ptr<Lane> TakeOrConnect();
-  std::unique_ptr<Lane> Connect();
-  // Takes back a lane, and keeps it if it is idle and `reusable`.
-  void Return(std::unique_ptr<Lane> lane, bool reusable);
+  std::unique_ptr<ShmConnection> TakeOrConnect();
+  std::unique_ptr<ShmConnection> Connect();
+  // Takes back a connection, and keeps it if it is idle and `reusable`.
+  void Return(std::unique_ptr<ShmConnection> connection, bool reusable);
 
   const std::string grpc_path_;
   // One mutex for the whole process guards these.
-  std::deque<std::unique_ptr<Lane>> idle_;  // The last is the latest.
-  absl::flat_hash_set<const Lane*> taken_;
-  Lane::Clock::time_point refused_until_;
+  std::deque<std::unique_ptr<ShmConnection>> idle_;  // The last is the latest.
+  absl::flat_hash_set<const ShmConnection*> taken_;
+  ShmConnection::Clock::time_point refused_until_;
   bool closed_ = false;
 };
 
@@ -49,13 +49,14 @@ class SharedMemory {
 // only inside its methods. Destroying it cancels what is unanswered. For one thread at a time.
 class SharedCall {
  public:
-  using Clock = Lane::Clock;
+  using Clock = ShmConnection::Clock;
 
   // Null if the server offers no shared memory now.
   static std::unique_ptr<SharedCall> Open(std::shared_ptr<SharedMemory> memory, bool stream);
 
-  SharedCall(std::shared_ptr<SharedMemory> memory, std::unique_ptr<Lane> lane, bool stream)
-      : memory_(std::move(memory)), lane_(std::move(lane)), stream_(stream) {}
+  SharedCall(std::shared_ptr<SharedMemory> memory, std::unique_ptr<ShmConnection> connection,
+             bool stream)
+      : memory_(std::move(memory)), connection_(std::move(connection)), stream_(stream) {}
   ~SharedCall();
 
   // The pieces of a ParseRequest, whose bytes must stay in place until its answer is taken.
@@ -66,16 +67,16 @@ class SharedCall {
   // parsed while the caller does something else.
   void Flush();
 
-  // Waits for a bell and acts on it, whatever is answered already. False if none came.
+  // Waits for a control message and acts on it, whatever is answered already. False if none came.
   bool Step(Clock::time_point until);
   // True while that has anything to wait for.
-  bool is_busy() const { return lane_ != nullptr && !unanswered_.empty(); }
+  bool is_busy() const { return connection_ != nullptr && !unanswered_.empty(); }
 
   // True once the oldest request is answered, or the call is broken. False if `until` or a signal
   // comes first. With a time in the past it does not block: call it when socket() is readable.
   bool Wait(Clock::time_point until);
   // It may be another after any call.
-  int socket() const { return lane_ == nullptr ? -1 : lane_->socket(); }
+  int socket() const { return connection_ == nullptr ? -1 : connection_->socket(); }
 
   // After Wait says true, the oldest request's ParseResponse. Nothing if the call is broken: gRPC
   // can then either carry the request, or tell what is wrong with the server.
@@ -87,13 +88,13 @@ class SharedCall {
     Clock::time_point deadline;
   };
 
-  // Acts on the lane's state, until it has to wait for the server.
+  // Acts on the connection's state, until it has to wait for the server.
   void Settle();
 
   const std::shared_ptr<SharedMemory> memory_;
-  std::unique_ptr<Lane> lane_;  // Null once the call is broken.
+  std::unique_ptr<ShmConnection> connection_;  // Null once the call is broken.
   const bool stream_;
-  bool server_is_slow_ = false;  // Since Flush last gave up, no bell has come.
+  bool server_is_slow_ = false;  // Since Flush last gave up, no control message has come.
   std::deque<Request> unanswered_;
   std::deque<Buffer> answers_;
 };

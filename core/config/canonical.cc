@@ -11,10 +11,10 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "core/base/text.h"
 #include "core/dtype.h"
 #include "core/error.h"
-#include "core/ids/id_map.h"
-#include "core/text.h"
+#include "core/steps/word_table.h"
 
 namespace exparse {
 namespace {
@@ -152,10 +152,30 @@ absl::Status NormalizeRaw(DType dtype, v1::FeatureSpec& spec) {
   return absl::OkStatus();
 }
 
+// Keras's get_vocabulary() starts with a token for each unknown-word bucket, and Keras takes those
+// off again when it is given such a list.
+absl::Status DropUnknownTokens(int64_t buckets, WordTable::Words& words) {
+  constexpr std::string_view kToken = "[UNK]";
+  const auto first_word =
+      std::ranges::find_if(words, [&](const auto& word) { return word != kToken; });
+  const auto tokens = static_cast<int>(first_word - words.begin());
+  const bool follows_mask = words.size() > tokens + 1 && words[tokens + 1] == kToken;
+  if (follows_mask || (tokens > 0 && (tokens != buckets || tokens == words.size()))) {
+    return Bad(
+        "with oov_first, a vocabulary may start with one [UNK] for each of its oov_buckets and "
+        "then needs words; "
+        "this one has them otherwise, as with a mask token, so its IDs would not be Keras's");
+  }
+  words.DeleteSubrange(0, tokens);
+  return absl::OkStatus();
+}
+
 absl::Status NormalizeVocabulary(v1::FeatureSpec& spec, Meter& meter) {
   if (!spec.vocabulary().empty() && !spec.binary_vocabulary().empty())
     return Bad("use just one of vocabulary and binary_vocabulary");
-  const WordTable::Words& words = VocabularyOf(spec);
+  WordTable::Words& words =
+      *(spec.vocabulary().empty() ? spec.mutable_binary_vocabulary() : spec.mutable_vocabulary());
+  if (spec.oov_first()) EXPARSE_RETURN_IF_ERROR(DropUnknownTokens(spec.oov_buckets(), words));
   bool is_text = true;
   for (const std::string& word : words) {
     if (!meter.Spend(Meter::kStep + word.size())) return WhyStopped(meter.allowance());
@@ -268,8 +288,7 @@ absl::Status NormalizeLayout(v1::Section section, DType dtype, v1::FeatureSpec& 
   return NormalizeFixed(dtype, *spec.mutable_fixed());
 }
 
-absl::Status CheckRange(const v1::Config& config, DType dtype, const v1::Range& range) {
-  if (!config.value_statistics()) return Bad("a range needs value_statistics in the config");
+absl::Status CheckRange(DType dtype, const v1::Range& range) {
   if (dtype == v1::DATA_TYPE_STRING) return Bad("a range needs a numeric dtype");
   if (std::isnan(range.min()) || std::isnan(range.max()) ||
       (range.has_min() && range.has_max() && range.min() > range.max())) {
@@ -316,8 +335,7 @@ class SectionChecker {
   absl::flat_hash_map<std::string_view, std::string_view> dtypes_;
 };
 
-absl::Status NormalizeFeature(const v1::Config& config, v1::Section section, v1::FeatureSpec& spec,
-                              Meter& meter) {
+absl::Status NormalizeFeature(v1::Section section, v1::FeatureSpec& spec, Meter& meter) {
   if (HasUnknownFields(spec)) return UnknownFieldsError();
   if (!spec.has_name()) return Bad("it has no name");
   const absl::StatusOr<DType> dtype = NormalizeDType(spec);
@@ -328,7 +346,7 @@ absl::Status NormalizeFeature(const v1::Config& config, v1::Section section, v1:
       drift.has_threshold() && !(drift.threshold() > 0 && drift.threshold() <= 1))
     return Bad("the drift threshold is a share, above 0 and up to 1");
   if (spec.key() == spec.name()) spec.clear_key();
-  if (spec.has_range()) EXPARSE_RETURN_IF_ERROR(CheckRange(config, *dtype, spec.range()));
+  if (spec.has_range()) EXPARSE_RETURN_IF_ERROR(CheckRange(*dtype, spec.range()));
   return NormalizeLayout(section, *dtype, spec);
 }
 
@@ -409,7 +427,7 @@ absl::StatusOr<v1::Config> Canonicalize(v1::Config config, Meter& meter, SpecLoc
     SectionChecker checker;
     for (int i = 0; i < specs.size(); ++i) {
       if (!meter.Spend(kWorkPerFeature)) return WhyStopped(meter.allowance());
-      absl::Status status = NormalizeFeature(config, section, specs[i], meter);
+      absl::Status status = NormalizeFeature(section, specs[i], meter);
       if (status.ok()) status = checker.Add(specs[i]);
       if (status.ok()) continue;
       if (!absl::IsInvalidArgument(status)) return status;

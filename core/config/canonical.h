@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/allowance.h"
+#include "core/base/allowance.h"
 #include "core/plan.h"
 
 namespace exparse {
@@ -57,6 +57,17 @@ absl::Status UnknownFieldsError();
 // Any message will do, whatever the types of its fields. If the job is cancelled
 // meanwhile, the result means nothing.
 std::string ConfigId(const google::protobuf::Message& canonical, Meter* meter = nullptr);
+
+// The words of a canonical spec.
+inline const google::protobuf::RepeatedPtrField<std::string>& VocabularyOf(
+    const v1::FeatureSpec& spec) {
+  return spec.vocabulary().empty() ? spec.binary_vocabulary() : spec.vocabulary();
+}
+
+inline bool HasVocabulary(const v1::FeatureSpec& spec) { return !VocabularyOf(spec).empty(); }
+inline bool MapsToIds(const v1::FeatureSpec& spec) {
+  return spec.has_hash_buckets() || HasVocabulary(spec);
+}
 
 }  // namespace exparse
 

@@ -11,14 +11,14 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "core/allowance.h"
-#include "core/compiler.h"
+#include "core/base/allowance.h"
+#include "core/base/text.h"
+#include "core/compile/compiler.h"
 #include "core/config/canonical.h"
 #include "core/config/document.h"
 #include "core/config/tfx_schema.h"
 #include "core/config/vocabulary_file.h"
 #include "core/error.h"
-#include "core/text.h"
 
 namespace exparse {
 namespace {

@@ -12,7 +12,7 @@
 #include <memory>
 
 #include "absl/strings/escaping.h"
-#include "core/allowance.h"
+#include "core/base/allowance.h"
 #include "core/config/canonical.h"
 
 namespace exparse {

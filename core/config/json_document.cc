@@ -6,8 +6,8 @@
 #include <sstream>
 
 #include "absl/strings/ascii.h"
+#include "core/base/text.h"
 #include "core/config/document.h"
-#include "core/text.h"
 
 namespace exparse {
 namespace {

@@ -8,7 +8,6 @@
 namespace exparse {
 
 absl::StatusOr<std::string> ReadWholeFile(const std::string& path, Meter& meter) {
-  constexpr size_t kMaxFileBytes = size_t{1} << 30;
   std::ifstream file(path, std::ios::binary);
   if (std::error_code ignored; !file || std::filesystem::is_directory(path, ignored))
     return absl::InvalidArgumentError(std::strerror(file ? EISDIR : errno));

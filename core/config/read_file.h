@@ -9,10 +9,11 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "core/allowance.h"
+#include "core/base/allowance.h"
 
 namespace exparse {
 
+inline constexpr size_t kMaxFileBytes = size_t{1} << 30;
 inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 // How the names of config files end, in lower case. A binary one is a TFX schema.

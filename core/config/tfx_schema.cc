@@ -8,8 +8,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "core/base/text.h"
 #include "core/error.h"
-#include "core/text.h"
 
 namespace exparse {
 namespace {

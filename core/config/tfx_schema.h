@@ -4,7 +4,7 @@
 #define EXPARSE_CORE_CONFIG_TFX_SCHEMA_H_
 
 #include "absl/status/statusor.h"
-#include "core/allowance.h"
+#include "core/base/allowance.h"
 #include "exparse/tfx/v1/schema.pb.h"
 #include "exparse/v1/config.pb.h"
 

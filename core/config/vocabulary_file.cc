@@ -2,56 +2,104 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <limits>
+#include <memory>
 
+#include <isa-l/igzip_lib.h>
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "core/base/text.h"
+#include "core/base/tfrecord_frame.h"
+#include "core/config/canonical.h"
 #include "core/error.h"
-#include "core/ids/id_map.h"
-#include "core/text.h"
+#include "core/steps/word_table.h"
 
 namespace exparse {
 namespace {
 
-// With store_frequency, TF Transform writes "COUNT WORD", the commonest first. No record has such a
-// word.
+// With store_frequency, TF Transform writes "COUNT WORD". Reserved tokens have the count -1, and
+// fingerprint_shuffle puts the lines in any order.
 bool HasFrequencies(const WordTable::Words& words) {
-  constexpr int kLeastLines = 5;
-  constexpr int kMostLines = 1000;
-  double last = std::numeric_limits<double>::infinity();
-  for (int i = 0; i < std::min(words.size(), kMostLines); ++i) {
-    const size_t space = words[i].find(' ');
+  return std::ranges::all_of(words, [](const std::string& word) {
+    const size_t space = word.find(' ');
     double count = 0;
-    if (space == std::string::npos || !absl::SimpleAtod(words[i].substr(0, space), &count) ||
-        count > last)
-      return false;
-    last = count;
-  }
-  return words.size() >= kLeastLines;
+    return space != std::string::npos && absl::SimpleAtod(word.substr(0, space), &count);
+  });
+}
+
+bool AddWord(std::string_view word, WordTable::Words& words, Meter& meter) {
+  constexpr size_t kBytesPerWord =
+      80;  // Its string, its place in the list, and the allocator's own.
+  if (!meter.Spend(8 * Meter::kStep + word.size()) ||
+      !meter.allowance().Take(kBytesPerWord + word.size()))
+    return false;
+  words.Add(std::string(word));
+  return true;
 }
 
 // A word is all of its line, spaces too.
-absl::Status AddWords(std::string_view text, WordTable::Words& words, Meter& meter) {
-  constexpr size_t kBytesPerWord =
-      80;  // Its string, its place in the list, and the allocator's own.
+absl::Status AddLines(std::string_view text, WordTable::Words& words, Meter& meter) {
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
     return absl::InvalidArgumentError("it is UTF-16; save it as UTF-8");
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   text = text.substr(0, text.find_last_not_of("\r\n") + 1);
-  if (text.empty()) return absl::InvalidArgumentError("it has no words");
-  const auto ends_line = [](char c) { return c == '\n' || c == '\r'; };
+  // A carriage return ends a line only in a file with no line feeds. Otherwise it is dropped
+  // wherever it stands, as TensorFlow drops it.
+  const char line_end = text.find('\n') == std::string_view::npos ? '\r' : '\n';
   while (!text.empty()) {
-    const auto size = static_cast<size_t>(std::ranges::find_if(text, ends_line) - text.begin());
-    if (size == 0) {
+    std::string word(text.substr(0, text.find(line_end)));
+    text.remove_prefix(std::min(word.size() + 1, text.size()));
+    std::erase(word, '\r');
+    if (word.empty()) {
       return absl::InvalidArgumentError(absl::StrCat(
           "line ", words.size() + 1, " is blank, so the IDs of the words after it are in doubt"));
     }
-    if (!meter.Spend(8 * Meter::kStep + size) || !meter.allowance().Take(kBytesPerWord + size))
-      return WhyStopped(meter.allowance());
-    words.Add(std::string(text.substr(0, size)));
-    text.remove_prefix(size);
-    text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(text.size(), 1));
+    if (!AddWord(word, words, meter)) return WhyStopped(meter.allowance());
   }
+  return absl::OkStatus();
+}
+
+// The size is not known beforehand, so it is taken from the allowance a piece at a time.
+absl::StatusOr<std::string> Gunzip(std::string compressed, Meter& meter) {
+  constexpr size_t kPieceBytes = size_t{64} << 10;
+  const auto state = std::make_unique<inflate_state>();
+  isal_inflate_init(state.get());
+  state->crc_flag = ISAL_GZIP;
+  state->next_in = reinterpret_cast<uint8_t*>(compressed.data());
+  state->avail_in = static_cast<uint32_t>(compressed.size());
+  std::string bytes;
+  do {
+    if (bytes.size() >= kMaxFileBytes)
+      return absl::InvalidArgumentError("it must be under 1 GiB once it is decompressed");
+    if (!meter.Spend(kPieceBytes) || !meter.allowance().Take(2 * kPieceBytes))
+      return WhyStopped(meter.allowance());
+    bytes.resize(bytes.size() + kPieceBytes);
+    state->next_out = reinterpret_cast<uint8_t*>(&bytes[bytes.size() - kPieceBytes]);
+    state->avail_out = kPieceBytes;
+    if (isal_inflate(state.get()) != ISAL_DECOMP_OK)
+      return absl::InvalidArgumentError("its compressed data is damaged");
+    bytes.resize(bytes.size() - state->avail_out);
+  } while (state->block_state != ISAL_BLOCK_FINISH && state->avail_out == 0);
+  if (state->block_state != ISAL_BLOCK_FINISH || state->avail_in > 0 || state->read_in_length >= 8)
+    return absl::InvalidArgumentError("it is cut short, or is several gzip files joined");
+  return bytes;
+}
+
+// TF Transform's file_format "text" has a word on each line, and "tfrecord_gzip" one in each
+// record.
+absl::Status AddWords(absl::StatusOr<std::string> bytes, WordTable::Words& words, Meter& meter) {
+  if (bytes.ok() && bytes->starts_with("\x1f\x8b") && !tfrecord::StartsWithHeader(*bytes))
+    bytes = Gunzip(*std::move(bytes), meter);
+  if (!bytes.ok()) return bytes.status();
+  bool stopped = false;
+  const auto add = [&](std::string_view word) { return !(stopped = !AddWord(word, words, meter)); };
+  if (!tfrecord::StartsWithHeader(*bytes)) {
+    EXPARSE_RETURN_IF_ERROR(AddLines(*bytes, words, meter));
+  } else if (!tfrecord::ForEachRecord(*bytes, add)) {
+    return stopped
+               ? WhyStopped(meter.allowance())
+               : absl::InvalidArgumentError("it is a TFRecord file that is damaged or cut short");
+  }
+  if (words.empty()) return absl::InvalidArgumentError("it has no words");
   if (!HasFrequencies(words)) return absl::OkStatus();
   return absl::InvalidArgumentError(
       "each line starts with a count, as store_frequency writes it; take the counts out, or if "
@@ -71,8 +119,7 @@ absl::Status ReadWords(const std::filesystem::path& config_path, const FileWatch
   // Reading a pipe or a device might never end.
   if (std::error_code ignored; std::filesystem::is_other(path, ignored))
     return absl::InvalidArgumentError("it is not a regular file");
-  const absl::StatusOr<std::string> text = ReadWholeFile(path, meter);
-  return text.ok() ? AddWords(*text, *spec.mutable_binary_vocabulary(), meter) : text.status();
+  return AddWords(ReadWholeFile(path, meter), *spec.mutable_binary_vocabulary(), meter);
 }
 
 }  // namespace

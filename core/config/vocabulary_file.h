@@ -6,7 +6,7 @@
 #include <string>
 
 #include "absl/status/status.h"
-#include "core/allowance.h"
+#include "core/base/allowance.h"
 #include "core/config/read_file.h"
 #include "exparse/v1/config.pb.h"
 

@@ -13,7 +13,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/decode/cell.h"
+#include "core/scan/scalar_cell.h"
 
 #define EXPARSE_AVX2 __attribute__((always_inline, target("avx2,bmi,bmi2,popcnt"))) inline
 
@@ -112,16 +112,25 @@ EXPARSE_AVX2 __m128i Narrow(__m256i lanes) {
       _mm256_permutevar8x32_epi32(lanes, _mm256_setr_epi32(0, 2, 4, 6, 0, 0, 0, 0)));
 }
 
-// Decodes four cells, if each is empty and `fill` is given, or is one value under the header
-// `header_base` + size * `header_step`: an int64 of up to 8 bytes, or a float's bits. Returns a bit
-// for each that is empty, or -1.
+// Decodes four int64s of the scan's table, with `fill` for the cells that are empty. Returns all
+// ones for each of those, and zero for the others.
+EXPARSE_AVX2 __m128i SpreadInts(const ScalarCell* cells, int64_t fill, int64_t* out) {
+  const auto [low, high] = LoadQuad(cells, cells + 1, cells + 2, cells + 3);
+  const __m256i absent = high == 0;
+  // The ninth byte's continuation bit lies just where the tenth's one bit goes.
+  const __m256i top = _mm256_slli_epi64(high, 56) & (_mm256_slli_epi64(high, 55) | INT64_MAX);
+  Store(Pack56(low) | top | (absent & fill), out);
+  return Narrow(absent);
+}
+
+// Decodes four cells, if each is one value under the header `header_base` + size * `header_step`:
+// an int64 of up to 8 bytes, or a float's bits.
 template <typename Element>
-EXPARSE_AVX2 int DecodeScalars(const Cell* a, size_t stride, uint32_t header_base,
-                               uint32_t header_step, const Element* fill, Element* out,
-                               uint32_t* tally) {
+EXPARSE_AVX2 bool DecodeScalars(const Cell* a, uint32_t header_base, uint32_t header_step,
+                                Element* out) {
   constexpr int64_t kHeaderBytes = 4;
   constexpr bool kIsFloat = sizeof(Element) == sizeof(float);
-  const Cell *b = a + stride, *c = b + stride, *d = c + stride;
+  const Cell *b = a + 1, *c = a + 2, *d = a + 3;
   const __m256i sizes = LoadQuad(a, b, c, d).second;
   const auto [first, second] = LoadQuad(a->data, b->data, c->data, d->data);
   __m256i values = _mm256_srli_epi64(first, 32);
@@ -141,18 +150,13 @@ EXPARSE_AVX2 int DecodeScalars(const Cell* a, size_t stride, uint32_t header_bas
         (wrong_bits == 0) & ~(stops == 0) & (sizes > kHeaderBytes) & (sizes <= kHeaderBytes + 8);
     values = Pack56(words & used);
   }
-  const __m256i absent = (sizes == 0) & _mm256_set1_epi64x(fill != nullptr ? -1 : 0);
-  if (_mm256_movemask_pd(_mm256_castsi256_pd(present | absent)) != 0xF) return -1;
-
-  if (fill != nullptr) values = _mm256_blendv_epi8(values, _mm256_set1_epi64x(*fill), absent);
+  if (_mm256_movemask_pd(_mm256_castsi256_pd(present)) != 0xF) return false;
   if constexpr (kIsFloat) {
     _mm_storeu_si128(reinterpret_cast<__m128i*>(out), Narrow(values));
   } else {
     Store(values, out);
   }
-  auto* tallies = reinterpret_cast<__m128i*>(tally);
-  _mm_storeu_si128(tallies, _mm_sub_epi32(_mm_loadu_si128(tallies), Narrow(present)));
-  return _mm256_movemask_pd(_mm256_castsi256_pd(absent));
+  return true;
 }
 
 }  // namespace exparse::avx2

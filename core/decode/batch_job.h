@@ -7,10 +7,10 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/allowance.h"
+#include "core/base/allowance.h"
+#include "core/compile/program.h"
 #include "core/decode/kernels.h"
 #include "core/parse_options.h"
-#include "core/program.h"
 #include "core/record_batch.h"
 
 namespace exparse {
@@ -43,6 +43,8 @@ struct BatchJob {
   size_t max_output_bytes;
   Allowance& allowance;
   const BatchOutput& output;
+
+  bool step_counts() const { return options.step_counts && !options.single; }
 };
 
 }  // namespace exparse

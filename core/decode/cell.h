@@ -3,27 +3,17 @@
 #ifndef EXPARSE_CORE_DECODE_CELL_H_
 #define EXPARSE_CORE_DECODE_CELL_H_
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
 
+#include "core/columns/elements.h"
 #include "core/decode/wire.h"
-#include "core/record_batch.h"
 
 namespace exparse {
 
 // The kinds of list in a Feature, numbered as its fields.
 enum class ListKind : uint8_t { kNone, kBytes, kFloat, kInt64 };
-
-// Somewhere for empty things to point, with slack.
-inline constexpr std::array<char, kSlack> kNothing{};
-
-// A string value until the output is written: a view with slack after it.
-struct StringRef {
-  const char* data;
-  size_t size;
-};
 
 // The undecoded value of one key in one record: a Feature or a FeatureList,
 // with slack after it. A later entry for the key simply overwrites the cell, so
@@ -36,8 +26,13 @@ struct Cell {
   const char* data = kNothing.data();
   size_t size = 0;
 
+  // The value of `entry`, which was read from `bytes`.
+  static Cell Of(std::string_view bytes, const wire::Entry& entry) {
+    return entry.value_count > 1 ? Cell{bytes.data(), bytes.size() | kInParts}
+                                 : Cell{entry.value.data(), entry.value.size()};
+  }
+
   size_t bytes() const { return size & ~kInParts; }
-  bool absent() const { return data == kNothing.data(); }
 
   // Calls visit(bytes) for each part of the value, until one returns damage.
   // `bounds` are those inside the value.
@@ -48,18 +43,11 @@ struct Cell {
   }
 };
 
-// The most units in one run of cells, unless they are the steps of several records.
+// The most steps that are decoded together, if they are one record's and if they are several's.
 inline constexpr size_t kMaxUnits = 128;
 inline constexpr size_t kMaxSteps = 4 * kMaxUnits;
-
-// The cells of one key in consecutive records, items or steps: its "units".
-struct CellRun {
-  Cell* first;
-  size_t stride;
-  size_t count;
-
-  Cell& operator[](size_t unit) const { return first[unit * stride]; }
-};
+// The most records that are scanned before their columns are decoded.
+inline constexpr size_t kMaxRows = 1024;
 
 }  // namespace exparse
 

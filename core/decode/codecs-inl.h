@@ -12,8 +12,9 @@
 #include <cstring>
 
 #include "core/decode/cell.h"
-#include "core/decode/plain_entries-inl.h"
+#include "core/decode/plain_scalar.h"
 #include "core/decode/varint_run-inl.h"
+#include "core/scan/plain_entries-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace exparse::HWY_NAMESPACE {
@@ -21,23 +22,8 @@ namespace exparse::HWY_NAMESPACE {
 using wire::Byte;
 using wire::Load;
 
-constexpr uint32_t TagOf(ListKind kind) {
-  return wire::Tag(static_cast<uint32_t>(kind), wire::kBytes);
-}
-
-// A short Feature with one run or one string is: the list's tag and length, the
-// value's tag and length, and the value. Its size predicts all four header bytes.
-inline constexpr size_t kScalarHeaderBytes = 4;
-
-inline constexpr uint32_t kHeaderStep = 1 << 8 | 1 << 24;  // Both lengths grow with the size.
-
-constexpr uint32_t HeaderAtSizeZero(ListKind kind) {
-  return TagOf(kind) - (2 << 8) + (wire::kField1 << 16) - (4 << 24);
-}
-
 HWY_INLINE bool HasScalarHeader(const Cell& cell, ListKind kind) {
-  return Load<uint32_t>(cell.data) ==
-         HeaderAtSizeZero(kind) + static_cast<uint32_t>(cell.size) * kHeaderStep;
+  return Load<uint32_t>(cell.data) == ScalarHeader(kind, cell.size);
 }
 
 // Moves `p` into the field that starts there. False unless that has this tag and
@@ -186,16 +172,6 @@ HWY_INLINE void PrefetchCell(const Cell& cell) {
   constexpr size_t kLine = 64;
   constexpr size_t kLines = 5;
   for (size_t line = 0; line < kLines; ++line) PrefetchAhead(cell.data, line * kLine);
-}
-
-// Arithmetic, since whether a feature is present cannot be predicted.
-template <typename T>
-HWY_INLINE T Choose(bool first, T a, T b) {
-  return b ^ ((a ^ b) & -static_cast<T>(first));
-}
-
-HWY_INLINE StringRef Choose(bool first, StringRef a, StringRef b) {
-  return {first ? a.data : b.data, Choose(first, a.size, b.size)};
 }
 
 }  // namespace exparse::HWY_NAMESPACE

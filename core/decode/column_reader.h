@@ -1,4 +1,4 @@
-// The second pass: decodes one column's cells, by kernel where it can.
+// The second pass: decodes one key's cells into columns, by kernel where it can.
 
 #ifndef EXPARSE_CORE_DECODE_COLUMN_READER_H_
 #define EXPARSE_CORE_DECODE_COLUMN_READER_H_
@@ -6,75 +6,92 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <numeric>
+#include <string_view>
+#include <vector>
 
-#include "core/allowance.h"
+#include "absl/types/span.h"
+#include "core/base/allowance.h"
 #include "core/decode/batch_job.h"
 #include "core/decode/fault_log.h"
 #include "core/decode/list_reader.h"
 #include "core/decode/staging.h"
 #include "core/result.h"
+#include "core/scan/cell_table.h"
 
 namespace exparse {
 
-// What it costs a bad record's grace that one more column reads `cell`.
-inline size_t CellsToReread(const Cell& cell) { return cell.bytes() / (2 * Meter::kStep); }
+// 0, 1, 2 and so on: the rows of cells where every unit has one.
+inline constexpr auto kEveryRow = [] {
+  std::array<uint32_t, kMaxSteps> rows{};
+  std::iota(rows.begin(), rows.end(), 0);
+  return rows;
+}();
 
-// Cells to read, and where they are from.
+// Consecutive records, items or steps, with the cells of those that have some key.
 struct Units {
-  CellRun cells;
-  // Either consecutive records from `record` on, or consecutive steps or items
-  // of that one record, from `first_step` on.
+  size_t count;
+  size_t first_row;  // The row of the first unit, in its level of the chunk's columns.
+  // The units are either the records from `record` on, or else the steps or items of that one
+  // record from `first_step` on.
   size_t record;
   bool nested;
   size_t first_step;
-  wire::Bounds bounds;  // Inside a cell.
-  uint32_t* tally;      // tally[unit] grows by the values read.
-  // If given, the steps are whole lists of consecutive records: where each starts, and the last
-  // ends.
+  wire::Bounds bounds;        // Inside a cell.
+  uint32_t* tally = nullptr;  // If it is given, tally[unit] grows by the values read.
+  absl::Span<Cell> cells = {};
+  const uint32_t* rows = kEveryRow.data();  // The unit of each cell, in rising order.
+  // If these are given, the steps are whole lists of several records. They tell where each list
+  // starts and the last ends, and how far the record of each is after `record`.
   absl::Span<const size_t> list_starts = {};
+  const uint32_t* list_records = nullptr;
 };
 
+// Its methods treat a unit at fault as a missing one, and return false if the job has stopped.
 class ColumnReader {
  public:
-  void Start(const BatchJob& job, Meter& meter, FaultLog& faults, Statistics& statistics);
+  [[nodiscard]] bool Start(const BatchJob& job, Meter& meter, FaultLog& faults,
+                           Statistics& statistics, absl::Span<StagedColumn> columns);
 
-  // These add to the faults and the counts, and treat a unit at fault as a missing one.
-  // False if the job has stopped.
-
-  // Decodes every column of the program's outer scope from `table`, whose cells are the
-  // first of each row: into its tensor if the column is in place, else onto `staged`.
-  [[nodiscard]] bool ReadRecords(const Units& table, absl::Span<StagedColumn> staged);
-  // Decodes steps or items of program.columns()[index].
-  [[nodiscard]] bool Read(size_t index, const Units& units, StagedColumn& staged,
-                          FeatureCounts& counts);
-
-  // Finds the faults that Read would in an exact column, and stages nothing.
-  [[nodiscard]] bool Check(size_t index, const Units& units);
-
-  // Where a column's counts go, which is nowhere unless it holds a feature's values.
-  FeatureCounts& CountsOf(const Program::Column& column) {
-    return column.is_values && counting_ ? statistics_->features[column.feature] : unused_counts_;
-  }
-  uint32_t* unused_tally() { return unused_tally_.data(); }
-  // Call it after every column has read a group of steps or items.
+  // Decodes the rows of `table`, which are `units`, for every input of its scope, and empties it.
+  [[nodiscard]] bool ReadTable(CellTable& table, Units units);
+  // Decodes the cells of `units` for program.inputs()[index].
+  [[nodiscard]] bool Read(size_t index, const Units& units);
+  // Call this after every input on a key has read the same cells.
   void ForgetSharedLists() { lists_.ForgetSharedLists(); }
+
+  Presence& presence(size_t index) { return presence_[index]; }
+
+  // Notes that a feature has new rows to shape, if it needs shaping.
+  void MarkForShaping(size_t feature);
+  // Returns the features that were marked since the last call, in order.
+  absl::Span<const size_t> TakeMarked();
 
  private:
   using Outcome = ListReader::Outcome;
 
-  void DropUnaffordableCells(const Units& units);
-  bool ReadExact(const Program::Column& column, size_t index, const Units& units, char* out,
-                 FeatureCounts& counts);
-  bool ObserveExact(size_t index, const Units& units, const char* out, FeatureCounts& counts);
-  bool ReadVariable(size_t index, const Units& units, StagedColumn& staged, FeatureCounts& counts);
-  // `out` is null to write nothing.
-  bool ReadDeclinedExact(size_t index, const Units& units, size_t unit, char* out,
-                         FeatureCounts& counts);
+  bool Afford(const Program::Input& input, const Units& units);
+  bool SpreadScalars(const ScalarPlace& place, absl::Span<ScalarCell> scalars, size_t record,
+                     uint32_t* tally);
+  bool ReadScalars(size_t index, const Units& units, absl::Span<ScalarCell> scalars);
+  bool CompleteScalars(size_t index, const Units& units, absl::Span<ScalarCell> scalars);
+  bool ReadExact(size_t index, const Units& units);
+  // Decodes the cells from `first` up to `end` to `out`, until one has no values. Returns how many.
+  size_t DecodeExact(size_t index, const Units& units, size_t first, size_t end, char* out);
+  // Returns the elements of a cell of an exact input, or null.
+  const char* ReadExactCell(size_t index, const Units& units, size_t cell);
+  bool HandleMissing(size_t index, const Units& units, size_t first_unit, size_t end_unit);
+  bool ReadVariable(size_t index, const Units& units);
   // Decodes any one cell into lists_.elements().
-  Outcome ReadCell(size_t index, const Units& units, size_t unit);
+  Outcome ReadCell(size_t index, const Units& units, size_t cell);
   void Refuse(size_t index, const Units& units, size_t unit, Fault fault);
-  bool NeedsObserving(const Program::Column& column, std::string_view values) const;
-  bool Observe(const Program::Column& column, std::string_view values, FeatureCounts& counts);
+  char* PlaceOf(const Program::Input& input, size_t record) const;
+  bool IsStep(const Units& units) const {
+    return units.nested && program_->kind() == RecordKind::kSequenceExample;
+  }
+  // True if the feature's statistics need all its values, and not just those that are not finite.
+  bool WantsAllValues(const Program::Input& input) const;
+  bool Observe(const Program::Input& input, std::string_view values, bool known_finite);
 
   const Program* program_ = nullptr;
   const Kernels* kernels_ = nullptr;
@@ -82,10 +99,14 @@ class ColumnReader {
   Meter* meter_ = nullptr;
   FaultLog* faults_ = nullptr;
   Statistics* statistics_ = nullptr;
+  absl::Span<StagedColumn> columns_;
+  std::vector<Presence> presence_;  // By input.
   bool counting_ = false;
-  bool observing_all_ = false;
-  FeatureCounts unused_counts_;
-  std::array<uint32_t, kMaxSteps> unused_tally_{};
+  bool stopped_ = false;
+  std::array<uint32_t, kMaxRows> scratch_rows_{};
+  Buffer scratch_values_;
+  std::vector<size_t> marked_;
+  std::vector<size_t> taken_;
   ListReader lists_;
 };
 

@@ -17,42 +17,19 @@
 HWY_BEFORE_NAMESPACE();
 namespace exparse::HWY_NAMESPACE {
 
-template <typename Codec, bool kHasDefault>
+template <typename Codec>
 HWY_INLINE size_t DecodeScalars(ExactTask& task, size_t unit) {
-  using Element = typename Codec::Element;
-  const CellRun cells = task.cells;
-  uint32_t* const tally = task.tally;
-  auto* const out = reinterpret_cast<Element*>(task.out);
-  Element fill{};
-  if constexpr (kHasDefault) fill = Load<Element>(task.scalar_default);
-  size_t missing = 0;
+  const absl::Span<const Cell> cells = task.cells;
+  auto* const out = reinterpret_cast<typename Codec::Element*>(task.out);
 #if EXPARSE_TARGET_IS_AVX2
   if constexpr (Codec::kKind != ListKind::kBytes) {
-    for (; unit + 4 <= cells.count; unit += 4) {
-      const int absent =
-          avx2::DecodeScalars(&cells[unit], cells.stride, HeaderAtSizeZero(Codec::kKind),
-                              kHeaderStep, kHasDefault ? &fill : nullptr, out + unit, tally + unit);
-      if (absent < 0) break;
-      missing += hwy::PopCount(static_cast<uint64_t>(absent));
-    }
+    while (
+        unit + 4 <= cells.size() &&
+        avx2::DecodeScalars(&cells[unit], HeaderAtSizeZero(Codec::kKind), kHeaderStep, out + unit))
+      unit += 4;
   }
 #endif
-  for (const Cell* next = &cells[unit]; unit < cells.count; ++unit, next += cells.stride) {
-    const Cell cell = *next;
-    Element value{};
-    const bool present = Codec::Scalar(cell, value);
-    if constexpr (kHasDefault) {
-      const bool absent = cell.size == 0;
-      if (HWY_UNLIKELY(present == absent)) break;
-      value = Choose(present, value, fill);
-      missing += absent;
-    } else if (HWY_UNLIKELY(!present)) {
-      break;
-    }
-    out[unit] = value;
-    tally[unit] += present;
-  }
-  task.missing += missing;
+  while (unit < cells.size() && HWY_LIKELY(Codec::Scalar(Cell(cells[unit]), out[unit]))) ++unit;
   return unit;
 }
 
@@ -87,20 +64,19 @@ HWY_INLINE bool CheckFloats(const char* p, size_t count, char* out) {
 }
 
 inline size_t DecodeFloatVectors(ExactTask& task, size_t unit) {
-  const CellRun cells = task.cells;
+  const absl::Span<const Cell> cells = task.cells;
   const size_t count = task.count;
   const size_t size = count * sizeof(float);
-  const size_t first = unit;
   char* out = task.out + unit * size;
   // A short vector's whole header is known, and one copy of constant size moves it.
   constexpr size_t kShort = FloatCodec::kShortRunBytes;
-  for (; size <= kShort && unit * size + kShort <= cells.count * size; ++unit, out += size) {
+  for (; size <= kShort && unit * size + kShort <= cells.size() * size; ++unit, out += size) {
     if (cells[unit].size != kScalarHeaderBytes + size ||
         !HasScalarHeader(cells[unit], ListKind::kFloat))
       break;
     std::memcpy(out, cells[unit].data + kScalarHeaderBytes, kShort);
   }
-  for (; unit < cells.count && cells[unit].size < Cell::kInParts; ++unit, out += size) {
+  for (; unit < cells.size() && cells[unit].size < Cell::kInParts; ++unit, out += size) {
     const char* p = cells[unit].data;
     const char* end = p + cells[unit].size;
     if (!EnterOnlyField(p, end, TagOf(ListKind::kFloat)) ||
@@ -109,61 +85,37 @@ inline size_t DecodeFloatVectors(ExactTask& task, size_t unit) {
     }
     task.known_finite += CheckFloats<true>(p, count, out) ? 1 : 0;
   }
-  for (size_t i = first; i < unit; ++i) task.tally[i] += static_cast<uint32_t>(count);
   return unit;
 }
 
 template <typename Codec>
 HWY_NOINLINE size_t DecodeVectors(ExactTask& task, size_t unit, size_t end_unit) {
   using Element = typename Codec::Element;
-  const CellRun cells = task.cells;
+  const absl::Span<const Cell> cells = task.cells;
   const size_t count = task.count;
   auto* const out = reinterpret_cast<Element*>(task.out);
   for (; unit < end_unit; ++unit) {
     Element* row = out + unit * count;
-    PrefetchCell(cells[HWY_MIN(unit + 2, cells.count - 1)]);
-    if (DecodeCell<Codec>(cells[unit], row, out + cells.count * count, *task.meter) != row + count)
+    PrefetchCell(cells[HWY_MIN(unit + 2, cells.size() - 1)]);
+    if (DecodeCell<Codec>(cells[unit], row, out + cells.size() * count, *task.meter) != row + count)
       break;
-    task.tally[unit] += static_cast<uint32_t>(count);
   }
   return unit;
 }
 
 template <typename Codec>
-HWY_NOINLINE size_t DecodeManyExact(ExactTask& task, size_t unit) {
-  const size_t units = task.cells.count;
+size_t DecodeExact(ExactTask& task, size_t unit) {
+  const size_t units = task.cells.size();
   if (task.count > 1) {
     return Codec::kKind == ListKind::kFloat && task.count * sizeof(float) <= Meter::kSlice
                ? DecodeFloatVectors(task, unit)
                : DecodeVectors<Codec>(task, unit, units);
   }
   for (;; ++unit) {
-    unit = task.scalar_default != nullptr ? DecodeScalars<Codec, true>(task, unit)
-                                          : DecodeScalars<Codec, false>(task, unit);
+    unit = DecodeScalars<Codec>(task, unit);
     // A long string is a plain scalar too.
     if (unit == units || DecodeVectors<Codec>(task, unit, unit + 1) == unit) return unit;
   }
-}
-
-template <typename Codec>
-size_t DecodeExact(ExactTask& task, size_t unit) {
-  if (task.cells.count != 1 || task.count != 1) return DecodeManyExact<Codec>(task, unit);
-  // A batch of one should not pay for setting up loops.
-  using Element = typename Codec::Element;
-  const Cell cell = task.cells[0];
-  Element value{};
-  const bool present = Codec::Scalar(cell, value);
-  if (task.scalar_default != nullptr) {
-    if (HWY_UNLIKELY(present == (cell.size == 0))) return DecodeManyExact<Codec>(task, unit);
-    value = Choose(present, value, Load<Element>(task.scalar_default));
-  } else if (HWY_UNLIKELY(!present)) {
-    return DecodeManyExact<Codec>(task, unit);
-  }
-  if constexpr (Codec::kKind == ListKind::kFloat) task.known_finite += IsFinite(value);
-  task.missing += !present;
-  task.tally[0] += present;
-  std::memcpy(task.out, &value, sizeof(value));
-  return 1;
 }
 
 inline bool AllFinite(const float* values, size_t count) {

@@ -20,16 +20,16 @@ inline constexpr char kSerializedTensor[] = "a serialized tensor";
 
 struct Fault {
   v1::Reason reason = v1::REASON_UNSPECIFIED;
-  size_t record = 0;                  // In the batch.
-  std::optional<size_t> column = {};  // Of the program; none for damage outside a feature.
-  std::optional<size_t> step = {};    // The step or item within the record.
+  size_t record = 0;                 // In the batch.
+  std::optional<size_t> input = {};  // Of the program; none for damage outside a feature.
+  std::optional<size_t> step = {};   // The step or item within the record.
   ListKind found_kind = ListKind::kNone;
   size_t found = 0;  // A count. For REASON_MALFORMED, an offset in the record.
   size_t expected = 0;
   // For REASON_MALFORMED, the damage. Otherwise `what`, if set, is the broken
   // rule, in words.
   wire::Damage damage = {};
-  bool in_shape = false;  // Found by the Shaper, after every column was read.
+  bool in_shape = false;  // Found by the Shaper, after every input was read.
 };
 
 }  // namespace exparse

@@ -8,10 +8,10 @@ namespace {
 
 // The cells that may be read of a record after its first fault. An entry or a step takes at least
 // two bytes, so this covers all of any record but one that is mostly left out or read many times.
-size_t Grace(size_t record_bytes, size_t columns) {
+size_t Grace(size_t record_bytes, size_t inputs) {
   constexpr size_t kLeast = 256;
   constexpr size_t kMost = size_t{1} << 18;
-  return kLeast + 2 * columns + std::min(2 * record_bytes, kMost);
+  return kLeast + 2 * inputs + std::min(2 * record_bytes, kMost);
 }
 
 bool IsDamage(const Fault& fault) { return fault.reason == v1::REASON_MALFORMED; }
@@ -27,22 +27,23 @@ void FaultLog::Start(const BatchJob& job) {
   last_faults_.clear();
 }
 
-void FaultLog::StartBlock(size_t first_record, absl::Span<const std::string_view> views) {
+void FaultLog::StartBlock(size_t first_record, size_t count) {
   first_record_ = first_record;
-  views_ = views;
+  count_ = count;
   faults_.Resize(0);
 }
 
 // Good batches pay for none of this.
 bool FaultLog::Prepare() {
   const Program& program = job_->program;
-  if (!job_->allowance.Fit(last_faults_, program.columns().size()) ||
+  if (!job_->allowance.Fit(last_faults_, program.inputs().size()) ||
+      !job_->allowance.Fit(states_, count_) ||
       !job_->allowance.Fit(counts_.by_feature, program.features().size())) {
     return false;
   }
-  last_faults_.resize(program.columns().size());
+  last_faults_.resize(program.inputs().size());
   counts_.by_feature.resize(program.features().size());
-  std::fill_n(states_.begin(), views_.size(), RecordState{});
+  states_.assign(count_, {});
   first_bad_ = SIZE_MAX;
   return true;
 }
@@ -54,8 +55,8 @@ void FaultLog::Add(const Fault& fault) {
     stopped_ = true;
     return;
   }
-  if (fault.column && !fault.in_shape) {
-    LastFault& last = last_faults_[*fault.column];
+  if (fault.input && !fault.in_shape) {
+    LastFault& last = last_faults_[*fault.input];
     if (last.record == fault.record && (last.is_damage || !IsDamage(fault))) return;
     last = {fault.record, IsDamage(fault)};
   }
@@ -63,9 +64,10 @@ void FaultLog::Add(const Fault& fault) {
   first_bad_ = std::min(first_bad_, fault.record);
   const size_t row = fault.record - first_record_;
   RecordState& state = states_[row];
-  if (!state.bad) state.grace = Grace(views_[row].size(), job_->program.columns().size());
+  if (!state.bad)
+    state.grace = Grace(job_->records[fault.record].bytes.size(), job_->program.inputs().size());
   state.bad = true;
-  state.abandoned = !fault.column;
+  state.abandoned = !fault.input;
 }
 
 bool FaultLog::SpendGrace(size_t record, size_t cells) {
@@ -76,14 +78,14 @@ bool FaultLog::SpendGrace(size_t record, size_t cells) {
 }
 
 // Damage comes first, then features in the program's order. Within a feature, a fault in
-// a column is the cause of any in its shape. Returns one fault per record and feature.
+// an input is the cause of any in its shape. Returns one fault per record and feature.
 absl::Span<Fault> FaultLog::Sort() {
   const auto group = [&](const Fault& fault) {
-    const size_t feature = fault.column ? job_->program.columns()[*fault.column].feature + 1 : 0;
+    const size_t feature = fault.input ? job_->program.inputs()[*fault.input].feature + 1 : 0;
     return std::tuple(fault.record, !IsDamage(fault), feature);
   };
   const auto before = [&](const Fault& a, const Fault& b) {
-    return std::tuple(group(a), a.in_shape, a.column) < std::tuple(group(b), b.in_shape, b.column);
+    return std::tuple(group(a), a.in_shape, a.input) < std::tuple(group(b), b.in_shape, b.input);
   };
   const auto same = [&](const Fault& a, const Fault& b) { return group(a) == group(b); };
   const absl::Span<Fault> faults = faults_.as<Fault>();
@@ -92,14 +94,14 @@ absl::Span<Fault> FaultLog::Sort() {
           static_cast<size_t>(std::unique(faults.begin(), faults.end(), same) - faults.begin())};
 }
 
-void FaultLog::Settle() {
+void FaultLog::Settle(const TailCopies& tails) {
   const absl::Span<Fault> faults = Sort();
   for (Fault* first = faults.begin(); first != faults.end();) {
     Fault* next = std::find_if(first, faults.end(),
                                [&](const Fault& fault) { return fault.record != first->record; });
     if (IsDamage(*first)) {
-      const char* record = views_[first->record - first_record_].data();
-      first->found = static_cast<size_t>(first->damage.at - record);
+      const char* record = job_->records[first->record].bytes.data();
+      first->found = static_cast<size_t>(tails.Origin(first->damage.at) - record);
     }
     Refuse({first, IsDamage(*first) ? 1 : static_cast<size_t>(next - first)});
     if (!job_->options.skip_bad_records) break;
@@ -114,8 +116,8 @@ void FaultLog::Refuse(absl::Span<const Fault> faults) {
   ++counts_.by_reason[faults[0].reason];
   counts_.unfinished += StateOf(record).unfinished ? 1 : 0;
   for (const Fault& fault : faults) {
-    if (fault.column)
-      ++counts_.by_feature[job_->program.columns()[*fault.column].feature][fault.reason];
+    if (fault.input)
+      ++counts_.by_feature[job_->program.inputs()[*fault.input].feature][fault.reason];
   }
   if (refusals_.size() < Refusals::kMaxErrors) {
     refusals_.emplace_back(faults.begin(),

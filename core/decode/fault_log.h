@@ -3,10 +3,8 @@
 #ifndef EXPARSE_CORE_DECODE_FAULT_LOG_H_
 #define EXPARSE_CORE_DECODE_FAULT_LOG_H_
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <string_view>
 #include <vector>
 
 #include "absl/types/span.h"
@@ -14,13 +12,14 @@
 #include "core/decode/batch_job.h"
 #include "core/decode/fault.h"
 #include "core/result.h"
+#include "core/scan/tail_copies.h"
 
 namespace exparse {
 
 // An error names every feature that is at fault, so a bad record is read on. But a few bytes can
 // stand for any amount of work, and none of it will become output. So from its first fault on a
 // record has a grace, in proportion to its size, and is abandoned when that runs out. What is
-// found thus depends on the record alone, and never on its neighbours or the threads. Reusable.
+// found thus depends on the record alone, and never on its neighbours or the threads.
 class FaultLog {
  public:
   // A refused record's faults, one per feature, the one to report first.
@@ -31,11 +30,10 @@ class FaultLog {
   // From here on faults are ignored: only records that are already refused can have any.
   void Mute() { muted_ = true; }
 
-  // `views` are the block's records as they are read. They must last until Settle.
-  void StartBlock(size_t first_record, absl::Span<const std::string_view> views);
+  void StartBlock(size_t first_record, size_t count);
 
-  // Keeps the first fault of each record and column, and the first damage. Damage outside any
-  // column abandons the record. A `what` of wire::kStopped stops the chunk.
+  // Keeps the first fault of each record and input, and the first damage. Damage outside any
+  // input abandons the record. A `what` of wire::kStopped stops the chunk.
   void Add(const Fault& fault);
   void AddDamage(size_t record, const wire::Damage& damage) {
     Add({.reason = v1::REASON_MALFORMED, .record = record, .damage = damage});
@@ -54,7 +52,7 @@ class FaultLog {
   bool Afford(size_t record, size_t cells) { return !IsBad(record) || SpendGrace(record, cells); }
 
   // Refuses the block's bad records, or just the first unless they are skipped.
-  void Settle();
+  void Settle(const TailCopies& tails);
 
   // Of the bad record, or of the first Refusals::kMaxErrors skipped ones.
   const std::vector<Refusal>& refusals() const { return refusals_; }
@@ -86,14 +84,14 @@ class FaultLog {
   size_t refused_ = 0;
   std::vector<Refusal> refusals_;
   Refusals counts_;
-  std::vector<LastFault> last_faults_;  // By column, or empty until the first fault.
+  std::vector<LastFault> last_faults_;  // By input, or empty until the first fault.
 
   // These hold one block.
   size_t first_record_ = 0;
-  absl::Span<const std::string_view> views_;
+  size_t count_ = 0;
   Buffer faults_;
   size_t first_bad_ = 0;
-  std::array<RecordState, kMaxUnits> states_;
+  std::vector<RecordState> states_;
 };
 
 }  // namespace exparse

@@ -12,6 +12,11 @@ namespace exparse {
 struct DecodedList {
   ListKind kind = ListKind::kNone;
   Buffer values;  // Of StringRef, float or int64_t, by `kind`.
+
+  size_t size() const {
+    if (kind == ListKind::kBytes) return values.size() / sizeof(StringRef);
+    return values.size() / (kind == ListKind::kFloat ? sizeof(float) : sizeof(int64_t));
+  }
 };
 
 // Decodes the Feature in `cell`, of any kind and in any legal encoding, into

@@ -10,10 +10,11 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/allowance.h"
+#include "absl/types/span.h"
+#include "core/base/allowance.h"
 #include "core/buffer.h"
 #include "core/decode/cell.h"
-#include "core/decode/key_table.h"
+#include "core/scan/scalar_cell.h"
 
 namespace exparse {
 
@@ -34,43 +35,61 @@ struct EntryCounts {
   bool mixed() const { return 16 * long_entries > all && 16 * long_entries < 15 * all; }
 };
 
+// What the records are like, which decides the fastest way to scan them.
+enum class ScanMode : uint8_t {
+  kUsual,
+  kMixedLengths,
+  kCountingKeys,  // It tells ScanTask::counter of every key.
+};
+
+class CellTable;
+class KeyCounter;
+
+// Fills the newest row of a table from map entries.
+struct ScanTask {
+  CellTable* table = nullptr;
+  KeyCounter* counter = nullptr;
+  EntryCounts counts;
+  // The address this far after each entry is prefetched. It may be any address at all.
+  uintptr_t ahead = kPrefetchAhead;
+};
+
 // Decodes cells that must each hold `count` elements, which is at least 1.
 struct ExactTask {
-  CellRun cells;
-  uint32_t* tally;  // tally[unit] grows by the values read.
+  absl::Span<const Cell> cells;
   size_t count;
-  char* out;                   // Room for all the units. A kernel may scribble on later ones.
-  const char* scalar_default;  // For a missing scalar; null to decline it.
+  char* out;  // It has room for all the units. A kernel may scribble on later ones.
   Meter* meter;
-  size_t missing = 0;
   size_t known_finite = 0;  // Units of floats that need no check for NaN and infinity.
 };
 
 // Appends the elements of cells that may hold any number.
 struct VariableTask {
-  CellRun cells;
-  uint32_t* tally;
+  absl::Span<const Cell> cells;
   Buffer* values;
   Meter* meter;
   int64_t* ends;  // ends[unit] is set to the elements in `values` after that unit.
-  // Whether to make room for all that a declined cell could hold. Only one column of a key may,
+  // Whether to make room for all that a declined cell could hold. Only one input of a key may,
   // since the cell may turn out to hold nothing.
   bool may_grow;
   size_t missing = 0;
   size_t empty = 0;  // Of those that are not missing.
 };
 
+// What a column of scalars held.
+struct ScalarCounts {
+  size_t present;
+  bool all_finite;
+};
+
 // A kernel never judges: the general decoder says what anything it declines means.
 // All bytes that it is given have slack after them. It counts its work only inside a cell longer
 // than a slice, and declines that cell if the job is cancelled.
 struct Kernels {
-  // Points row[slot] at the value of each map entry from `p` on, and counts them.
-  // Returns the first that it declines, or `end`. Prefetches the address `ahead` bytes after
-  // each entry, which may be any address at all.
-  using Scan = const char* (*)(const KeyTable& keys, const char* p, const char* end, Cell* row,
-                               EntryCounts& counts, uintptr_t ahead);
-  // Indexed by KeyTable::needs_two_windows(), then by EntryCounts::mixed().
-  std::array<std::array<Scan, 2>, 2> scan;
+  // Takes the map entries from `p` on, and returns the first that it declines, or `end`.
+  using Scan = const char* (*)(ScanTask& task, const char* p, const char* end);
+  // Indexed by KeyTable::needs_two_windows(), and then by ScanMode.
+  std::array<std::array<Scan, 3>, 2> scan;
 
   // Adds a FeatureList's steps from `p` on to the `count` in `steps`, up to
   // `capacity`. Returns where it stopped. Prefetches as a scan does.
@@ -78,9 +97,20 @@ struct Kernels {
                              size_t& count, uintptr_t ahead);
 
   // These take the cells from `unit` on, and return the first that they decline, or
-  // cells.count. Indexed by ListKind.
+  // cells.size(). Indexed by ListKind.
   std::array<size_t (*)(ExactTask& task, size_t unit), 4> exact;
   std::array<size_t (*)(VariableTask& task, size_t unit), 4> variable;
+
+  // These decode a column of scalars, and are indexed by ListKind. `spread` writes a number for
+  // every cell, which is `fill` where the cell is empty, and adds 1 to `tally`, if any, for the
+  // others.
+  std::array<ScalarCounts (*)(absl::Span<const ScalarCell> cells, const char* fill, char* out,
+                              uint32_t* tally),
+             4>
+      spread;
+  // `pack` writes the values alone, and their rows, and returns how many. It needs room for all
+  // cells.
+  std::array<size_t (*)(absl::Span<const ScalarCell> cells, char* out, uint32_t* rows), 4> pack;
 
   bool (*all_finite)(const float* values, size_t count);
 };

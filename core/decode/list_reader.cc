@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <utility>
-#include "core/serialized_tensor.h"
+#include "core/decode/serialized_tensor.h"
 
 namespace exparse {
 
@@ -13,41 +13,40 @@ void ListReader::Start(const Program& program, const Kernels* kernels, uint64_t&
   ForgetSharedLists();
 }
 
-ListReader::Outcome ListReader::Read(const Program::Column& column, const Cell& cell,
+ListReader::Outcome ListReader::Read(const Program::Input& input, const Cell& cell,
                                      wire::Bounds bounds) {
   if (!bounds.meter->Spend(2 * Meter::kStep)) return Outcome::kStopped;
   if (cell.size == 0) return Outcome::kMissing;
-  Decoded* decoded = Decode(column, cell, bounds);
+  Decoded* decoded = Decode(input, cell, bounds);
   if (decoded == nullptr) return Outcome::kStopped;
   if (decoded->damage) return Refuse({.reason = v1::REASON_MALFORMED, .damage = decoded->damage});
   const DecodedList& list = decoded->list;
-  if (list.kind == ListKind::kNone || (column.empty_as_missing && list.values.size() == 0))
+  if (list.kind == ListKind::kNone || (input.empty_as_missing && list.values.size() == 0))
     return Outcome::kMissing;
 
   elements_ = list.values.view();
-  if (list.kind == ListKind::kFloat && column.dtype == v1::DATA_TYPE_FLOAT32 &&
-      column.kind != ListKind::kBytes) {
+  if (list.kind == ListKind::kFloat && input.dtype == v1::DATA_TYPE_FLOAT32 &&
+      input.kind != ListKind::kBytes) {
     return Outcome::kValues;
   }
-  if (list.kind != column.kind)
-    return Refuse({.reason = v1::REASON_DTYPE, .found_kind = list.kind});
-  if (column.decode == Program::Decode::kPlain) return Outcome::kValues;
+  if (list.kind != input.kind) return Refuse({.reason = v1::REASON_DTYPE, .found_kind = list.kind});
+  if (input.decode == Program::Decode::kPlain) return Outcome::kValues;
   converted_.Resize(0);
-  if (column.decode == Program::Decode::kFromInt64) return Narrow(column, list, *bounds.meter);
-  const Outcome outcome = column.decode == Program::Decode::kRaw
-                              ? JoinRaw(column, *decoded, *bounds.meter)
-                              : JoinTensors(column, cell, list, *bounds.meter);
+  if (input.decode == Program::Decode::kFromInt64) return Narrow(input, list, *bounds.meter);
+  const Outcome outcome = input.decode == Program::Decode::kRaw
+                              ? JoinRaw(input, *decoded, *bounds.meter)
+                              : JoinTensors(input, cell, list, *bounds.meter);
   elements_ = converted_.view();
-  return outcome == Outcome::kValues && column.empty_as_missing && elements_.empty()
+  return outcome == Outcome::kValues && input.empty_as_missing && elements_.empty()
              ? Outcome::kMissing
              : outcome;
 }
 
-ListReader::Decoded* ListReader::Decode(const Program::Column& column, const Cell& cell,
+ListReader::Decoded* ListReader::Decode(const Program::Input& input, const Cell& cell,
                                         wire::Bounds bounds) {
   constexpr size_t kCheapBytes = 64;
   bool is_new = true;
-  Decoded* decoded = column.shared && cell.size > kCheapBytes
+  Decoded* decoded = input.shared && cell.size > kCheapBytes
                          ? FindShared(cell, bounds.meter->allowance(), is_new)
                          : &own_;
   if (decoded == nullptr || !is_new) return decoded;
@@ -78,21 +77,19 @@ bool ListReader::DecodeByKernel(const Cell& cell, Meter& meter, DecodedList& lis
   if (kernels_ == nullptr || field == 0 || field >= kernels_->variable.size()) return false;
   list.kind = static_cast<ListKind>(field);
   list.values.Resize(0);
-  Cell only = cell;
-  uint32_t tally = 0;
   int64_t end = 0;
-  VariableTask task{{&only, 1, 1}, &tally, &list.values, &meter, &end, true};
+  VariableTask task{{&cell, 1}, &list.values, &meter, &end, true};
   return kernels_->variable[field](task, 0) == 1;
 }
 
-ListReader::Outcome ListReader::JoinRaw(const Program::Column& column, Decoded& decoded,
+ListReader::Outcome ListReader::JoinRaw(const Program::Input& input, Decoded& decoded,
                                         Meter& meter) {
-  const size_t fixed = column.fixed_length;
+  const size_t fixed = input.raw.fixed_length;
   const absl::Span<const StringRef> strings = decoded.list.values.as<StringRef>();
   // Two bytes of a record stand for a whole fixed length, so it is refused before they are made.
-  if (const size_t count = strings.size() * (fixed / column.width);
-      count > 0 && column.exact && count != column.count)
-    return Refuse({.reason = v1::REASON_SHAPE, .found = count, .expected = column.count});
+  if (const size_t count = strings.size() * (fixed / input.width);
+      count > 0 && input.exact && count != input.count)
+    return Refuse({.reason = v1::REASON_SHAPE, .found = count, .expected = input.count});
   if (fixed == 0 && !std::exchange(decoded.has_pieces, true)) {
     decoded.pieces.Resize(0);
     for (const StringRef& bytes : strings) {
@@ -105,45 +102,45 @@ ListReader::Outcome ListReader::JoinRaw(const Program::Column& column, Decoded& 
   for (const StringRef& bytes : fixed > 0 ? strings : decoded.pieces.as<const StringRef>()) {
     const size_t size = fixed > 0 ? fixed : bytes.size;
     const size_t given = std::min(size, bytes.size);
-    if (size % column.width != 0) {
+    if (size % input.width != 0) {
       return Refuse({.reason = v1::REASON_SHAPE,
                      .found_kind = ListKind::kBytes,
                      .found = size,
-                     .expected = column.width});
+                     .expected = input.width});
     }
     char* out = converted_.Extend<char>(size, meter.allowance());
     if (out == nullptr || !meter.Spend(Meter::kStep) || !meter.Copy(out, bytes.data, given) ||
         !meter.Zero(out + given, size - given))
       return Outcome::kStopped;
-    const auto swap_bytes = [out, width = column.width](size_t first, size_t end) {
+    const auto swap_bytes = [out, width = input.width](size_t first, size_t end) {
       for (size_t i = first; i < end; ++i) std::reverse(out + i * width, out + (i + 1) * width);
     };
-    if (column.big_endian && !meter.InSlices(size / column.width, column.width, swap_bytes))
+    if (input.raw.big_endian && !meter.InSlices(size / input.width, input.width, swap_bytes))
       return Outcome::kStopped;
   }
   return Outcome::kValues;
 }
 
-ListReader::Outcome ListReader::JoinTensors(const Program::Column& column, const Cell& cell,
+ListReader::Outcome ListReader::JoinTensors(const Program::Input& input, const Cell& cell,
                                             const DecodedList& list, Meter& meter) {
   // A long tensor may have no elements. One that another feature has read already is charged, so
   // that the limit on memory bounds time.
-  if (!column.tallied && !meter.allowance().Take(cell.bytes())) return Outcome::kStopped;
+  if (!input.tallied && !meter.allowance().Take(cell.bytes())) return Outcome::kStopped;
   const absl::Span<const StringRef> strings = list.values.as<StringRef>();
   for (size_t i = 0; i < strings.size(); ++i) {
     const auto tensor = SerializedTensor::Read({strings[i].data, strings[i].size}, meter);
     if (!meter.Spend(Meter::kStep)) return Outcome::kStopped;
-    if (const auto fault = CheckTensor(*program_, column, tensor, i, strings.size()))
+    if (const auto fault = CheckTensor(*program_, input, tensor, i, strings.size()))
       return Refuse(*fault);
     if (tensor && !tensor->AppendTo(converted_, meter)) return Outcome::kStopped;
   }
   return Outcome::kValues;
 }
 
-ListReader::Outcome ListReader::Narrow(const Program::Column& column, const DecodedList& list,
+ListReader::Outcome ListReader::Narrow(const Program::Input& input, const DecodedList& list,
                                        Meter& meter) {
   const absl::Span<const int64_t> wide = list.values.as<const int64_t>();
-  char* out = converted_.Extend<char>(wide.size() * column.width, meter.allowance());
+  char* out = converted_.Extend<char>(wide.size() * input.width, meter.allowance());
   bool fits = true;
   const auto narrow = [&]<typename T>(T* to) {
     return meter.InSlices(wide.size(), sizeof(T), [&](size_t first, size_t end) {
@@ -154,8 +151,8 @@ ListReader::Outcome ListReader::Narrow(const Program::Column& column, const Deco
     });
   };
   if (out == nullptr ||
-      !(column.dtype == v1::DATA_TYPE_FLOAT32 ? narrow(reinterpret_cast<float*>(out))
-                                              : narrow(reinterpret_cast<int32_t*>(out)))) {
+      !(input.dtype == v1::DATA_TYPE_FLOAT32 ? narrow(reinterpret_cast<float*>(out))
+                                             : narrow(reinterpret_cast<int32_t*>(out)))) {
     return Outcome::kStopped;
   }
   elements_ = converted_.view();

@@ -1,4 +1,4 @@
-// Decodes any one cell into elements of a column's dtype, for whatever the kernels decline.
+// Decodes any one cell into elements of an input's dtype, for whatever the kernels decline.
 
 #ifndef EXPARSE_CORE_DECODE_LIST_READER_H_
 #define EXPARSE_CORE_DECODE_LIST_READER_H_
@@ -9,11 +9,11 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "core/allowance.h"
+#include "core/base/allowance.h"
+#include "core/compile/program.h"
 #include "core/decode/fault.h"
 #include "core/decode/general_list.h"
 #include "core/decode/kernels.h"
-#include "core/program.h"
 
 namespace exparse {
 
@@ -26,13 +26,13 @@ class ListReader {
   void Start(const Program& program, const Kernels* kernels, uint64_t& general);
 
   // `bounds` are those inside the cell, and have a meter.
-  Outcome Read(const Program::Column& column, const Cell& cell, wire::Bounds bounds);
+  Outcome Read(const Program::Input& input, const Cell& cell, wire::Bounds bounds);
   // After kValues, and until the next call.
   std::string_view elements() const { return elements_; }
   // After kFault. It does not say where the cell is from.
   const Fault& fault() const { return fault_; }
 
-  // A long cell that several columns read is decoded once, or its filler would cost its length
+  // A long cell that several inputs read is decoded once, or its filler would cost its length
   // times their number. Call this when they have all read it.
   void ForgetSharedLists() {
     if (!shared_index_.empty()) shared_index_.clear();
@@ -43,17 +43,17 @@ class ListReader {
     DecodedList list;
     wire::Damage damage;
     bool has_pieces = false;
-    Buffer pieces;  // The strings that are not empty, once a raw column has asked.
+    Buffer pieces;  // The strings that are not empty, once a raw input has asked.
   };
 
   // Null if the job has stopped.
-  Decoded* Decode(const Program::Column& column, const Cell& cell, wire::Bounds bounds);
+  Decoded* Decode(const Program::Input& input, const Cell& cell, wire::Bounds bounds);
   Decoded* FindShared(const Cell& cell, Allowance& allowance, bool& is_new);
   bool DecodeByKernel(const Cell& cell, Meter& meter, DecodedList& list) const;
-  Outcome JoinRaw(const Program::Column& column, Decoded& decoded, Meter& meter);
-  Outcome JoinTensors(const Program::Column& column, const Cell& cell, const DecodedList& list,
+  Outcome JoinRaw(const Program::Input& input, Decoded& decoded, Meter& meter);
+  Outcome JoinTensors(const Program::Input& input, const Cell& cell, const DecodedList& list,
                       Meter& meter);
-  Outcome Narrow(const Program::Column& column, const DecodedList& list, Meter& meter);
+  Outcome Narrow(const Program::Input& input, const DecodedList& list, Meter& meter);
   Outcome Refuse(const Fault& fault);
 
   const Program* program_ = nullptr;

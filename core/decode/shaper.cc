@@ -2,81 +2,154 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
+#include <vector>
+#include "core/config/canonical.h"
 
 namespace exparse {
+
+Shaper::Cursor::Cursor(absl::Span<const StagedColumn> columns, LevelBuilder StagedColumn::* level,
+                       size_t first_row) {
+  for (const StagedColumn& column : columns) {
+    const Level view = (column.*level).View(0);
+    size_t next = view.count;
+    while (next > 0 && view.row(next - 1) >= first_row) --next;
+    places_.emplace_back(view, next);
+  }
+}
+
+size_t Shaper::Cursor::NextRow() const {
+  size_t row = SIZE_MAX;
+  for (const auto& [level, next] : places_) {
+    if (next < level.count) row = std::min(row, level.row(next));
+  }
+  return row;
+}
+
+Shaper::Range Shaper::Cursor::Take(size_t input, size_t row) {
+  auto& [level, next] = places_[input];
+  while (next < level.count && level.row(next) < row) ++next;
+  if (next == level.count || level.row(next) != row) return {};
+  ++next;
+  return {level.start(next - 1), level.length(next - 1)};
+}
 
 Shaper::Shaper(const BatchJob& job, const Program::Feature& feature,
                absl::Span<StagedColumn> columns, FaultLog& faults, SparseSorter& sorter,
                Meter& meter)
     : feature_(feature),
-      width_(job.program.columns()[feature.first_column].width),
-      columns_(columns.subspan(feature.first_column, feature.column_count)),
+      width_(job.program.inputs()[feature.first_input].width),
+      columns_(columns.subspan(feature.first_input, feature.input_count)),
       max_rows_(MaxRowsFromRowIds(job.max_output_bytes)),
       faults_(faults),
       sorter_(sorter),
-      meter_(meter) {}
+      meter_(meter),
+      ranges_(feature.input_count) {}
 
-bool Shaper::Shape(size_t record, size_t row) {
-  if (faults_.IsAbandoned(record)) return true;
-  record_ = record;
-  row_ = row;
-  std::optional<Fault> fault = ShapeRecord();
-  if (fault && !stopped_) {
-    fault->record = record;
-    fault->in_shape = true;
-    faults_.Add(*fault);
-  }
+bool Shaper::Shape(const Block& block) {
+  std::vector<LevelBuilder>& levels = columns_[0].shaped;
+  const size_t count = 1 + feature_.partitions.size();
+  if (!meter_.allowance().Fit(levels, count)) return false;
+  if (levels.size() < count) levels.resize(count);
+  feature_.section == v1::SECTION_FEATURE_LISTS ? ShapeLists(block) : ShapeUnits(block);
   return !stopped_;
 }
 
-std::optional<Fault> Shaper::ShapeRecord() {
-  if (feature_.section == v1::SECTION_FEATURES) return ShapeUnit(row_);
-
-  const size_t steps = columns_[0].records.length(row_);
-  for (size_t column = 1; column < columns_.size(); ++column) {
-    if (const size_t found = columns_[column].records.length(row_); found != steps) {
-      return MakeFault(v1::REASON_PARTITION, column, nullptr, found, steps);
+void Shaper::ShapeUnits(const Block& block) {
+  const bool are_items = feature_.section == v1::SECTION_ITEM_FEATURES;
+  if (are_items && block.items.count <= block.first_row) return;
+  const Level& items = block.items;
+  Cursor units(columns_, &StagedColumn::units,
+               are_items ? items.start(block.first_row) : block.first_row);
+  size_t refused = SIZE_MAX;
+  for (size_t unit = units.NextRow(), row = block.first_row; unit != SIZE_MAX && !stopped_;
+       unit = units.NextRow()) {
+    for (size_t input = 0; input < columns_.size(); ++input)
+      ranges_[input] = units.Take(input, unit);
+    if (are_items && items.start(row + 1) <= unit)
+      row = static_cast<size_t>(std::upper_bound(items.offsets + row, items.offsets + items.count,
+                                                 static_cast<int64_t>(unit)) -
+                                items.offsets) -
+            1;
+    record_ = block.first_record + (are_items ? row : unit);
+    if (faults_.IsMoot(record_)) return;
+    if (record_ == refused || faults_.IsAbandoned(record_)) continue;
+    if (const std::optional<Fault> fault = ShapeUnit(unit)) {
+      Refuse(*fault, are_items ? std::optional(unit - items.start(row)) : std::nullopt);
+      refused = record_;
     }
   }
-  for (size_t step = 0; step < steps && !stopped_; ++step) {
-    std::optional<Fault> fault = ShapeUnit(step);
-    if (fault) {
-      fault->step = step;
-      return fault;
-    }
-  }
-  return std::nullopt;
 }
 
-std::optional<Fault> Shaper::ShapeUnit(size_t unit) {
-  if (feature_.spec->has_sparse()) return ShapeSparse(unit);
-
-  size_t count = Extent(0, unit).size;
-  if (count % feature_.inner_size != 0) {
-    return MakeFault(v1::REASON_SHAPE, 0, nullptr, count, feature_.inner_size);
+void Shaper::ShapeLists(const Block& block) {
+  Cursor lists(columns_, &StagedColumn::lists, block.first_row);
+  absl::InlinedVector<Range, 4> steps(columns_.size());
+  // Each input numbers its steps by itself, so each has a cursor of its own.
+  absl::InlinedVector<std::optional<Cursor>, 4> units(columns_.size());
+  for (size_t row = lists.NextRow(); row != SIZE_MAX && !stopped_; row = lists.NextRow()) {
+    for (size_t input = 0; input < columns_.size(); ++input) {
+      steps[input] = lists.Take(input, row);
+      if (!units[input] && steps[input].size > 0)
+        units[input].emplace(columns_.subspan(input, 1), &StagedColumn::units, steps[input].start);
+    }
+    record_ = block.first_record + row;
+    if (faults_.IsMoot(record_)) return;
+    if (faults_.IsAbandoned(record_)) continue;
+    const size_t count = steps[0].size;
+    const Range* other =
+        std::ranges::find_if(steps, [&](Range range) { return range.size != count; });
+    if (other != steps.end()) {
+      Refuse(MakeFault(v1::REASON_PARTITION, static_cast<size_t>(other - steps.begin()), nullptr,
+                       other->size, count),
+             std::nullopt);
+      continue;
+    }
+    for (size_t step = 0; step < count && !stopped_; ++step) {
+      for (size_t input = 0; input < columns_.size(); ++input) {
+        if (std::optional<Cursor>& cursor = units[input])
+          ranges_[input] = cursor->Take(0, steps[input].start + step);
+      }
+      if (const std::optional<Fault> fault = ShapeUnit(steps[0].start + step)) {
+        Refuse(*fault, step);
+        break;
+      }
+    }
   }
+}
+
+void Shaper::Refuse(Fault fault, std::optional<size_t> step) {
+  fault.record = record_;
+  fault.step = step;
+  fault.in_shape = true;
+  if (!stopped_) faults_.Add(fault);
+}
+
+std::optional<Fault> Shaper::ShapeUnit(size_t row) {
+  size_t count = ranges_[0].size;
+  if (!feature_.index_sizes.empty()) {
+    if (std::optional<Fault> fault = CheckAndSortIndices()) return fault;
+  }
+  if (count % feature_.inner_size != 0)
+    return MakeFault(v1::REASON_SHAPE, 0, nullptr, count, feature_.inner_size);
   count /= feature_.inner_size;
 
-  std::vector<Splits>& levels = columns_[0].shaped;
-  size_t next_column = columns_.size();
-  for (size_t level = feature_.partition_levels; level > 0; --level) {
-    const v1::Partition& partition =
-        feature_.spec->ragged().partitions(static_cast<int>(level - 1));
-    const size_t column = partition.has_uniform_row_length() ? 0 : --next_column;
-    const auto numbers = column == 0 ? absl::Span<const int64_t>() : Numbers(column, unit);
-    const size_t rows_before = levels[level].rows();
-    if (const char* rule = Partition(partition, numbers, count, levels[level])) {
-      return MakeFault(v1::REASON_PARTITION, column, rule, numbers.size(), count);
-    }
-    count = levels[level].rows() - rows_before;
+  std::vector<LevelBuilder>& levels = columns_[0].shaped;
+  size_t next_input = columns_.size();
+  for (size_t level = feature_.partitions.size(); level > 0; --level) {
+    const Program::Partition& partition = feature_.partitions[level - 1];
+    const size_t input = partition.kind == v1::Partition::kUniformRowLength ? 0 : --next_input;
+    const auto numbers = input == 0 ? absl::Span<const int64_t>() : Numbers(input);
+    const size_t rows_before = levels[level].count();
+    if (const char* rule = Partition(partition, numbers, count, levels[level]))
+      return MakeFault(v1::REASON_PARTITION, input, rule, numbers.size(), count);
+    count = levels[level].count() - rows_before;
   }
-  AddRow(levels[0], count);
+  AddRow(levels[0], row, count);
   return std::nullopt;
 }
 
-const char* Shaper::Partition(const v1::Partition& partition, absl::Span<const int64_t> numbers,
-                              size_t count, Splits& level) {
+const char* Shaper::Partition(const Program::Partition& partition,
+                              absl::Span<const int64_t> numbers, size_t count,
+                              LevelBuilder& level) {
   // Each kind comes down to where its rows end.
   size_t done = 0;
   const auto end_row = [&](size_t end) {
@@ -88,7 +161,7 @@ const char* Shaper::Partition(const v1::Partition& partition, absl::Span<const i
                        [&](int64_t end) { return end_row(static_cast<size_t>(end)); });
   };
 
-  switch (partition.kind_case()) {
+  switch (partition.kind) {
     case v1::Partition::kRowLengths:
       for (const int64_t length : numbers) {
         if (length < 0 || !end_row(done + static_cast<size_t>(length))) {
@@ -109,15 +182,15 @@ const char* Shaper::Partition(const v1::Partition& partition, absl::Span<const i
                  : "row starts that rise from 0 to at most the count";
     case v1::Partition::kValueRowids: return PartitionByRowIds(numbers, count, level);
     default: {
-      const auto length = static_cast<size_t>(partition.uniform_row_length());
-      while (end_row(done + length)) {
+      while (end_row(done + partition.uniform_length)) {
       }
       return done == count ? nullptr : "a count that is a multiple of the uniform row length";
     }
   }
 }
 
-const char* Shaper::PartitionByRowIds(absl::Span<const int64_t> ids, size_t count, Splits& level) {
+const char* Shaper::PartitionByRowIds(absl::Span<const int64_t> ids, size_t count,
+                                      LevelBuilder& level) {
   if (ids.size() != count) return "one row id for each";
   if (ids.empty()) return nullptr;
   for (size_t i = 0; i < count && Spend(1); ++i) {
@@ -135,61 +208,52 @@ const char* Shaper::PartitionByRowIds(absl::Span<const int64_t> ids, size_t coun
   return nullptr;
 }
 
-std::optional<Fault> Shaper::ShapeSparse(size_t unit) {
-  const v1::Sparse& sparse = feature_.spec->sparse();
-  const size_t count = Extent(0, unit).size;
-  for (size_t column = 1; column < columns_.size(); ++column) {
-    const absl::Span<const int64_t> indices = Numbers(column, unit);
-    if (indices.size() != count) {
-      return MakeFault(v1::REASON_INDEX, column, "one index for each", indices.size(), count);
-    }
-    const int64_t size = sparse.size(static_cast<int>(column - 1));
-    if (std::any_of(indices.begin(), indices.end(),
-                    [&](int64_t i) { return i < 0 || (size >= 0 && i >= size) || !Spend(1); })) {
-      return MakeFault(v1::REASON_INDEX, column, "indices from 0 to below the feature's size",
-                       count, count);
-    }
+std::optional<Fault> Shaper::CheckAndSortIndices() {
+  const size_t count = ranges_[0].size;
+  for (size_t input = 1; input < columns_.size(); ++input) {
+    const absl::Span<const int64_t> indices = Numbers(input);
+    if (indices.size() != count)
+      return MakeFault(v1::REASON_INDEX, input, "one index for each", indices.size(), count);
+    const int64_t size = feature_.index_sizes[input - 1];
+    if (std::ranges::any_of(
+            indices, [&](int64_t i) { return i < 0 || (size >= 0 && i >= size) || !Spend(1); }))
+      return MakeFault(v1::REASON_INDEX, input, "indices from 0 to below the feature's size", count,
+                       count);
   }
-  if (!sparse.already_sorted() && count > 1 && !SortSparse(unit, count)) stopped_ = true;
-  AddRow(columns_[0].shaped[0], count);
+  if (feature_.needs_sorting && count > 1 && !SortSparse(count)) stopped_ = true;
   return std::nullopt;
 }
 
-bool Shaper::SortSparse(size_t unit, size_t count) {
+bool Shaper::SortSparse(size_t count) {
   std::array<const int64_t*, kMaxRank> indices{};
   const size_t rank = columns_.size() - 1;
-  for (size_t dim = 0; dim < rank; ++dim) indices[dim] = Numbers(dim + 1, unit).data();
+  for (size_t dim = 0; dim < rank; ++dim) indices[dim] = Numbers(dim + 1).data();
   if (!sorter_.FindOrder({indices.data(), rank}, count, meter_)) return false;
-  for (size_t column = 0; column < columns_.size(); ++column) {
-    const size_t width = column == 0 ? width_ : sizeof(int64_t);
-    char* elements = columns_[column].values.data() + Extent(column, unit).start * width;
-    if (!sorter_.Reorder(elements, width, meter_)) return false;
+  for (size_t input = 0; input < columns_.size(); ++input) {
+    const size_t width = input == 0 ? width_ : sizeof(int64_t);
+    if (!sorter_.Reorder(columns_[input].values.data() + ranges_[input].start * width, width,
+                         meter_))
+      return false;
   }
   return true;
 }
 
-Shaper::Range Shaper::Extent(size_t column, size_t unit) const {
-  const StagedColumn& staged = columns_[column];
-  if (feature_.section != v1::SECTION_FEATURES) unit += staged.records.start(row_);
-  return {staged.units.start(unit), staged.units.length(unit)};
+absl::Span<const int64_t> Shaper::Numbers(size_t input) const {
+  return columns_[input].values.as<const int64_t>().subspan(ranges_[input].start,
+                                                            ranges_[input].size);
 }
 
-absl::Span<const int64_t> Shaper::Numbers(size_t column, size_t unit) const {
-  const Range range = Extent(column, unit);
-  return columns_[column].values.as<const int64_t>().subspan(range.start, range.size);
-}
-
-Fault Shaper::MakeFault(v1::Reason reason, size_t column, const char* rule, size_t found,
+Fault Shaper::MakeFault(v1::Reason reason, size_t input, const char* rule, size_t found,
                         size_t expected) const {
   return {.reason = reason,
-          .column = feature_.first_column + column,
+          .input = feature_.first_input + input,
           .found = found,
           .expected = expected,
           .damage = {rule}};
 }
 
-bool Shaper::AddRow(Splits& level, size_t length) {
-  stopped_ = !Spend(Meter::kStep) || !level.AddRow(length, meter_.allowance());
+bool Shaper::AddRow(LevelBuilder& level, size_t row, size_t length) {
+  stopped_ = !Spend(Meter::kStep) || !level.AddRow(row, length, meter_.allowance());
   return !stopped_;
 }
 

@@ -7,7 +7,7 @@
 #include <cstdint>
 
 #include "absl/types/span.h"
-#include "core/allowance.h"
+#include "core/base/allowance.h"
 #include "core/buffer.h"
 
 namespace exparse {

@@ -5,14 +5,14 @@
 
 #include <string_view>
 
+#include "core/compile/program.h"
 #include "core/result.h"
-#include "exparse/v1/config.pb.h"
 
 namespace exparse {
 
 // Counts the NaNs and infinities among `values`, numbers of `dtype` that were
 // read from records, and adds the rest to `moments` unless that is null.
-void ObserveValues(DType dtype, std::string_view values, const v1::Range& range,
+void ObserveValues(DType dtype, std::string_view values, const Program::Range& range,
                    FeatureCounts& counts, FeatureMoments* moments);
 
 }  // namespace exparse

@@ -11,7 +11,6 @@
 
 #include <array>
 #include <cstring>
-#include <utility>
 
 #include "core/decode/codecs-inl.h"
 #include "core/decode/kernels.h"
@@ -22,7 +21,7 @@ namespace exparse::HWY_NAMESPACE {
 template <typename Codec>
 HWY_NOINLINE size_t DecodeCells(VariableTask& task, size_t unit, size_t end_unit) {
   using Element = typename Codec::Element;
-  const CellRun cells = task.cells;
+  const absl::Span<const Cell> cells = task.cells;
   Buffer& values = *task.values;
   for (size_t wanted = kWindow;
        values.Reserve(wanted * sizeof(Element), task.meter->allowance());) {
@@ -31,14 +30,13 @@ HWY_NOINLINE size_t DecodeCells(VariableTask& task, size_t unit, size_t end_unit
     auto* out = reinterpret_cast<Element*>(values.end());
     size_t empty = 0;
     for (; unit < end_unit; ++unit) {
-      PrefetchCell(cells[HWY_MIN(unit + 2, cells.count - 1)]);
+      PrefetchCell(cells[HWY_MIN(unit + 2, cells.size() - 1)]);
       if (cells[unit].size == 0) {
         ++task.missing;
       } else {
         Element* end = DecodeCell<Codec>(cells[unit], out, limit, *task.meter);
         if (HWY_UNLIKELY(end == nullptr)) break;
         empty += end == out;
-        task.tally[unit] += static_cast<uint32_t>(end - out);
         out = end;
       }
       task.ends[unit] = out - first;
@@ -58,7 +56,7 @@ HWY_NOINLINE size_t DecodeCells(VariableTask& task, size_t unit, size_t end_unit
 
 template <typename Codec>
 size_t DecodeVariable(VariableTask& task, size_t unit) {
-  return DecodeCells<Codec>(task, unit, task.cells.count);
+  return DecodeCells<Codec>(task, unit, task.cells.size());
 }
 
 // What a plain int64 Feature of some small size must look like.
@@ -120,13 +118,13 @@ HWY_NOINLINE size_t DecodeGathered(VariableTask& task, size_t unit) {
   constexpr size_t kMaxBytes = 8192;
   alignas(kWindow) char runs[kMaxBytes + kSlack];
 
-  const CellRun cells = task.cells;
+  const absl::Span<const Cell> cells = task.cells;
   int64_t* const ends = task.ends;  // In bytes of `runs`, at first.
   const size_t first = unit;
   size_t bytes = 0;
   uint8_t missing = 0;
   uint8_t empty = 0;
-  const size_t end_unit = HWY_MIN(cells.count, unit + UINT8_MAX);
+  const size_t end_unit = HWY_MIN(cells.size(), unit + UINT8_MAX);
   for (; unit < end_unit && bytes <= kMaxBytes - kShortLists.size(); ++unit) {
     const Cell cell = cells[unit];
     const ShortList& list = kShortLists[HWY_MIN(cell.size, kShortLists.size() - 1)];
@@ -174,12 +172,8 @@ HWY_NOINLINE size_t DecodeGathered(VariableTask& task, size_t unit) {
 
   const size_t start = values.size() / sizeof(int64_t);
   values.Resize((start + total) * sizeof(int64_t));
-  uint32_t* const tally = task.tally;
-  for (size_t i = first, previous = 0; i < unit; ++i) {
-    const size_t end = values_before(static_cast<size_t>(ends[i]));
-    tally[i] += static_cast<uint32_t>(end - std::exchange(previous, end));
-    ends[i] = static_cast<int64_t>(start + end);
-  }
+  for (size_t i = first; i < unit; ++i)
+    ends[i] = static_cast<int64_t>(start + values_before(static_cast<size_t>(ends[i])));
   task.missing += missing;
   task.empty += empty;
   return unit;
@@ -187,7 +181,7 @@ HWY_NOINLINE size_t DecodeGathered(VariableTask& task, size_t unit) {
 
 inline size_t DecodeVariableInts(VariableTask& task, size_t unit) {
   constexpr size_t kMinCellsToGather = 4;
-  const size_t units = task.cells.count;
+  const size_t units = task.cells.size();
   if (units - unit < kMinCellsToGather) return DecodeVariable<Int64Codec>(task, unit);
   // A few cells tell how long the lists tend to be.
   constexpr size_t kSamples = 8;

@@ -75,7 +75,7 @@ bool Reader::SkipGroup(int depth) {
   return Fail("a group that is not closed", start);
 }
 
-Damage ReadEntry(std::string_view bytes, Bounds bounds, Entry& entry) {
+Damage ReadAnyEntry(std::string_view bytes, Bounds bounds, Entry& entry) {
   entry = {bytes.substr(0, 0), bytes.substr(0, 0), 0};
   Reader fields(bytes, bounds);
   while (fields.Next()) {

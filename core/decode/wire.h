@@ -10,7 +10,7 @@
 #include <cstring>
 #include <string_view>
 
-#include "core/allowance.h"
+#include "core/base/allowance.h"
 
 namespace exparse::wire {
 
@@ -130,7 +130,19 @@ struct Entry {
   uint32_t value_count = 0;
 };
 
-Damage ReadEntry(std::string_view bytes, Bounds bounds, Entry& entry);
+Damage ReadAnyEntry(std::string_view bytes, Bounds bounds, Entry& entry);
+
+inline Damage ReadEntry(std::string_view bytes, Bounds bounds, Entry& entry) {
+  // Nearly always: a short key, and then a short value.
+  const char* const p = bytes.data();
+  const size_t key = bytes.size() >= 4 && bytes.size() < 0x80 ? Byte(p + 1) : bytes.size();
+  if (key + 4 > bytes.size() || Byte(p) != kField1 || Byte(p + 2 + key) != kField2 ||
+      Byte(p + 3 + key) != bytes.size() - key - 4) {
+    return ReadAnyEntry(bytes, bounds, entry);
+  }
+  entry = {{p + 2, key}, {p + 4 + key, bytes.size() - key - 4}, 1};
+  return {};
+}
 
 // Calls visit(payload) for each field of `message` with this tag, until one
 // returns damage. Passing `visit` through memory would cost more than a short message does.

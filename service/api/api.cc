@@ -5,7 +5,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "core/allowance.h"
+#include "core/base/allowance.h"
+#include "core/base/text.h"
 #include "core/error.h"
 #include "service/api/request_reader.h"
 #include "service/api/response_writer.h"
@@ -100,6 +101,8 @@ absl::StatusOr<Reply> Api::Parse(Exchange& exchange, Work& work) {
   const ParseOptions options{.single = header.single(),
                              .skip_bad_records = header.skip_bad_records(),
                              .compact_indices = header.compact_indices(),
+                             .smallest_indices = header.smallest_indices(),
+                             .step_counts = header.step_counts(),
                              .max_output_bytes = options_.max_response_bytes,
                              .max_nesting = options_.max_nesting};
   if (absl::Status status = work.Parse(*config.plan, request->records, options, batch);
@@ -131,8 +134,11 @@ absl::StatusOr<Reply> Api::ListConfigs(const std::string& page_token, Work& work
   std::map<std::string, ConfigStore::Handle> page;
   bool more = false;
   for (const ConfigStore::Handle& config : configs_.List()) {
-    if (!work.meter().Spend(32 * Meter::kStep)) return WhyStopped(work.allowance());
-    std::string key = config->name.empty() ? "1" + config->plan->id() : "0" + config->name;
+    if (!work.meter().Spend(128 * Meter::kStep)) return WhyStopped(work.allowance());
+    // A token is no secret, so it holds a hash of the ID. Short IDs alone could be equal.
+    std::string key = config->name.empty()
+                          ? "1" + config->ShownId() + Sha256Hex(config->plan->id()).substr(0, 16)
+                          : "0" + config->name;
     if (key > page_token) page.emplace(std::move(key), config);
     if (page.size() <= kPageSize) continue;
     page.erase(std::prev(page.end()));
@@ -141,7 +147,7 @@ absl::StatusOr<Reply> Api::ListConfigs(const std::string& page_token, Work& work
   v1::ListConfigsResponse response;
   for (const auto& [key, config] : page) {
     v1::ListConfigsResponse::Entry& entry = *response.add_configs();
-    entry.set_config_id(config->plan->id());
+    entry.set_config_id(config->ShownId());
     entry.set_name(config->name);
     entry.set_kind(config->plan->config().kind());
     entry.set_feature_count(static_cast<uint32_t>(config->plan->features().size()));

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "service/api/intake.h"
+#include "service/api/call_rules.h"
 #include "service/api/reply.h"
 #include "service/configs/config_store.h"
 #include "service/engine/engine.h"
@@ -31,7 +31,7 @@ class Api {
         configs_(configs),
         metrics_(metrics),
         errors_(errors),
-        intake_(engine.budget().policy().stream_requests) {}
+        rules_(options, engine.budget().policy(), metrics) {}
 
   // Calls `done` once, and never inside this call. By then the batch's counts are visible.
   // `request` must stay in place until then. Of the terms, it sets request_bytes and alone.
@@ -51,7 +51,7 @@ class Api {
   // True if only one caller at a time has been parsing of late.
   bool lone_caller() const { return Engine::Clock::now() >= crowded_until_.load(); }
 
-  Intake& intake() { return intake_; }
+  CallRules& rules() { return rules_; }
 
  private:
   struct Exchange;
@@ -67,7 +67,7 @@ class Api {
   ConfigStore& configs_;
   ServiceMetrics& metrics_;
   RecentErrors& errors_;
-  Intake intake_;
+  CallRules rules_;
   std::atomic<size_t> open_calls_ = 0;
   std::atomic<Engine::Clock::time_point> crowded_until_{};
 };

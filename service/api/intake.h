@@ -7,7 +7,7 @@
 #include <functional>
 #include <list>
 
-#include "core/mutex.h"
+#include "core/base/mutex.h"
 
 namespace exparse {
 

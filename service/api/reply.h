@@ -13,7 +13,7 @@
 #include <tuple>
 #include <vector>
 
-#include "core/allowance.h"
+#include "core/base/allowance.h"
 #include "core/buffer.h"
 #include "core/decode/wire.h"
 #include "service/engine/memory_budget.h"

@@ -89,6 +89,8 @@ class ParseRequestReader {
       case Request::kSkipBadRecordsFieldNumber: header.set_skip_bad_records(value != 0); break;
       case Request::kStatisticsFieldNumber: header.set_statistics(value != 0); break;
       case Request::kCompactIndicesFieldNumber: header.set_compact_indices(value != 0); break;
+      case Request::kSmallestIndicesFieldNumber: header.set_smallest_indices(value != 0); break;
+      case Request::kStepCountsFieldNumber: header.set_step_counts(value != 0); break;
       case Request::kEncodingFieldNumber:
         if (value > v1::Encoding_MAX)
           return Refusal(v1::REASON_INVALID_REQUEST, "the encoding is unknown");

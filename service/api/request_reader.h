@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/allowance.h"
+#include "core/base/allowance.h"
 #include "core/buffer.h"
 #include "core/record_batch.h"
 #include "exparse/v1/service.pb.h"

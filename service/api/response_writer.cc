@@ -3,7 +3,7 @@
 #include <string>
 #include <utility>
 
-#include "core/allowance.h"
+#include "core/base/allowance.h"
 #include "core/error.h"
 #include "core/parse_options.h"
 

@@ -1,6 +1,5 @@
 #include "service/configs/config_dir.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,8 +14,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
-#include "core/allowance.h"
-#include "core/compiler.h"
+#include "core/base/allowance.h"
+#include "core/compile/compiler.h"
 #include "core/error.h"
 #include "service/process/log.h"
 
@@ -25,9 +24,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A file must be unchanged for this long, and for far longer if its writer still has it open.
+// A file must be unchanged for this long, and its writer must have closed it.
 constexpr std::chrono::milliseconds kSettleTime(900);
-constexpr std::chrono::seconds kSettleTimeWhileOpen(30);
 
 std::string ExtensionOf(const fs::path& path) {
   return absl::AsciiStrToLower(path.extension().string());
@@ -54,15 +52,6 @@ bool ChangedLately(const std::string& path) {
   struct stat file = {};
   return stat(path.c_str(), &file) == 0 &&
          absl::Now() - absl::TimeFromTimespec(file.st_ctim) < absl::FromChrono(kSettleTime);
-}
-
-// Linux refuses a read lease on such a file. It tells only the file's owner, and root.
-bool IsOpenForWriting(const std::string& path) {
-  const int file = open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-  if (file < 0) return false;
-  const bool refused = fcntl(file, F_SETLEASE, F_RDLCK) != 0 && errno == EAGAIN;
-  close(file);
-  return refused;
 }
 
 absl::StatusOr<std::shared_ptr<const Plan>> CompileFile(const std::string& path,
@@ -153,6 +142,10 @@ absl::Status ConfigDir::Read(const Key& key, const Source& source, Reservation& 
 
 absl::Status ConfigDir::Apply(const Key& key, Known& known) {
   const std::string& path = known.seen.paths[0];
+  if (IsUnsettled(path)) return absl::UnavailableError(path + " is still being written");
+  for (const auto& [other, stamp] : known.seen.named) {
+    if (IsUnsettled(other)) return absl::UnavailableError(other + " is still being written");
+  }
   Reservation memory(budget_);
   std::map<std::string, Stamp> named;
   std::shared_ptr<const Plan> plan;
@@ -175,7 +168,7 @@ absl::Status ConfigDir::Apply(const Key& key, Known& known) {
   for (const auto& [other, stamp] : named) {
     // One that was not watched before has yet to show that it has settled.
     const bool unsettled =
-        !watched.contains(other) && (IsOpenForWriting(other) || (started_ && ChangedLately(other)));
+        !watched.contains(other) && (IsUnsettled(other) || (started_ && ChangedLately(other)));
     if (!unsettled && StampOf(other) == stamp) continue;
     known.seen_since = Clock::now();
     return absl::UnavailableError(other + " is still being written");
@@ -185,6 +178,7 @@ absl::Status ConfigDir::Apply(const Key& key, Known& known) {
     Log(Severity::kWarning, "file_ignored", {{"cause", std::string(status.message())}});
     return absl::OkStatus();
   }
+  if (status.ok() && baseline != nullptr) status = CheckReplacement(key.name, baseline, path);
   known.broken_since =
       status.ok() ? std::nullopt : std::optional(known.broken_since.value_or(absl::Now()));
   if (!status.ok()) return status;
@@ -194,14 +188,46 @@ absl::Status ConfigDir::Apply(const Key& key, Known& known) {
         {{"name", key.name},
          {"records", absl::StrCat(static_cast<uint64_t>(std::min(baseline->records, 1e18)))}});
   known.plan = std::move(plan);
+  // A baseline that the last version of the config refused may suit this one.
+  if (const auto other = known_.find({key.name, true});
+      !key.is_baseline && other != known_.end() && other->second.broken_since)
+    other->second.applied = {};
   known.baseline = std::move(baseline);
   Publish(key.name);
   return absl::OkStatus();
 }
 
-void ConfigDir::Publish(const std::string& name) {
+std::shared_ptr<const Plan> ConfigDir::PlanNamed(const std::string& name) const {
   const auto config = known_.find({name, false});
-  const std::shared_ptr<const Plan> plan = config == known_.end() ? nullptr : config->second.plan;
+  return config == known_.end() ? nullptr : config->second.plan;
+}
+
+absl::Status ConfigDir::CheckBaselineBytes(const std::string& name, size_t bytes) const {
+  for (const auto& [key, other] : known_) bytes += key.name == name ? 0 : other.baseline_bytes;
+  if (bytes <= budget_.policy().baselines) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      "with it the baselines would take over an eighth of the budget (memory-budget)");
+}
+
+absl::Status ConfigDir::CheckReplacement(const std::string& name,
+                                         const std::shared_ptr<const Baseline>& baseline,
+                                         const std::string& path) const {
+  const std::shared_ptr<const Plan> plan = PlanNamed(name);
+  std::shared_ptr<const Comparison> comparison;
+  absl::Status status =
+      plan ? Keep(Comparison::Make(plan, baseline), comparison) : absl::OkStatus();
+  // A config and its baseline may be changing together, so one that does not fit yet is kept. That
+  // is so only while there is no working baseline to lose.
+  const Known& known = known_.at({name, true});
+  if (known.baseline == nullptr || known.unfit_since) status = absl::OkStatus();
+  status.Update(CheckBaselineBytes(
+      name, comparison ? DriftWatch::BytesFor(*comparison) : baseline->MemoryBytes()));
+  return status.ok() ? status
+                     : absl::InvalidArgumentError(absl::StrCat(path, ": ", status.message()));
+}
+
+void ConfigDir::Publish(const std::string& name) {
+  const std::shared_ptr<const Plan> plan = PlanNamed(name);
   const auto found = known_.find({name, true});
   if (found == known_.end() || found->second.baseline == nullptr)
     return store_.SetNamed(name, plan);
@@ -214,11 +240,8 @@ void ConfigDir::Publish(const std::string& name) {
       plan ? Keep(Comparison::Make(plan, known.baseline), comparison) : absl::OkStatus();
   known.baseline_bytes =
       comparison ? DriftWatch::BytesFor(*comparison) : known.baseline->MemoryBytes();
-  size_t all_bytes = 0;
-  for (const auto& [key, other] : known_) all_bytes += other.baseline_bytes;
-  if (all_bytes > budget_.policy().baselines) {
-    status = absl::InvalidArgumentError(
-        "with it the baselines would take over an eighth of the budget (memory-budget)");
+  if (const absl::Status room = CheckBaselineBytes(name, known.baseline_bytes); !room.ok()) {
+    status = room;
     comparison = nullptr;
     known.baseline = nullptr;
     known.baseline_bytes = 0;
@@ -235,6 +258,7 @@ void ConfigDir::Publish(const std::string& name) {
 absl::Status ConfigDir::Load() {
   const Clock::time_point give_up = Clock::now() + 2 * kSettleTime;
   for (bool again = true; std::exchange(again, false);) {
+    writes_.Update(folder_);
     const absl::StatusOr<Sources> sources = Scan();
     if (!sources.ok()) return sources.status();
     if (sources->empty()) Log(Severity::kWarning, "no_config_files", {{"folder", folder_}});
@@ -243,9 +267,7 @@ absl::Status ConfigDir::Load() {
       known.seen = source;
       if (known.applied == source) continue;
       // One that goes on changing, or stays open, is left to Reload.
-      const absl::Status status = IsBeingWritten(source)
-                                      ? absl::UnavailableError("it is open for writing")
-                                      : Apply(key, known);
+      const absl::Status status = Apply(key, known);
       if (!status.ok() && !absl::IsUnavailable(status)) {
         if (!key.is_baseline) return status;
         ReportFailure(key.is_baseline, status);
@@ -261,10 +283,11 @@ absl::Status ConfigDir::Load() {
   return absl::OkStatus();
 }
 
-bool ConfigDir::IsBeingWritten(const Source& source) {
-  return IsOpenForWriting(source.paths[0]) ||
-         std::ranges::any_of(source.named,
-                             [](const auto& file) { return IsOpenForWriting(file.first); });
+bool ConfigDir::IsUnsettled(const std::string& path) {
+  const WriteWatch::State state = writes_.StateOf(path);
+  // At start-up no earlier write has been seen, so a file that has just changed is given a moment.
+  return state == WriteWatch::State::kOpenForWriting ||
+         (state == WriteWatch::State::kUnknown && !started_ && ChangedLately(path));
 }
 
 void ConfigDir::ReportDelay(const Key& key, Known& known, const absl::Status& status) {
@@ -301,6 +324,7 @@ std::vector<ConfigDir::BrokenFile> ConfigDir::broken_files() const {
 
 void ConfigDir::Reload(Clock::time_point now) {
   started_ = true;
+  writes_.Update(folder_);
   absl::StatusOr<Sources> sources = Scan();
   if (!std::exchange(unreadable_, !sources.ok()) && unreadable_)
     ReportFailure(/*is_baseline=*/false, sources.status());
@@ -320,7 +344,7 @@ void ConfigDir::Reload(Clock::time_point now) {
       Publish(key.name);
       Log(Severity::kInfo, key.is_baseline ? "baseline_removed" : "config_removed",
           {{"name", key.name}});
-    } else if (settled >= kSettleTimeWhileOpen || !IsBeingWritten(known.seen)) {
+    } else {
       const absl::Status status = Apply(key, known);
       if (status.ok() && known.loaded() && !known.unfit_since)
         MetricsOf(key.is_baseline).reloads.Increment();

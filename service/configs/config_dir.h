@@ -15,9 +15,10 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "analysis/drift/baseline.h"
 #include "core/config/read_file.h"
-#include "core/drift/baseline.h"
 #include "service/configs/config_store.h"
+#include "service/configs/write_watch.h"
 
 namespace exparse {
 
@@ -94,7 +95,14 @@ class ConfigDir {
   absl::Status Apply(const Key& key, Known& known);
   // Gives the store the config of this name, with its baseline.
   void Publish(const std::string& name);
-  static bool IsBeingWritten(const Source& source);
+  std::shared_ptr<const Plan> PlanNamed(const std::string& name) const;
+  // Fails if the baselines have no room for `bytes` in place of this name's.
+  absl::Status CheckBaselineBytes(const std::string& name, size_t bytes) const;
+  // Fails if the baseline should not replace the last good one.
+  absl::Status CheckReplacement(const std::string& name,
+                                const std::shared_ptr<const Baseline>& baseline,
+                                const std::string& path) const;
+  bool IsUnsettled(const std::string& path);
   static void ReportDelay(const Key& key, Known& known, const absl::Status& status);
   void ReportFailure(bool is_baseline, const absl::Status& status);
   void ReportBrokenFiles();
@@ -107,6 +115,7 @@ class ConfigDir {
   MemoryBudget& budget_;
   ServiceMetrics& metrics_;
   const std::atomic<bool>& stopping_;
+  WriteWatch writes_;
   std::map<Key, Known> known_;
   std::atomic<Clock::time_point> short_of_memory_until_{};
   bool started_ = false;

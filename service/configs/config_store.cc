@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "core/base/text.h"
 #include "core/config/canonical.h"
 #include "core/error.h"
-#include "core/text.h"
 #include "service/metrics/config_series.h"
 
 namespace exparse {
@@ -22,12 +22,16 @@ absl::Status NoClientConfigs() {
 
 }  // namespace
 
+std::string StoredConfig::ShownId() const {
+  return plan->id().substr(0, name.empty() ? kLabelDigits : kIdDigits);
+}
+
 ConfigStore::ConfigStore(const ServerOptions& options, MemoryBudget& budget,
                          ServiceMetrics& metrics)
     : options_(options),
       budget_(budget),
       metrics_(metrics),
-      spellings_(budget.policy().spellings, budget) {}
+      serialized_configs_(budget.policy().serialized_configs, budget) {}
 
 size_t ConfigStore::BytesBesidePlan(size_t features) {
   constexpr size_t kEntryBytes = 640;  // Its nodes in the list and the maps, with its ID.
@@ -56,7 +60,7 @@ ConfigStore::Handle ConfigStore::Lookup(const std::string& id_or_name) {
   return config;
 }
 
-// Any spelling of a config decodes to less than its plan holds, with room to spare.
+// Any serialized form of a config decodes to less than its plan holds, with room to spare.
 bool ConfigStore::MightBeNamed(const DecodedSize& size) const {
   const MutexLock lock(mutex_);
   return std::ranges::any_of(named_, [&](const auto& entry) {
@@ -68,8 +72,8 @@ bool ConfigStore::MightBeNamed(const DecodedSize& size) const {
 
 absl::StatusOr<ConfigStore::Handle> ConfigStore::Register(std::string_view serialized,
                                                           Meter& meter) {
-  const std::optional<std::string> spelled = spellings_.IdOf(serialized);
-  if (Handle known = spelled ? Lookup(*spelled) : nullptr) return known;
+  const std::optional<std::string> known_id = serialized_configs_.IdOf(serialized);
+  if (Handle known = known_id ? Lookup(*known_id) : nullptr) return known;
   const absl::StatusOr<DecodedSize> size =
       MeasureMessage(serialized, *v1::Config::descriptor(), meter);
   if (!size.ok()) return size.status();
@@ -86,9 +90,9 @@ absl::StatusOr<ConfigStore::Handle> ConfigStore::Register(std::string_view seria
   }
   absl::StatusOr<CheckedConfig> checked = CheckConfig(*std::move(decoded), meter);
   if (!checked.ok()) return checked.status();
-  if (Handle known = spelled ? nullptr : Lookup(checked->id)) {
+  if (Handle known = known_id ? nullptr : Lookup(checked->id)) {
     // Only now, since most clients send a config once and its ID from then on.
-    spellings_.Add(serialized, checked->id);
+    serialized_configs_.Add(serialized, checked->id);
     return known;
   }
   if (!options_.client_configs) return NoClientConfigs();
@@ -127,7 +131,7 @@ void ConfigStore::TryToLabel(Cached& cached) {
     return;
   }
   const std::shared_ptr<const Plan> plan = cached.config->plan;
-  const std::string label = plan->id().substr(0, kLabelDigits);
+  const std::string label = cached.config->ShownId();
   if (!labels_.insert(label).second) return;  // Another ID starts the same way.
   feature_series_ += cached.series;
   cached.labelled = true;
@@ -149,7 +153,7 @@ void ConfigStore::EvictOldest(std::list<Cached>& evicted) {
 }
 
 void ConfigStore::EvictIdle(Clock::time_point cutoff) {
-  spellings_.ForgetIdle(cutoff);
+  serialized_configs_.ForgetIdle(cutoff);
   std::list<Cached> evicted;
   const MutexLock lock(mutex_);
   while (!cached_.empty() && cached_.back().last_used < cutoff) EvictOldest(evicted);
@@ -233,6 +237,7 @@ std::optional<std::vector<ConfigSnapshot>> ConfigStore::Snapshots(Allowance& all
     if (!allowance.Take(ConfigMetrics::BytesFor(config->plan->features().size())))
       return std::nullopt;
     snapshots.push_back(config->metrics.Snapshot());
+    snapshots.back().shown_id = config->ShownId();
     if (config->drift) snapshots.back().drift = config->drift->view();
   }
   const MutexLock lock(mutex_);

@@ -16,10 +16,10 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
-#include "core/allowance.h"
-#include "core/compiler.h"
-#include "core/mutex.h"
-#include "service/configs/spellings.h"
+#include "core/base/allowance.h"
+#include "core/base/mutex.h"
+#include "core/compile/compiler.h"
+#include "service/configs/serialized_configs.h"
 #include "service/drift/drift_watch.h"
 #include "service/engine/memory_budget.h"
 #include "service/metrics/config_metrics.h"
@@ -35,6 +35,10 @@ struct StoredConfig {
   ConfigMetrics metrics;
   std::shared_ptr<const Reservation> memory;
   std::shared_ptr<DriftWatch> drift = nullptr;  // Null if it has no baseline.
+
+  // The ID as anyone may see it. Whoever knows a client's whole ID can read its vocabularies, so
+  // only the first 12 digits of that are shown.
+  std::string ShownId() const;
 };
 
 // Thread-safe.
@@ -96,7 +100,7 @@ class ConfigStore {
   const ServerOptions& options_;
   MemoryBudget& budget_;
   ServiceMetrics& metrics_;
-  Spellings spellings_;
+  SerializedConfigs serialized_configs_;
   const ConfigMetrics overflow_{kOverflowLabel, nullptr};
 
   mutable Mutex mutex_;

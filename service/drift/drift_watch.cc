@@ -17,6 +17,7 @@ constexpr uint64_t kAmpleRecords = kWindowSlices * kLeastJudgedRecords;
 constexpr std::chrono::minutes kOldestSlice(30);
 // After this long with no records, nothing is known to be wrong.
 constexpr std::chrono::seconds kSilence(90);
+constexpr std::chrono::minutes kWarnEvery(1);
 // New keys that are counted in the open slice, and that are kept from then on.
 constexpr size_t kCountedKeys = 384;
 constexpr size_t kKeptKeys = 2 * DriftView::kMaxNewKeys;
@@ -50,10 +51,21 @@ std::shared_ptr<const DriftView> DriftWatch::view() const {
 void DriftWatch::Advance(Clock::time_point now) {
   const Sampler::Sample sample =
       sampler_.Take(now - std::exchange(last_advance_, now).value_or(now));
+  if (sample.too_large > 0) {
+    unsampled_ += sample.too_large;
+    if (now >= next_warning_) {
+      next_warning_ = now + kWarnEvery;
+      Log(Severity::kWarning, "records_not_sampled",
+          {{"config", name_},
+           {"cause",
+            "the budget has no room to copy them, so drift does not see them (memory-budget)"}});
+    }
+    Publish();
+  }
   if (!sample.records.empty()) {
     last_record_ = now;
     if (!open_) open_ = {comparison_->NewTally(kCountedKeys), now};
-    Count(sample.records);
+    Count(sample, open_->tally);
   }
   const bool closes =
       open_ && now - open_->time >= kSliceTime && open_->tally.records >= kLeastJudgedRecords;
@@ -63,14 +75,14 @@ void DriftWatch::Advance(Clock::time_point now) {
   if (DropOldSlices(now) || closes) Publish();
 }
 
-void DriftWatch::Count(const std::vector<std::string>& records) {
+void DriftWatch::Count(const Sampler::Sample& sample, Tally& tally) {
   Reservation memory(budget_);
   const Allowance::Gate gate = [&](size_t bytes) { return memory.TryAdd(bytes); };
-  Allowance allowance(budget_.policy().sample, &gate);
+  Allowance allowance(SIZE_MAX, &gate);
   Meter meter(allowance);
-  RecordWalker walker(comparison_->plan(), meter);
-  for (size_t i = 0; i < records.size() && open_ && !allowance.gate_refused(); ++i)
-    comparison_->Add(records[i], walker, open_->tally);
+  const uint64_t before = tally.records;
+  comparison_->Add(RecordBatch(sample.records), sample.weight, meter, tally);
+  if (allowance.gate_refused()) unsampled_ += sample.records.size() - (tally.records - before);
 }
 
 bool DriftWatch::DropOldSlices(Clock::time_point now) {
@@ -90,8 +102,13 @@ bool DriftWatch::DropOldSlices(Clock::time_point now) {
 void DriftWatch::Publish() {
   const Plan& plan = comparison_->plan();
   const std::shared_ptr<const DriftView> last = view();
-  const auto next = std::make_shared<DriftView>(DriftView{
-      comparison_, plan.config().value_statistics(), comparison_->NewTally(kKeptKeys), {}, {}, {}});
+  const auto next = std::make_shared<DriftView>(DriftView{comparison_,
+                                                          plan.config().value_statistics(),
+                                                          comparison_->NewTally(kKeptKeys),
+                                                          {},
+                                                          {},
+                                                          {},
+                                                          unsampled_});
   for (const Slice& slice : closed_) next->window += slice.tally;
   Report& report = next->report = Judge(*comparison_, next->window, next->reveal);
   report.new_keys.resize(std::min(report.new_keys.size(), DriftView::kMaxNewKeys));

@@ -11,9 +11,9 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "core/drift/comparison.h"
-#include "core/drift/verdict.h"
-#include "core/mutex.h"
+#include "analysis/drift/comparison.h"
+#include "analysis/drift/verdict.h"
+#include "core/base/mutex.h"
 #include "service/drift/sampler.h"
 
 namespace exparse {
@@ -29,6 +29,7 @@ struct DriftView {
   // Since when each of the report's features has drifted, and each of its new keys been there.
   std::vector<absl::Time> drifted_since;
   std::vector<absl::Time> new_since;
+  uint64_t unsampled;  // Records that were chosen so far, and that there was no memory to look at.
 };
 
 // A parse only offers it the records. Another thread reads the sample, and counts it into slices of
@@ -56,7 +57,7 @@ class DriftWatch {
     Clock::time_point time;  // Of its first record while it is open, and then of its closing.
   };
 
-  void Count(const std::vector<std::string>& records);
+  void Count(const Sampler::Sample& sample, Tally& tally);
   // True if that changed the window.
   bool DropOldSlices(Clock::time_point now);
   void Publish();
@@ -68,6 +69,8 @@ class DriftWatch {
   Sampler sampler_;
   std::optional<Clock::time_point> last_advance_;
   Clock::time_point last_record_;
+  Clock::time_point next_warning_;
+  uint64_t unsampled_ = 0;
   std::optional<Slice> open_;
   std::deque<Slice> closed_;  // Oldest first.
 

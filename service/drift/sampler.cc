@@ -1,60 +1,91 @@
 #include "service/drift/sampler.h"
 
 #include <algorithm>
+#include <cmath>
 #include <random>
 #include <utility>
 
 namespace exparse {
 namespace {
 
-// From 0 up to 1.
+constexpr size_t kBytesBesideCopy = 128;
+
+// Above 0, and up to 1.
 double Draw() {
-  thread_local std::minstd_rand random(std::random_device{}());
-  return std::uniform_real_distribution<double>()(random);
+  thread_local std::mt19937_64 random(std::random_device{}());
+  return 1 - std::uniform_real_distribution<double>()(random);
+}
+
+// How many records go by before one draws a priority below `threshold`.
+double RecordsToPass(double threshold) {
+  return threshold >= 1 ? 0 : std::floor(std::log(Draw()) / std::log1p(-threshold));
 }
 
 }  // namespace
 
 void Sampler::Offer(const RecordBatch& records) {
   const auto size = static_cast<double>(records.size());
-  auto wanted = static_cast<size_t>(chance_.load(std::memory_order_relaxed) * size + Draw());
-  if (wanted == 0 || records.size() == 0) return;
+  double threshold = threshold_.load(std::memory_order_relaxed);
+  double next = RecordsToPass(threshold);
+  if (next >= size) return;
   const MutexLock lock(mutex_);
-  const double mean_bytes = static_cast<double>(records.bytes()) / size + 1;
-  const double affordable =
-      std::min(record_credit_ * kRecordsPerSecond, byte_credit_ * kBytesPerSecond / mean_bytes);
-  wanted = std::min({wanted, records.size(), static_cast<size_t>(std::max(affordable + 1, 0.0))});
-  // One from each equal stretch, so that no order of a batch's records can bias the sample.
-  for (size_t i = 0; i < wanted && byte_credit_ > -kSecondsOfCredit; ++i) {
-    const size_t first = i * records.size() / wanted;
-    const size_t end = (i + 1) * records.size() / wanted;
-    const std::string_view record =
-        records[std::min(first + static_cast<size_t>(Draw() * static_cast<double>(end - first)),
-                         end - 1)]
-            .bytes;
-    const double cost = static_cast<double>(record.size()) / kBytesPerSecond;
-    record_credit_ -= 1 / kRecordsPerSecond;
-    if (cost > kSecondsOfCredit ||
-        sample_.memory.bytes() + record.size() > budget_.policy().sample ||
-        !sample_.memory.TryAdd(record.size() + 3 * sizeof(std::string)))
-      continue;
-    byte_credit_ -= cost;
-    sample_.records.emplace_back(record);
+  while (next < size) {
+    Keep(records[static_cast<size_t>(next)].bytes, threshold * Draw());
+    threshold = threshold_;
+    next += 1 + RecordsToPass(threshold);
   }
-  UpdateChance();
+}
+
+void Sampler::Keep(std::string_view record, double priority) {
+  const size_t room = budget_.policy().sample;
+  if (priority > threshold_) return;
+  if (record.size() + kBytesBesideCopy > room) {
+    ++too_large_;
+    return;
+  }
+  const auto is_over_limits = [&]() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    const size_t bytes = kept_bytes_ + record.size();
+    return static_cast<double>(kept_.size() + 1) > record_credit_ * kRecordsPerSecond ||
+           static_cast<double>(bytes) > byte_credit_ * kBytesPerSecond ||
+           bytes + (kept_.size() + 1) * kBytesBesideCopy > room;
+  };
+  while (!kept_.empty() && is_over_limits()) {
+    threshold_ = std::max(priority, kept_.front().priority);
+    if (priority >= kept_.front().priority) return;
+    std::pop_heap(kept_.begin(), kept_.end());
+    kept_bytes_ -= kept_.back().bytes.size();
+    memory_.Release(kept_.back().bytes.size() + kBytesBesideCopy);
+    kept_.pop_back();
+  }
+  if (!memory_.TryAdd(record.size() + kBytesBesideCopy)) {
+    ++too_large_;
+    return;
+  }
+  kept_bytes_ += record.size();
+  kept_.push_back({priority, arrivals_++, std::string(record)});
+  std::push_heap(kept_.begin(), kept_.end());
 }
 
 Sampler::Sample Sampler::Take(std::chrono::duration<double> passed) {
   const MutexLock lock(mutex_);
-  record_credit_ = std::min(record_credit_ + passed.count(), kSecondsOfCredit);
-  byte_credit_ = std::min(byte_credit_ + passed.count(), kSecondsOfCredit);
-  UpdateChance();
-  return std::exchange(sample_, {Reservation(budget_), {}});
-}
-
-void Sampler::UpdateChance() {
-  chance_.store(std::max(std::min(record_credit_, byte_credit_), 0.0) / kSecondsOfCredit,
-                std::memory_order_relaxed);
+  const double cost = static_cast<double>(kept_bytes_) / kBytesPerSecond;
+  const bool is_paid_for = cost <= byte_credit_ + passed.count();
+  Sample sample{Reservation(budget_)};
+  sample.too_large = std::exchange(too_large_, 0);
+  record_credit_ += passed.count();
+  byte_credit_ += passed.count();
+  if (is_paid_for) {
+    record_credit_ -= static_cast<double>(kept_.size()) / kRecordsPerSecond;
+    byte_credit_ = std::min(byte_credit_ - cost, kSecondsOfCredit);
+    std::ranges::sort(kept_, {}, &Kept::arrival);
+    for (Kept& kept : kept_) sample.records.push_back(std::move(kept.bytes));
+    sample.weight = 1 / threshold_.exchange(1);
+    std::swap(sample.memory, memory_);
+    kept_.clear();
+    kept_bytes_ = 0;
+  }
+  record_credit_ = std::min(record_credit_, kSecondsOfCredit);
+  return sample;
 }
 
 }  // namespace exparse

@@ -1,22 +1,27 @@
-// Copies a bounded share of a config's records, to be looked at later.
+// Copies a bounded, unbiased sample of a config's records, to be looked at later.
 
 #ifndef EXPARSE_SERVICE_DRIFT_SAMPLER_H_
 #define EXPARSE_SERVICE_DRIFT_SAMPLER_H_
 
 #include <atomic>
 #include <chrono>
+#include <cstddef>
+#include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "core/mutex.h"
+#include "core/base/mutex.h"
 #include "core/record_batch.h"
 #include "service/engine/memory_budget.h"
 
 namespace exparse {
 
-// It has a credit of records and of bytes, which time restores. A record's chance is the share of
-// that credit that is left. So light traffic is sampled nearly whole, and heavy traffic at a fixed
-// rate. Thread-safe.
+// It is a bottom-k sample. Each record draws a random priority, and those below a threshold are
+// kept. When the sample is over its limits, the threshold falls to the highest priority in it, and
+// that record is dropped. So all records since the last Take had the same chance, whatever their
+// size and their batch. The limits are a credit of records and of bytes, which time restores.
+// Thread-safe.
 class Sampler {
  public:
   static constexpr double kRecordsPerSecond = 512;
@@ -25,29 +30,41 @@ class Sampler {
 
   struct Sample {
     Reservation memory;
-    std::vector<std::string> records;
+    std::vector<std::string> records = {};  // In order of arrival.
+    double weight = 1;                      // How many records each stands for.
+    uint64_t too_large = 0;  // Records that were chosen, and that the budget could not hold.
   };
 
-  explicit Sampler(MemoryBudget& budget) : budget_(budget), sample_{Reservation(budget), {}} {}
+  explicit Sampler(MemoryBudget& budget) : budget_(budget), memory_(budget) {}
 
-  // It passes over a record that is larger than the whole credit, or that the budget has no room
-  // for.
   void Offer(const RecordBatch& records);
-
-  // Hands over the copies, and restores the credit for the time that has `passed` since the last
-  // call.
+  // Restores the credit for the time that has `passed` since the last call, and hands over the
+  // sample. A record that is larger than the credit is kept until time has paid for it.
   Sample Take(std::chrono::duration<double> passed);
 
  private:
-  void UpdateChance() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  struct Kept {
+    double priority;
+    uint64_t arrival;
+    std::string bytes;
+
+    bool operator<(const Kept& other) const { return priority < other.priority; }
+  };
+
+  void Keep(std::string_view record, double priority) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   MemoryBudget& budget_;
-  std::atomic<double> chance_ = 1;
+  std::atomic<double> threshold_ = 1;  // It changes only under the mutex.
+
   Mutex mutex_;
   // In seconds, at the rates above.
   double record_credit_ ABSL_GUARDED_BY(mutex_) = kSecondsOfCredit;
   double byte_credit_ ABSL_GUARDED_BY(mutex_) = kSecondsOfCredit;
-  Sample sample_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Kept> kept_ ABSL_GUARDED_BY(mutex_);  // A heap.
+  size_t kept_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t arrivals_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t too_large_ ABSL_GUARDED_BY(mutex_) = 0;
+  Reservation memory_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace exparse

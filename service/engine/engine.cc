@@ -4,6 +4,7 @@
 #include <thread>
 #include <utility>
 
+#include <new>
 #include "core/error.h"
 
 namespace exparse {
@@ -56,8 +57,8 @@ void Engine::Schedule(Handle pending) {
   const Terms& terms = pending->task.terms;
   const bool small = pending->small || !pending->verdict.ok();
   scheduler_->Submit(
-      {[this, pending = std::move(pending)](Scheduler::Turn& turn) { Run(pending, turn); }, small,
-       terms.alone, [&terms] { return !Expiry(terms, Clock::now()).ok(); }});
+      {[this, pending = std::move(pending)](Scheduler::CpuSlot& slot) { Run(pending, slot); },
+       small, terms.alone, [&terms] { return !Expiry(terms, Clock::now()).ok(); }});
 }
 
 std::unique_ptr<Parser> Engine::TakeParser() {
@@ -72,15 +73,15 @@ std::unique_ptr<Parser> Engine::TakeParser() {
   return parser;
 }
 
-bool Engine::CheckIn(Pending& pending, Scheduler::Turn& turn, Work& work) {
+bool Engine::CheckIn(Pending& pending, Scheduler::CpuSlot& slot, Work& work) {
   for (Clock::time_point now = Clock::now();; now = Clock::now()) {
-    if (!Expiry(pending.task.terms, now).ok() || !turn.Checkpoint(now)) return false;
+    if (!Expiry(pending.task.terms, now).ok() || !slot.Checkpoint(now)) return false;
     if (now >= brake_until_.load() || work.bytes() <= budget_.policy().small_batch) return true;
     std::this_thread::sleep_for(milliseconds(1));
   }
 }
 
-void Engine::Run(const Handle& pending, Scheduler::Turn& turn) {
+void Engine::Run(const Handle& pending, Scheduler::CpuSlot& slot) {
   const MemoryPolicy& policy = budget_.policy();
   const Terms& terms = pending->task.terms;
   const Clock::time_point start = Clock::now();
@@ -94,9 +95,15 @@ void Engine::Run(const Handle& pending, Scheduler::Turn& turn) {
     const size_t limit = std::clamp(policy.common_share - std::min(spoken_for, policy.common_share),
                                     policy.small_batch, policy.batch);
     std::unique_ptr<Parser> parser = TakeParser();
-    Work work(pending->memory, limit, *parser, turn.threads(),
-              [&](Work& checking) { return CheckIn(*pending, turn, checking); });
-    status = pending->task.run(work);
+    Work work(pending->memory, limit, *parser, slot.threads(),
+              [&](Work& checking) { return CheckIn(*pending, slot, checking); });
+    try {
+      status = pending->task.run(work);
+    } catch (const std::bad_alloc&) {
+      status = OutOfMemory();
+    }
+    // The budget's refusals are waited out here. The system's are left to the client's retry.
+    const bool over_budget = ErrorReason(status) == v1::REASON_OVERLOADED && work.wanted() > 0;
     {
       const MutexLock lock(parsers_mutex_);
       idle_parsers_.push_back(std::move(parser));
@@ -105,12 +112,12 @@ void Engine::Run(const Handle& pending, Scheduler::Turn& turn) {
 
     if (!status.ok() && work.interrupted()) {
       status = Expiry(terms, Clock::now());
-      pending->small = false;  // Unless it has expired, it has outrun a borrowed turn.
+      pending->small = false;  // Unless it has expired, it has outrun a borrowed CPU slot.
       if (status.ok()) return Schedule(pending);
-    } else if (ErrorReason(status) == v1::REASON_OVERLOADED && work.wanted() > limit) {
+    } else if (over_budget && work.wanted() > limit) {
       status = LimitError("memory-budget", "the memory for this request, at most half the budget,",
                           limit);
-    } else if (ErrorReason(status) == v1::REASON_OVERLOADED) {
+    } else if (over_budget) {
       // With a margin, so that the runs are few however the need turns out to grow.
       pending->wanted = std::min(work.wanted() + work.wanted() / 4, limit);
       pending->small &= work.wanted() <= policy.small_batch;
@@ -143,7 +150,7 @@ void Engine::AwaitMemory(Handle pending) {
 void Engine::AdmitWaitingSoon() {
   if (!short_of_memory() || admitting_soon_.exchange(true)) return;
   scheduler_->Submit({.run =
-                          [this](Scheduler::Turn&) {
+                          [this](Scheduler::CpuSlot&) {
                             admitting_soon_ = false;
                             AdmitWaiting();
                           },
@@ -162,7 +169,7 @@ void Engine::AdmitWaiting() {
     pending.verdict = Expiry(terms, now);
     if (pending.verdict.ok() &&
         !((pending.small || !blocked) && pending.memory.TryAdd(pending.wanted))) {
-      // Their own requests may be what the first of them lacks, so only so many may stay.
+      // Queued requests hold memory that the oldest waiter may need, so their total size is capped.
       const bool counts = !pending.small && !terms.patient;
       const bool crowded =
           counts && blocked &&

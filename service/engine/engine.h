@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "core/mutex.h"
+#include "core/base/mutex.h"
 #include "core/parser.h"
 #include "service/engine/memory_budget.h"
 #include "service/engine/scheduler.h"
@@ -86,8 +86,8 @@ class Engine {
 
   static absl::Status Expiry(const Terms& terms, Clock::time_point now);
   void Schedule(Handle pending);
-  void Run(const Handle& pending, Scheduler::Turn& turn);
-  bool CheckIn(Pending& pending, Scheduler::Turn& turn, Work& work);
+  void Run(const Handle& pending, Scheduler::CpuSlot& slot);
+  bool CheckIn(Pending& pending, Scheduler::CpuSlot& slot, Work& work);
   void AwaitMemory(Handle pending);
   void AdmitWaiting();
   void AdmitWaitingSoon();

@@ -14,9 +14,9 @@ MemoryPolicy::MemoryPolicy(const ServerOptions& options) : budget(options.memory
   batch = budget / 2;
   default_cache = std::min(budget / 8, 256 * kMiB);
 
-  spellings = default_cache / 8;
+  serialized_configs = default_cache / 8;
   baselines = budget / 8;
-  sample = budget / 16;
+  sample = budget / 8;
   small_batch = small_share / 4;
   small_request = std::min(small_batch / 2, kMiB);
   stream_requests = waiting_requests = budget / 4;

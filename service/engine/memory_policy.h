@@ -37,9 +37,9 @@ struct MemoryPolicy {
   size_t request;
   size_t batch;  // What is made of a request: its config, staging, tensors and response.
   size_t default_cache;
-  size_t spellings;  // Of the configs that come with every request.
+  size_t serialized_configs;  // Of the configs that come with every request.
 
-  // All the baselines with what is counted against them, and one config's sample or its reading.
+  // All the baselines with what is counted against them, and one config's sample.
   size_t baselines;
   size_t sample;
 

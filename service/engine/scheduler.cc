@@ -9,9 +9,9 @@ namespace {
 
 // A job runs this long before it yields, and then small jobs run for as long before it resumes.
 constexpr std::chrono::milliseconds kQuantum(1);
-// The slices of work in a borrowed turn: a few milliseconds, but the same on a busy machine.
+// The slices of work in a borrowed CPU slot: a few milliseconds, but the same on a busy machine.
 constexpr size_t kBorrowedCheckpoints = 32;
-// After this many small jobs a large one gets the next turn, so that it cannot be starved.
+// After this many small jobs a large one gets the next CPU slot, so that it cannot be starved.
 constexpr size_t kMostSmallInARow = 8;
 
 // The scheduler whose source this thread is serving. It will look for a job next.
@@ -25,9 +25,9 @@ Scheduler::Job TakeFirst(std::deque<Scheduler::Job>& queue) {
 
 }  // namespace
 
-Scheduler::Scheduler(size_t turns) : turns_(turns) {
+Scheduler::Scheduler(size_t slots) : slots_(slots) {
   const MutexLock lock(mutex_);
-  for (size_t i = 0; i < turns; ++i) AddWorker();
+  for (size_t i = 0; i < slots; ++i) AddWorker();
 }
 
 Scheduler::~Scheduler() {
@@ -58,7 +58,7 @@ void Scheduler::Submit(Job job) {
   if (attending != this && CanRun()) wake_.NotifyOne();
 }
 
-bool Scheduler::CanRun() const { return running_ < turns_ && !(small_.empty() && large_.empty()); }
+bool Scheduler::CanRun() const { return running_ < slots_ && !(small_.empty() && large_.empty()); }
 
 std::list<Scheduler::Watched>::iterator Scheduler::Unattended() {
   return std::ranges::find(sources_, false, &Watched::attended);
@@ -89,11 +89,11 @@ void Scheduler::RunNext(Worker& worker) {
   Job job = TakeFirst(large ? large_ : small_);
   ++running_;
   if (!job.alone || CanRun()) Wake();
-  Turn turn(*this, worker, CanRun() ? 1 : 1 + turns_ - running_, /*borrowed=*/false);
+  CpuSlot slot(*this, worker, CanRun() ? 1 : 1 + slots_ - running_, /*borrowed=*/false);
   mutex_.unlock();
   constexpr int kCheckpointBits = 32;
   worker.progress = ++worker.jobs << kCheckpointBits;
-  std::exchange(job, {}).run(turn);
+  std::exchange(job, {}).run(slot);
   worker.progress = 0;
   mutex_.lock();
   --running_;
@@ -108,6 +108,8 @@ void Scheduler::Attend(std::list<Watched>::iterator watched) {
   attending = nullptr;
   mutex_.lock();
   watched->attended = false;
+  // It goes to the back, so that a source that always has events cannot keep the others waiting.
+  sources_.splice(sources_.end(), sources_, watched);
   if (!more) sources_.erase(watched);
 }
 
@@ -115,11 +117,11 @@ void Scheduler::Yield(Worker& worker) {
   const Clock::time_point until = Clock::now() + kQuantum;
   const MutexLock lock(mutex_);
   Wake();
-  while (!small_.empty() && running_ == turns_) {
+  while (!small_.empty() && running_ == slots_) {
     Job job = TakeFirst(small_);
     mutex_.unlock();
-    Turn turn(*this, worker, 1, /*borrowed=*/true);
-    std::exchange(job, {}).run(turn);
+    CpuSlot slot(*this, worker, 1, /*borrowed=*/true);
+    std::exchange(job, {}).run(slot);
     mutex_.lock();
     if (Clock::now() >= until) break;
   }
@@ -143,14 +145,14 @@ void Scheduler::Sweep(Clock::time_point now) {
   if (longest > Clock::duration::zero()) Wake();  // That job has not yielded.
 }
 
-Scheduler::Turn::Turn(Scheduler& scheduler, Worker& worker, size_t threads, bool borrowed)
+Scheduler::CpuSlot::CpuSlot(Scheduler& scheduler, Worker& worker, size_t threads, bool borrowed)
     : scheduler_(scheduler),
       worker_(worker),
       threads_(threads),
       borrowed_(borrowed),
       next_yield_(Clock::now() + kQuantum) {}
 
-bool Scheduler::Turn::Checkpoint(Clock::time_point now) {
+bool Scheduler::CpuSlot::Checkpoint(Clock::time_point now) {
   worker_.progress.fetch_add(1, std::memory_order_relaxed);
   if (std::this_thread::get_id() != owner_) return true;
   if (borrowed_) return ++checkpoints_ <= kBorrowedCheckpoints;

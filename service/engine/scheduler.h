@@ -13,22 +13,22 @@
 #include <thread>
 #include <vector>
 
-#include "core/mutex.h"
+#include "core/base/mutex.h"
 
 namespace exparse {
 
-// A thread runs a job if there is one and a turn is free, or else waits on a source of events, or
-// else sleeps. There is a thread for each turn and each source, so sources are served whatever the
-// jobs do. The thread that receives a request goes on to run its job, which saves a hop and keeps
-// its bytes in cache, and a sleeping thread takes over the source. Thread-safe.
+// A thread runs a job if there is one and a CPU slot is free, or else waits on a source of events,
+// or else sleeps. There is a thread for each CPU slot and each source, so sources are served
+// whatever the jobs do. The thread that receives a request goes on to run its job, which saves a
+// hop and keeps its bytes in cache, and a sleeping thread takes over the source. Thread-safe.
 class Scheduler {
  public:
   using Clock = std::chrono::steady_clock;
-  class Turn;
+  class CpuSlot;
 
   struct Job {
-    std::function<void(Turn&)> run;
-    // Goes before other jobs, and may borrow the turn of one that has run for long.
+    std::function<void(CpuSlot&)> run;
+    // Goes before other jobs, and may borrow the CPU slot of one that has run for long.
     bool small = false;
     // Its caller is the only one, so nothing is likely to arrive while it runs. Waking a thread for
     // the source, which can cost as much as a short job, is then put off for a millisecond.
@@ -40,8 +40,8 @@ class Scheduler {
   // Waits for one event and handles it, briefly. False once there will be no more.
   using Source = std::function<bool()>;
 
-  // `turns` jobs may run at once.
-  explicit Scheduler(size_t turns);
+  // At most `slots` jobs run at once. A CPU slot is the right to keep one CPU busy.
+  explicit Scheduler(size_t slots);
   // Every source must have ended, or be about to. Runs the jobs that remain.
   ~Scheduler();
 
@@ -79,7 +79,7 @@ class Scheduler {
   void Wake() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Yield(Worker& worker);
 
-  const size_t turns_;
+  const size_t slots_;
   std::atomic<Clock::duration> longest_stall_{};
 
   Mutex mutex_;
@@ -94,20 +94,20 @@ class Scheduler {
 };
 
 // A job's right to run.
-class Scheduler::Turn {
+class Scheduler::CpuSlot {
  public:
-  // How many threads the job may keep busy: its own, and one for each turn that was free.
+  // How many threads the job may keep busy: its own, and one for each CPU slot that was free.
   size_t threads() const { return threads_; }
 
   // Call it after each slice of work, from any thread that works on the job. On the job's own
-  // thread it may run small jobs before it returns. False means that this turn is a borrowed one
-  // and is used up: the job must stop, and may submit itself again as a large one.
+  // thread it may run small jobs before it returns. False means that this CPU slot is a borrowed
+  // one and is used up: the job must stop, and may submit itself again as a large one.
   [[nodiscard]] bool Checkpoint(Clock::time_point now);
 
  private:
   friend class Scheduler;
 
-  Turn(Scheduler& scheduler, Worker& worker, size_t threads, bool borrowed);
+  CpuSlot(Scheduler& scheduler, Worker& worker, size_t threads, bool borrowed);
 
   Scheduler& scheduler_;
   Worker& worker_;

@@ -9,8 +9,8 @@
 #include <functional>
 
 #include "absl/status/status.h"
-#include "core/allowance.h"
-#include "core/mutex.h"
+#include "core/base/allowance.h"
+#include "core/base/mutex.h"
 #include "core/parser.h"
 #include "service/engine/memory_budget.h"
 

@@ -7,8 +7,6 @@
 
 #include "core/error.h"
 #include "exparse/v1/service.pb.h"
-#include "service/api/pace.h"
-#include "service/process/log.h"
 #include "transport/grpc_status.h"
 #include "transport/slices.h"
 
@@ -16,13 +14,9 @@ namespace exparse {
 namespace {
 
 using std::chrono::milliseconds;
-using Seconds = std::chrono::duration<double>;
 
-// A unary call's request must have arrived by then.
-constexpr std::chrono::seconds kSilenceLimit(25);
-// A stream whose read has taken this long is taken to be idle.
+// A stream that has sent nothing for this long is taken to be idle.
 constexpr milliseconds kIdleAfter(1000);
-constexpr milliseconds kIdleAfterInSilence(40);
 // A request that fits the stream's window has arrived sooner than this.
 constexpr milliseconds kPromptRead(3);
 // For health and reflection.
@@ -38,7 +32,7 @@ Call::Clock::time_point SteadyDeadline(std::chrono::system_clock::time_point dea
 Call::Call(CallTable& table) : table_(table) { table_.Add(this); }
 
 Call::~Call() {
-  table_.intake().Leave(ticket_);
+  table_.rules().Leave(ticket_);
   if (route_ != nullptr) table_.Close(*route_, outcome_.value_or(absl::StatusCode::kCancelled));
 }
 
@@ -89,21 +83,16 @@ void Call::OnAccepted(bool ok) {
 }
 
 absl::Status Call::ReasonToEnd(Clock::time_point now) const {
-  if (table_.draining()) return absl::UnavailableError("the server is shutting down");
-  const double max_age = table_.context().options.max_connection_age;
-  if (route_->streaming && max_age > 0 && Seconds(now - opened_).count() > max_age)
-    return absl::UnavailableError("the stream has reached its maximum age; open another");
-  return absl::OkStatus();
+  return table_.rules().ReasonToEnd(route_->streaming ? now - opened_ : Clock::duration());
 }
 
 void Call::AwaitRequest() {
-  if (last_request_bytes_ <= table_.context().policy.small_request) return Read(true);
   // This thread holds the lock that the event will need, so the state is set before it comes.
   const auto wake = [this] {
     admission_.emplace().Set(&table_.context().queue, gpr_inf_past(GPR_CLOCK_MONOTONIC),
                              &admitted_);
   };
-  if (table_.intake().Enter(ticket_, *last_request_bytes_, wake)) return Read(true);
+  if (table_.rules().Admit(ticket_, last_request_bytes_.value_or(0), wake)) return Read(true);
   ++references_;
   SetState(State::kAwaitingIntake);
 }
@@ -158,7 +147,7 @@ void Call::OnAnswered(absl::StatusOr<Reply> reply) {
   // Freeing the request can wait until the response is on its way.
   pieces_ = std::vector<std::string_view>();
   slices_ = std::vector<grpc::Slice>();
-  table_.intake().Leave(ticket_);
+  table_.rules().Leave(ticket_);
 }
 
 void Call::AnswerStandard() {
@@ -176,7 +165,7 @@ void Call::AnswerStandard() {
 
 // A check is a watch that ends with its first answer.
 void Call::Watch() {
-  const bool ending = table_.draining();
+  const bool ending = table_.rules().draining();
   const auto response = AnswerHealth(health_request_, table_.context().ready);
   if (route_->service == Route::Service::kHealthCheck &&
       response.status() == grpc::health::v1::HealthCheckResponse::SERVICE_UNKNOWN) {
@@ -205,7 +194,7 @@ void Call::OnWritten(bool ok) {
 
 void Call::Finish(const absl::Status& status) {
   SetState(State::kFinishing);
-  table_.intake().Leave(ticket_);
+  table_.rules().Leave(ticket_);
   if (!outcome_ && !cancelled_) outcome_ = status.code();
   stream_.Finish(ToGrpc(status), Tag(finished_));
 }
@@ -225,33 +214,32 @@ void Call::OnFinished(bool ok) {
 void Call::OnDone(bool /*ok*/) {
   if (!context_.IsCancelled()) return;
   cancelled_ = true;
-  if (state_ == State::kAwaitingIntake) table_.intake().Leave(ticket_);
+  if (state_ == State::kAwaitingIntake) table_.rules().Leave(ticket_);
   if (state_ == State::kWatching) SetState(State::kFinishing);
 }
 
-void Call::Sweep(Clock::time_point now, Conditions conditions) {
+void Call::Sweep(Clock::time_point now, bool short_of_memory) {
   if (!mutex_.try_lock()) return;
-  if (!cancelled_) SweepLocked(now, conditions);
+  if (!cancelled_) SweepLocked(now, short_of_memory);
   mutex_.unlock();
 }
 
-void Call::SweepLocked(Clock::time_point now, Conditions conditions) {
-  const Seconds elapsed = now - state_since_;
+void Call::SweepLocked(Clock::time_point now, bool short_of_memory) {
+  const Clock::duration elapsed = now - state_since_;
   if (state_ == State::kWatching) {
     Watch();
   } else if (state_ == State::kAwaitingIntake) {
-    if (!ReasonToEnd(now).ok()) table_.intake().Leave(ticket_);
+    if (!ReasonToEnd(now).ok()) table_.rules().Leave(ticket_);
   } else if (state_ == State::kReading && route_->streaming) {
-    if (elapsed > (conditions.nothing_arriving ? kIdleAfterInSilence : kIdleAfter))
-      table_.intake().Leave(ticket_);
+    if (!CallRules::KeepsItsPlace(elapsed, last_request_bytes_.value_or(0)))
+      table_.rules().Leave(ticket_);
     if (const absl::Status end = ReasonToEnd(now); !end.ok()) Finish(end);
-  } else if (state_ == State::kReading && elapsed > kSilenceLimit) {
+  } else if (state_ == State::kReading && elapsed > CallRules::kSilenceLimit) {
     Abort(absl::DeadlineExceededError("the request did not arrive within 25 seconds"));
-  } else if (state_ == State::kWriting && conditions.short_of_memory &&
-             !KeepsPace(elapsed, response_bytes_)) {
+  } else if (state_ == State::kWriting &&
+             CallRules::IsStalledReader(elapsed, response_bytes_, short_of_memory)) {
     Abort(absl::CancelledError("the client is not reading, and its response's memory is needed"));
-    table_.context().metrics.stalled_calls.Increment();
-    Log(Severity::kWarning, "stalled_call_cancelled", {{"peer", context_.peer()}});
+    table_.rules().ReportStalledReader(context_.peer());
   }
 }
 
@@ -264,7 +252,7 @@ std::optional<Call::Arrival> Call::Arriving(Clock::time_point now) {
     if (state_ == State::kAwaitingIntake || state_ == State::kWriting)
       arrival = {Suspicion::kIdle, state_since_};
     if (state_ == State::kReading) {
-      const bool large = last_request_bytes_ > table_.context().policy.small_request;
+      const bool large = table_.rules().IsLarge(last_request_bytes_.value_or(0));
       const bool is_new = !route_->streaming || (!last_request_bytes_ && elapsed < kIdleAfter);
       arrival = {large ? Suspicion::kAdmitted : Suspicion::kIdle, state_since_};
       if (is_new) arrival->suspicion = Suspicion::kUnknownSize;
@@ -277,8 +265,7 @@ std::optional<Call::Arrival> Call::Arriving(Clock::time_point now) {
 void Call::Shed() {
   if (!mutex_.try_lock()) return;
   if (!cancelled_ && state_ != State::kBusy && state_ != State::kFinishing) {
-    Abort(table_.context().api.Refuse(
-        OverloadError("memory-budget", "too many large requests are arriving at once")));
+    Abort(table_.context().api.Refuse(CallRules::TooManyLargeRequests()));
   }
   mutex_.unlock();
 }

@@ -12,7 +12,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/mutex.h"
+#include "core/base/mutex.h"
 #include "service/grpc/call_table.h"
 #include "service/grpc/standard_services.h"
 
@@ -40,14 +40,9 @@ class Call {
   // Handles an event from the completion queue.
   static void Dispatch(void* tag, bool ok);
 
-  struct Conditions {
-    bool short_of_memory;
-    bool nothing_arriving;  // Since the last sweep.
-  };
-
   // These run on any thread, under the table's mutex. They pass over a call that is busy.
   // Acts if the call is silent, stalled or too old, or is a watch with news.
-  void Sweep(Clock::time_point now, Conditions conditions);
+  void Sweep(Clock::time_point now, bool short_of_memory);
   // Nothing unless gRPC may be holding bytes of its next request.
   std::optional<Arrival> Arriving(Clock::time_point now);
   // Ends it, if that is still so, and frees those bytes.
@@ -79,7 +74,7 @@ class Call {
   void Abort(const absl::Status& status) EXPARSE_LOCKED;
   void OnFinished(bool ok) EXPARSE_LOCKED;
   void OnDone(bool ok) EXPARSE_LOCKED;
-  void SweepLocked(Clock::time_point now, Conditions conditions) EXPARSE_LOCKED;
+  void SweepLocked(Clock::time_point now, bool short_of_memory) EXPARSE_LOCKED;
   // Why the stream should not take another request, if it should not.
   absl::Status ReasonToEnd(Clock::time_point now) const EXPARSE_LOCKED;
   void SetState(State state) EXPARSE_LOCKED;

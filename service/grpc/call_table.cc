@@ -1,7 +1,6 @@
 #include "service/grpc/call_table.h"
 
 #include <algorithm>
-#include <ctime>
 #include <memory>
 #include <thread>
 #include <utility>
@@ -88,13 +87,7 @@ grpc::ByteBuffer CallTable::Wrap(Reply reply) {
 
 void CallTable::Sweep(Clock::time_point now, bool short_of_memory) {
   const MutexLock lock(mutex_);
-  // gRPC does not show whether a request is arriving. But receiving takes CPU time, so if the whole
-  // process has used next to none, none is.
-  constexpr double kQuietShare = 0.02;
-  const double used = static_cast<double>(std::clock()) / CLOCKS_PER_SEC;
-  const std::chrono::duration<double> passed = now - std::exchange(last_sweep_, now);
-  const bool quiet = used - std::exchange(cpu_seconds_, used) < kQuietShare * passed.count();
-  for (Call* call : calls_) call->Sweep(now, {short_of_memory, quiet});
+  for (Call* call : calls_) call->Sweep(now, short_of_memory);
 }
 
 void CallTable::Shed(int urgency) {

@@ -11,7 +11,7 @@
 #include <string_view>
 
 #include "absl/container/flat_hash_set.h"
-#include "core/mutex.h"
+#include "core/base/mutex.h"
 #include "service/api/api.h"
 #include "service/api/intake.h"
 
@@ -39,8 +39,6 @@ class CallTable {
   using Clock = std::chrono::steady_clock;
 
   struct Context {
-    const ServerOptions& options;
-    const MemoryPolicy& policy;
     Api& api;
     ServiceMetrics& metrics;
     const std::atomic<bool>& ready;
@@ -51,7 +49,7 @@ class CallTable {
   explicit CallTable(const Context& context) : context_(context) {}
 
   const Context& context() const { return context_; }
-  Intake& intake() { return context_.api.intake(); }
+  CallRules& rules() const { return context_.api.rules(); }
 
   // For calls, which are added before they have a client.
   void Add(Call* call);
@@ -63,11 +61,6 @@ class CallTable {
   grpc::ByteBuffer Wrap(Reply reply);
 
   size_t open_calls() const;
-  bool draining() const { return draining_; }
-
-  // From now on each stream ends after the request that it is working on, and new calls are
-  // refused.
-  void Drain() { draining_ = true; }
   void Sweep(Clock::time_point now, bool short_of_memory);
   // Ends calls on which requests may be arriving: half of the likeliest at `urgency` 1, and at 2
   // and 3 all of those and of the next most likely.
@@ -78,13 +71,10 @@ class CallTable {
  private:
   const Context context_;
   std::array<std::atomic<size_t>, 4> open_{};  // By Route::Service.
-  std::atomic<bool> draining_ = false;
-  std::atomic<size_t> alive_ = 0;  // Calls and responses.
+  std::atomic<size_t> alive_ = 0;              // Calls and responses.
 
   Mutex mutex_;
   absl::flat_hash_set<Call*> calls_ ABSL_GUARDED_BY(mutex_);
-  Clock::time_point last_sweep_ ABSL_GUARDED_BY(mutex_);
-  double cpu_seconds_ ABSL_GUARDED_BY(mutex_) = 0;  // Of the process, by then.
 };
 
 }  // namespace exparse

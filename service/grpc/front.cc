@@ -56,9 +56,7 @@ void ConfigureTransport(const ServerOptions& options, const MemoryPolicy& policy
 
 GrpcFront::GrpcFront(const ServerOptions& options, const MemoryPolicy& policy, Engine& engine,
                      Api& api, ServiceMetrics& metrics, const std::atomic<bool>& ready)
-    : options_(options),
-      engine_(engine),
-      calls_({options, policy, api, metrics, ready, service_, *queue_}) {
+    : engine_(engine), calls_({api, metrics, ready, service_, *queue_}) {
   ConfigureTransport(options, policy, builder_);
   builder_.RegisterAsyncGenericService(&service_);
 }
@@ -123,11 +121,10 @@ void GrpcFront::Sweep(Clock::time_point now, bool short_of_memory) {
   probe_.emplace().Set(queue_.get(), gpr_inf_past(GPR_CLOCK_MONOTONIC), &probe_);
 }
 
-void GrpcFront::Drain(std::chrono::milliseconds grace) {
+void GrpcFront::Drain(Clock::time_point deadline) {
   acceptor_->Stop();
-  calls_.Drain();
   last_busy_ = Clock::now();
-  close_at_ = last_busy_ + grace;
+  close_at_ = deadline;
   shutdown_ = std::async(std::launch::async, [this] { server_->Shutdown(); });
 }
 

@@ -14,6 +14,7 @@
 #include <optional>
 #include <vector>
 
+#include "service/api/front.h"
 #include "service/grpc/call_table.h"
 #include "service/process/acceptor.h"
 
@@ -22,38 +23,30 @@ namespace exparse {
 // It uses gRPC's generic completion-queue API for what generated services cannot do: read records
 // in place, refuse a call before its request is received, and run on the engine's threads.
 // For one thread.
-class GrpcFront {
+class GrpcFront : public Front {
  public:
-  using Clock = std::chrono::steady_clock;
-
   // `ready` is what health checks report.
   GrpcFront(const ServerOptions& options, const MemoryPolicy& policy, Engine& engine, Api& api,
             ServiceMetrics& metrics, const std::atomic<bool>& ready);
   // If it was started, it must have drained.
-  ~GrpcFront();
+  ~GrpcFront() override;
 
   // Connections are accepted only while has_memory().
   void Start(std::shared_ptr<grpc::ServerCredentials> credentials,
              std::vector<std::unique_ptr<Listener>> listeners, std::function<bool()> has_memory);
 
-  // Call it at least every 50 ms. Acts on calls and connections that are silent, stalled or too
-  // old.
-  void Sweep(Clock::time_point now, bool short_of_memory);
-  // See CallTable.
-  void Shed(int urgency) { calls_.Shed(urgency); }
+  void Sweep(Clock::time_point now, bool short_of_memory) override;
+  void Shed(int urgency) override { calls_.Shed(urgency); }
+  void Drain(Clock::time_point deadline) override;
+  bool drained() const override;
+
   // False if its events have gone unhandled for long. For any thread.
   bool making_progress(Clock::time_point now) const;
-
-  // Refuses new calls, and ends each stream after the batch that it is working on. What remains
-  // after `grace` is cancelled. Go on sweeping until it has drained.
-  void Drain(std::chrono::milliseconds grace);
-  bool drained() const;
 
  private:
   bool HandleEvent();
   void SweepDrain(Clock::time_point now);
 
-  const ServerOptions& options_;
   Engine& engine_;
   grpc::ServerBuilder builder_;
   grpc::AsyncGenericService service_;

@@ -6,9 +6,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "core/text.h"
+#include "core/base/text.h"
 #include "service/http/html.h"
-#include "service/http/trouble_table.h"
+#include "service/http/problem_table.h"
 
 namespace exparse {
 namespace {
@@ -52,21 +52,20 @@ std::string FeatureRow(const FeatureInfo& info, const FeatureSnapshot& feature, 
       html::NumberCell(values, absl::StrFormat("%.1f", values)), html::CountCell(counts.empty),
       html::CountCell(AllReasons(feature.recent.refused), true),
       html::CountCell(counts.nan + counts.infinite, true),
-      html::CountCell(counts.out_of_vocabulary));
+      html::CountCell(counts.out_of_vocabulary), html::CountCell(counts.out_of_range, true));
   if (has_values) {
     const std::optional<Spread> spread = SpreadOf(feature.recent.moments);
-    absl::StrAppend(&row, html::CountCell(feature.recent.moments.out_of_range, true),
-                    html::NumberCell(spread ? spread->mean : 0,
-                                     spread ? absl::StrFormat("%.4g", spread->mean) : ""));
+    absl::StrAppend(&row, html::NumberCell(spread ? spread->mean : 0,
+                                           spread ? absl::StrFormat("%.4g", spread->mean) : ""));
   }
   return row + "</tr>";
 }
 
 void AddFeatureTable(const ConfigSnapshot& config, PageText& page) {
   const bool has_values = config.plan->config().value_statistics();
-  std::vector<const char*> columns = {"Missing", "Values each",     "Empty",
-                                      "Refused", "NaN or infinite", "Unknown words"};
-  if (has_values) columns.insert(columns.end(), {"Out of range", "Mean"});
+  std::vector<const char*> columns = {"Missing",         "Values each",   "Empty",       "Refused",
+                                      "NaN or infinite", "Unknown words", "Out of range"};
+  if (has_values) columns.push_back("Mean");
   bool fits = page.Append("<section id=features><h2>Features</h2>" +
                           html::TableStart({"Feature", "Type"}, columns));
   for (size_t i = 0; i < config.features.size() && fits; ++i)
@@ -78,8 +77,7 @@ std::string DriftFigure(const DriftView& view, size_t index) {
   const Plan& plan = view.comparison->plan();
   const FeatureInfo& info = plan.features()[index];
   const Verdict& verdict = view.report.features[index];
-  const Comparison::Key& key =
-      view.comparison->KeyOf(plan.program().features()[index].first_column);
+  const Comparison::Key& key = view.comparison->keys()[info.keys[0]];
   std::string state = info.spec->drift().exclude() ? "excluded" : "waiting for records";
   if (verdict.judged)
     state =
@@ -128,11 +126,11 @@ HttpResponse RenderConfigPage(const std::string& query, const ConfigStore& confi
   page.Append(absl::StrCat(
       "<p>In the last 30 to 60 seconds, ", recent.examples, " records parsed, ",
       AllReasons(recent.refused), " refused. ",
-      config.plan ? absl::StrCat("Kind ", config.plan->config().kind(), ", ID ", config.plan->id())
+      config.plan ? absl::StrCat("Kind ", config.plan->config().kind(), ", ID ", config.shown_id)
                   : "All the clients' configs that are past the caps on series.",
       "</p>"));
   std::erase_if(files, [&](const ConfigDir::BrokenFile& file) { return file.config != label; });
-  AddTroubleTable(snapshots, files, page);
+  AddProblemTable(snapshots, files, page);
   if (config.drift) AddDriftFigures(*config.drift, page);
   if (config.plan) AddFeatureTable(config, page);
   page.Append(absl::StrCat(

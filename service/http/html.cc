@@ -10,8 +10,8 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "core/drift/verdict.h"
-#include "core/text.h"
+#include "analysis/drift/verdict.h"
+#include "core/base/text.h"
 
 namespace exparse::html {
 namespace {

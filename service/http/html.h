@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/types/span.h"
-#include "core/drift/chart.h"
+#include "analysis/drift/chart.h"
 #include "service/http/page_text.h"
 
 namespace exparse::html {

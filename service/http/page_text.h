@@ -6,7 +6,7 @@
 #include <memory>
 #include <string_view>
 
-#include "core/allowance.h"
+#include "core/base/allowance.h"
 #include "core/buffer.h"
 #include "service/engine/memory_budget.h"
 #include "service/http/http_server.h"

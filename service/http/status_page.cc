@@ -3,7 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "service/http/html.h"
-#include "service/http/trouble_table.h"
+#include "service/http/problem_table.h"
 
 namespace exparse {
 namespace {
@@ -57,7 +57,7 @@ HttpResponse RenderStatusPage(const ConfigStore& configs,
   page.Append(html::PageStart("exparse") + summary);
   const auto snapshots =
       configs.Snapshots(page.allowance()).value_or(std::vector<ConfigSnapshot>());
-  AddTroubleTable(snapshots, files, page);
+  AddProblemTable(snapshots, files, page);
   AddConfigList(snapshots, page);
   page.Append(ErrorList(errors.List()));
   return html::FinishPage(page);

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
-#include "core/mutex.h"
+#include "core/base/mutex.h"
 
 namespace exparse {
 namespace {
@@ -63,8 +63,8 @@ struct ConfigMetrics::Feature {
   // The records or items that it was counted in. A reload may have added it in the middle of a
   // period.
   Periods<uint64_t> units{};
-  Habits habits;
-  std::optional<absl::Time> troubled_since;
+  UsualRates usual_rates;
+  std::optional<absl::Time> problem_since;
 };
 
 ConfigMetrics::ConfigMetrics(std::string label, std::shared_ptr<const Plan> plan)
@@ -137,7 +137,7 @@ void ConfigMetrics::AddRefusals(const Refusals& refusals) const {
 
 void ConfigMetrics::Review(std::chrono::steady_clock::time_point now) const {
   // A change that has lasted this long is taken to be meant.
-  constexpr absl::Duration kLongestTrouble = absl::Hours(7 * 24);
+  constexpr absl::Duration kLongestProblem = absl::Hours(7 * 24);
   const absl::Time time = absl::Now();
   const MutexLock lock(shared_->mutex);
   const bool period_ends = now - shared_->period_start >= kMetricsPeriod;
@@ -145,15 +145,15 @@ void ConfigMetrics::Review(std::chrono::steady_clock::time_point now) const {
     Feature& feature = *features_[i];
     const FeatureInfo& info = plan_->features()[i];
     const FeatureTotals recent = feature.totals.recent();
-    const bool breached =
-        !feature.habits.Breaches(info, recent.counts, feature.units.recent()).empty();
-    NoteSince(breached || !PlainFaults(recent).empty(), time, feature.troubled_since);
+    const bool anomalous =
+        !feature.usual_rates.Anomalies(info, recent.counts, feature.units.recent()).empty();
+    NoteSince(anomalous || !PlainFaults(recent).empty(), time, feature.problem_since);
     if (!period_ends) continue;
     const FeatureCounts& counts = feature.totals.current.counts;
-    if (breached && time - feature.troubled_since.value_or(time) > kLongestTrouble)
-      feature.habits = {};
-    if (feature.habits.Breaches(info, counts, feature.units.current).empty() && !breached)
-      feature.habits.Learn(counts, feature.units.current);
+    if (anomalous && time - feature.problem_since.value_or(time) > kLongestProblem)
+      feature.usual_rates = {};
+    if (feature.usual_rates.Anomalies(info, counts, feature.units.current).empty() && !anomalous)
+      feature.usual_rates.Learn(counts, feature.units.current);
     feature.totals.StartNext();
     feature.units.StartNext();
   }
@@ -168,8 +168,8 @@ ConfigSnapshot ConfigMetrics::Snapshot() const {
   features.reserve(features_.size());
   const MutexLock lock(shared_->mutex);
   for (const auto& feature : features_)
-    features.push_back({feature->totals.lifetime(), feature->totals.recent(), feature->habits,
-                        feature->units.recent(), feature->troubled_since});
+    features.push_back({feature->totals.lifetime(), feature->totals.recent(), feature->usual_rates,
+                        feature->units.recent(), feature->problem_since});
   return {shared_->label,
           plan_,
           shared_->totals.lifetime(),

@@ -14,8 +14,8 @@
 #include "absl/time/time.h"
 #include "core/plan.h"
 #include "core/result.h"
+#include "service/metrics/problems.h"
 #include "service/metrics/totals.h"
-#include "service/metrics/troubles.h"
 
 namespace exparse {
 
@@ -27,9 +27,9 @@ inline constexpr std::chrono::seconds kMetricsPeriod(30);
 struct FeatureSnapshot {
   FeatureTotals lifetime;
   FeatureTotals recent;
-  Habits habits;
+  UsualRates usual_rates;
   uint64_t recent_units = 0;
-  std::optional<absl::Time> troubled_since;  // As of the last ConfigMetrics::Review.
+  std::optional<absl::Time> problem_since;  // As of the last ConfigMetrics::Review.
 };
 
 struct ConfigSnapshot {
@@ -40,6 +40,7 @@ struct ConfigSnapshot {
   std::optional<absl::Time> refusing_since;
   std::vector<FeatureSnapshot> features;   // Parallel to plan->features().
   std::shared_ptr<const DriftView> drift;  // Null if it has no baseline.
+  std::string shown_id = {};               // See StoredConfig.
 };
 
 // Thread-safe. Copies share their counts.
@@ -61,7 +62,7 @@ class ConfigMetrics {
   void AddBatch(const Result& result, std::chrono::steady_clock::time_point start) const;
   void AddRefusals(const Refusals& refusals) const;
 
-  // Call it every few seconds. It starts a period when one is due, and notes when troubles begin.
+  // Call it every few seconds. It starts a period when one is due, and notes when problems begin.
   void Review(std::chrono::steady_clock::time_point now) const;
 
   ConfigSnapshot Snapshot() const;

@@ -8,9 +8,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "core/base/text.h"
+#include "core/config/canonical.h"
 #include "core/error.h"
-#include "core/ids/id_map.h"
-#include "core/text.h"
 #include "service/drift/drift_watch.h"
 
 namespace exparse {
@@ -92,7 +92,7 @@ constexpr std::array<FeatureSeries, 16> kFeatureSeries = {{
     {"exparse_feature_recent_stddev", "Their standard deviation.", Scope::kMoments,
      RecentSpread<&Spread::deviation>, nullptr, MetricType::Gauge},
     {"exparse_feature_out_of_range_total", "Values outside the range in the config.", Scope::kRange,
-     Field<kMoments, &FeatureMoments::out_of_range>},
+     Field<kCounts, &FeatureCounts::out_of_range>},
     {"exparse_feature_drifted", "1 while recent records differ from the baseline.",
      Scope::kBaseline, Judged<&Verdict::drifted>, nullptr, MetricType::Gauge},
     {"exparse_feature_drift_score", "By how much they differ, from 0 to 1.", Scope::kBaseline,
@@ -223,6 +223,12 @@ void AddWindows(const std::vector<ConfigSnapshot>& configs, SeriesWriter& out) {
     if (config.drift)
       out.Add(
           Sample({{"config", config.label}}, static_cast<double>(config.drift->report.records)));
+  }
+  out.Start("exparse_drift_unsampled_records_total",
+            "Records chosen for the sample that the budget had no room for.", MetricType::Counter);
+  for (const ConfigSnapshot& config : configs) {
+    if (config.drift)
+      out.Add(Sample({{"config", config.label}}, static_cast<double>(config.drift->unsampled)));
   }
   out.Start("exparse_new_key_share",
             "The share of recent records with a key that the baseline's lacked.",

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "absl/time/time.h"
-#include "core/mutex.h"
+#include "core/base/mutex.h"
 #include "exparse/v1/error.pb.h"
 
 namespace exparse {

@@ -35,14 +35,16 @@ bool IsReservedDescriptor(int descriptor) {
 }
 
 // A number that changes when the peer takes bytes: TCP's count of them, or else the queue's size.
-uint64_t ProgressMark(int connection) {
+// gVisor leaves TCP's count at zero, which a full connection's never is on Linux.
+std::optional<uint64_t> ProgressMark(int connection) {
   tcp_info info = {};
   socklen_t size = sizeof(info);
   if (getsockopt(connection, IPPROTO_TCP, TCP_INFO, &info, &size) == 0)
-    return info.tcpi_bytes_acked;
+    return info.tcpi_bytes_acked > 0 ? std::optional<uint64_t>(info.tcpi_bytes_acked)
+                                     : std::nullopt;
   int queued = 0;
-  ioctl(connection, SIOCOUTQ, &queued);
-  return static_cast<uint64_t>(queued);
+  if (ioctl(connection, SIOCOUTQ, &queued) != 0 || queued == 0) return std::nullopt;
+  return queued;
 }
 
 int SocketOption(int connection, int name) {
@@ -138,9 +140,13 @@ void Acceptor::CloseStuck(Clock::time_point now, Clock::duration patience) {
 
 bool Acceptor::IsStuck(int descriptor, Connection& connection, Clock::time_point now,
                        Clock::duration patience) {
-  const uint64_t mark = ProgressMark(descriptor);
-  if (connection.full && mark == connection.full->mark)
+  const std::optional<uint64_t> known_mark = ProgressMark(descriptor);
+  const uint64_t mark = known_mark.value_or(0);
+  // Where the kernel shows no progress, a busy connection cannot be told from a stuck one, and it
+  // is left to the pings and to the limits on its calls.
+  if (connection.full && known_mark == connection.full->mark)
     return now - connection.full->since >= patience;
+  if (!connection.full && !known_mark) return false;
   if (connection.full) {
     if (connection.full->send_buffer != 0) SetSendBuffer(descriptor, connection.full->send_buffer);
     connection.full.reset();

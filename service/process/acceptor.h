@@ -14,7 +14,7 @@
 #include <thread>
 #include <vector>
 
-#include "core/mutex.h"
+#include "core/base/mutex.h"
 #include "service/process/listener.h"
 
 namespace exparse {

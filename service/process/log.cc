@@ -18,8 +18,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "core/mutex.h"
-#include "core/text.h"
+#include "core/base/mutex.h"
+#include "core/base/text.h"
 
 namespace exparse {
 namespace {

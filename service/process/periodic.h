@@ -8,7 +8,7 @@
 #include <thread>
 #include <utility>
 
-#include "core/mutex.h"
+#include "core/base/mutex.h"
 
 namespace exparse {
 

@@ -1,7 +1,6 @@
 #include "service/process/resources.h"
 
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -15,6 +14,7 @@
 #include <vector>
 
 #include "absl/strings/str_split.h"
+#include "core/base/threads.h"
 #include "service/engine/memory_policy.h"
 
 namespace exparse {
@@ -70,10 +70,7 @@ CgroupLimits ReadCgroupLimits(const fs::path& root) {
 
 ServerOptions WithResourceDefaults(ServerOptions options, const CgroupLimits& limits) {
   if (options.threads == 0) {
-    cpu_set_t allowed;
-    const double cpus = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
-                            ? CPU_COUNT(&allowed)
-                            : static_cast<double>(sysconf(_SC_NPROCESSORS_ONLN));
+    const auto cpus = static_cast<double>(UsableCpus());
     options.threads = static_cast<size_t>(std::ceil(std::min(cpus, limits.cpus.value_or(cpus))));
   }
   if (options.memory_budget == 0) {

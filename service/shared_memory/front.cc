@@ -11,7 +11,7 @@ namespace {
 
 constexpr uint64_t kStopId = 0;
 // One thread can copy as fast as this many can parse.
-constexpr size_t kTurnsPerPoller = 3;
+constexpr size_t kCpuSlotsPerPoller = 3;
 
 bool Watch(int poller, int operation, int socket, uint32_t events, uint64_t id) {
   epoll_event event = {.events = events, .data = {.u64 = id}};
@@ -22,8 +22,8 @@ bool Watch(int poller, int operation, int socket, uint32_t events, uint64_t id) 
 
 SharedMemoryFront::SharedMemoryFront(const ServerOptions& options, Engine& engine, Api& api,
                                      ServiceMetrics& metrics)
-    : context_{options, engine.budget(), api, metrics},
-      pollers_((options.threads + kTurnsPerPoller - 1) / kTurnsPerPoller),
+    : context_{engine.budget(), api, metrics},
+      pollers_((options.threads + kCpuSlotsPerPoller - 1) / kCpuSlotsPerPoller),
       stop_(eventfd(0, EFD_CLOEXEC)) {
   for (Descriptor& poller : pollers_) {
     poller = Descriptor(epoll_create1(EPOLL_CLOEXEC));
@@ -38,15 +38,15 @@ SharedMemoryFront::SharedMemoryFront(const ServerOptions& options, Engine& engin
 }
 
 SharedMemoryFront::~SharedMemoryFront() {
-  for (const std::shared_ptr<Session>& session : List()) session->End();
-  while (sessions_alive_ > 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  for (const std::shared_ptr<ShmServerConnection>& connection : List()) connection->End();
+  while (connections_alive_ > 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
   eventfd_write(stop_.get(), 1);
   while (sources_alive_ > 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
 void SharedMemoryFront::Refuse(Descriptor socket) {
   context_.metrics.refused_regions.Increment();
-  std::ignore = Doorbell(std::move(socket)).Ring({Bell::kRefusal});
+  std::ignore = ControlSocket(std::move(socket)).Send({ControlMessage::kRefusal});
 }
 
 void SharedMemoryFront::Adopt(Descriptor socket) {
@@ -63,19 +63,20 @@ void SharedMemoryFront::Adopt(Descriptor socket) {
     refused_lately_ = true;
     return Refuse(std::move(socket));
   }
-  Doorbell doorbell(std::move(socket));
-  if (!doorbell.Ring({Bell::kOffer}, file)) return;
+  ControlSocket control_socket(std::move(socket));
+  if (!control_socket.Send({ControlMessage::kOffer}, file)) return;
 
   // A socket is nearly always writable, so asking for that posts an event.
   const auto post = [=] { Watch(poller, EPOLL_CTL_MOD, number, EPOLLIN | EPOLLOUT, id); };
-  ++sessions_alive_;
-  std::shared_ptr<Session> session(
-      new Session(context_, std::move(doorbell), std::move(region), std::move(memory), post),
-      [this](Session* ended) {
+  ++connections_alive_;
+  std::shared_ptr<ShmServerConnection> connection(
+      new ShmServerConnection(context_, std::move(control_socket), std::move(region),
+                              std::move(memory), post),
+      [this](ShmServerConnection* ended) {
         delete ended;
-        --sessions_alive_;
+        --connections_alive_;
       });
-  sessions_.emplace(id, Entry{std::move(session), bytes, number});
+  connections_.emplace(id, Entry{std::move(connection), bytes, number});
   region_bytes_ += bytes;
   Publish();
 }
@@ -96,44 +97,39 @@ bool SharedMemoryFront::HandleEvent(const Descriptor& poller, Spinner& spinner) 
   Entry entry;
   {
     const MutexLock lock(mutex_);
-    const auto found = sessions_.find(id);
-    if (found == sessions_.end()) return true;
+    const auto found = connections_.find(id);
+    if (found == connections_.end()) return true;
     entry = found->second;
   }
   if ((event.events & EPOLLOUT) != 0) Watch(poller.get(), EPOLL_CTL_MOD, entry.socket, EPOLLIN, id);
-  entry.session->OnEvent();
-  if (!entry.session->ended()) return true;
+  entry.connection->OnEvent();
+  if (!entry.connection->ended()) return true;
 
   Watch(poller.get(), EPOLL_CTL_DEL, entry.socket, 0, id);
   const MutexLock lock(mutex_);
-  sessions_.erase(id);
+  connections_.erase(id);
   region_bytes_ -= entry.region_bytes;
   Publish();
   return true;
 }
 
 void SharedMemoryFront::Publish() {
-  context_.metrics.regions.Set(static_cast<double>(sessions_.size()));
+  context_.metrics.regions.Set(static_cast<double>(connections_.size()));
   context_.metrics.region_bytes.Set(static_cast<double>(region_bytes_));
 }
 
-std::vector<std::shared_ptr<Session>> SharedMemoryFront::List() {
-  std::vector<std::shared_ptr<Session>> sessions;
+std::vector<std::shared_ptr<ShmServerConnection>> SharedMemoryFront::List() {
+  std::vector<std::shared_ptr<ShmServerConnection>> connections;
   const MutexLock lock(mutex_);
-  sessions.reserve(sessions_.size());
-  for (const auto& [id, entry] : sessions_) sessions.push_back(entry.session);
-  return sessions;
+  connections.reserve(connections_.size());
+  for (const auto& [id, entry] : connections_) connections.push_back(entry.connection);
+  return connections;
 }
 
 void SharedMemoryFront::Sweep(Clock::time_point now, bool short_of_memory) {
-  const bool pressed = refused_lately_.exchange(false) || short_of_memory;
-  for (const std::shared_ptr<Session>& session : List())
-    now >= end_at_.load() ? session->End() : session->Sweep(now, pressed);
-}
-
-void SharedMemoryFront::Drain(std::chrono::milliseconds grace) {
-  context_.draining = true;
-  end_at_ = Clock::now() + grace;
+  const ShmServerConnection::Demand demand{short_of_memory, refused_lately_.exchange(false)};
+  for (const std::shared_ptr<ShmServerConnection>& connection : List())
+    now >= end_at_.load() ? connection->End() : connection->Sweep(now, demand);
 }
 
 }  // namespace exparse

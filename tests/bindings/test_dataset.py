@@ -209,6 +209,7 @@ def test_other_kinds_of_record(tmp_path):
 def test_shuffle_follows_the_seed_and_the_epoch_alone(folder):
     dataset = TFRecordDataset(folder, ID, batch_size=7, shuffle_buffer=50, seed=1, threads=1)
     first = ids(dataset)
+    dataset.set_epoch(0)
     assert (
         first == ids(dataset) == read(folder, shuffle_buffer=50, seed=1, threads=5, batch_size=64)
     )
@@ -244,13 +245,16 @@ def test_position_outlives_its_iterator_and_resumes_once(folder, taken):
 
     dataset = make()
     dataset.set_epoch(3)
-    whole, head = ids(dataset), ids(itertools.islice(dataset, taken))
+    whole = ids(dataset)
+    dataset.set_epoch(3)
+    head = ids(itertools.islice(dataset, taken))
     state = json.loads(json.dumps(dataset.state_dict()))
     resumed = make(threads=3)
     resumed.load_state_dict(state)
     resumed.set_epoch(3)
     assert resumed.state_dict() == state
     assert head + ids(pickle.loads(pickle.dumps(resumed))) == head + ids(resumed) == whole
+    resumed.set_epoch(3)
     assert ids(resumed) == whole
     for other in ({"seed": 1}, {"shard": (0, 2)}, {"shuffle_buffer": 0}, {"even_shards": False}):
         with pytest.raises(ValueError, match=next(iter(other))):

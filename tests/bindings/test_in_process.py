@@ -277,3 +277,13 @@ def test_config_load_names_the_fault(tmp_path):
     (tmp_path / "config").write_text('\nfeatures { nmae: "id" }')
     with pytest.raises(exparse.InvalidSpecError, match=r"config:2: .*nmae"):
         exparse.Config.load(tmp_path / "config")
+
+
+def test_threads_give_the_same_result():
+    records = [example(id=[i], tags=[b"%0100d" % i] * (i % 4) or bytes) for i in range(20_000)]
+    features = {"id": exparse.FixedLenFeature([], "int64"), "tags": exparse.VarLenFeature("string")}
+    assert plain(exparse.parse_example(records, features, threads=4)) == plain(
+        exparse.parse_example(records, features)
+    )
+    with pytest.raises(ValueError, match="threads"):
+        exparse.parse_example(records, features, threads=0)

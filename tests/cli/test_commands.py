@@ -251,8 +251,8 @@ def test_file_of_another_kind_fails_although_defaults_would_hide_it(write, comma
 
 def test_infer_never_rounds_to_all_or_none(write):
     table = run("infer", write([example(most=[1])] * 5011 + [example(rare=[1])])).stderr
-    assert "5011 (99.9%)" in table
-    assert "1 (0.1%)" in table
+    assert "5011 (>99.9%)" in table
+    assert "1 (<0.1%)" in table
 
 
 def test_no_command_prints_a_control_character(write):

@@ -4,8 +4,10 @@ import gzip
 import itertools
 import json
 import math
+import os
 import random
 import re
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +16,7 @@ import pytest
 import exparse
 from drifting import FEATURES, check, make_baseline, records, rows
 from exparse import FixedLenFeature, VarLenFeature
-from harness import example, ranking_list, run, tfrecord
+from harness import BINARY, example, process, ranking_list, run, sh, tfrecord
 
 PINNED = Path(__file__).with_name("baseline_v1.stats.pb")
 
@@ -216,7 +218,13 @@ def test_a_baseline_of_the_first_format_still_gives_the_same_verdicts(shop):
     assert check(shop, records(2000, 1), PINNED)["drifted"] == {}
     for change, feature, cause in FAULTS.values():
         assert re.search(cause, check(shop, records(2000, 1, change), PINNED)["drifted"][feature])
-    assert (shop / "shop.stats.pb").read_bytes() == PINNED.read_bytes(), "the format has changed"
+
+    def fields(path):
+        """The order of additions decides the last bits of a mean, so those are left out."""
+        with path.open("rb") as file:
+            return re.sub(r"(0x\w{13})\w{3}", r"\1", sh("protoc", "--decode_raw", stdin=file))
+
+    assert fields(shop / "shop.stats.pb") == fields(PINNED), "the format has changed"
 
 
 def test_a_baseline_may_be_in_a_tfrecord_file(shop):
@@ -389,3 +397,85 @@ def test_categorical_numbers_in_tfdvs_way(tmp_path):
     assert check(tmp_path, records(1000, 1, FAULTS["stuck"][0]))["drifted"] == {
         "hour": "100% of values are the same"
     }
+
+
+def stats_command(folder):
+    return [
+        BINARY,
+        "stats",
+        "--config",
+        folder / "shop.json",
+        folder / "train",
+        "--output",
+        folder / "shop.stats.pb",
+    ]
+
+
+def test_a_replaced_baseline_keeps_its_permissions(tmp_path):
+    make_baseline(tmp_path, FEATURES, records(10, 0))
+    (tmp_path / "shop.stats.pb").chmod(0o600)
+    make_baseline(tmp_path, FEATURES, records(20, 0))
+    assert (tmp_path / "shop.stats.pb").stat().st_mode & 0o777 == 0o600
+
+
+def test_the_baseline_is_written_though_nobody_reads_the_table(tmp_path):
+    make_baseline(tmp_path, FEATURES, records(10, 0))
+    (tmp_path / "shop.stats.pb").unlink()
+    reader, writer = os.pipe()
+    os.close(reader)
+    subprocess.run(stats_command(tmp_path), stdout=writer)
+    os.close(writer)
+    assert sorted(os.listdir(tmp_path)) == ["shop.json", "shop.stats.pb", "train"]
+
+
+def test_a_signal_leaves_no_draft(tmp_path):
+    make_baseline(tmp_path, FEATURES, records(10, 0))
+    (tmp_path / "train").unlink()
+    os.mkfifo(tmp_path / "train")
+    with process(*stats_command(tmp_path)) as running, (tmp_path / "train").open("wb"):
+        running.terminate()
+        running.wait(30)
+    assert sorted(os.listdir(tmp_path)) == ["shop.json", "shop.stats.pb", "train"]
+
+
+@pytest.mark.parametrize("command", [["show"], ["parse", "--config", "shop.json"]])
+def test_reading_stops_once_the_output_has_failed(tmp_path, command):
+    make_baseline(tmp_path, FEATURES, records(500, 0))
+    endless = "while cat train; do :; done"
+    with (
+        process("sh", "-c", endless, cwd=tmp_path, stdout=subprocess.PIPE) as source,
+        open("/dev/full", "w") as full,
+    ):
+        done = subprocess.run(
+            [BINARY, *command, "/dev/stdin"],
+            cwd=tmp_path,
+            stdin=source.stdout,
+            stdout=full,
+            stderr=subprocess.PIPE,
+            text=True,
+            timeout=30,
+        )
+    assert done.returncode != 0
+    assert "output" in done.stderr
+
+
+def test_unique_ids_have_no_top_share_to_speak_of(tmp_path):
+    unique = [example(user=[b"%d" % i]) for i in range(10_000)]
+    assert "<0.1%" in make_baseline(tmp_path, {"user": FixedLenFeature([], "string")}, unique)
+
+
+def test_statistics_do_not_depend_on_the_number_of_cpus(tmp_path):
+    make_baseline(tmp_path, FEATURES, records(30_000, 0))
+    on_all = (tmp_path / "shop.stats.pb").read_bytes()
+    sh("taskset", "--cpu-list", min(os.sched_getaffinity(0)), *stats_command(tmp_path))
+    assert (tmp_path / "shop.stats.pb").read_bytes() == on_all
+
+
+def test_check_reports_the_share_of_unknown_words(tmp_path):
+    exparse.Config(FEATURES).save(tmp_path / "shop.json")
+    (tmp_path / "live").write_bytes(
+        tfrecord([example(city=[b"Oslo"])] * 3 + [example(city=[b"Pune"]), b""])
+    )
+    report = json.loads(run("check", "shop.json", "live", "--json", cwd=tmp_path).stdout)
+    assert '"unknown_share": 0.25' in json.dumps(report)
+    assert "25%" in run("check", "shop.json", "live", cwd=tmp_path).stdout

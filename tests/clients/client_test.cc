@@ -111,7 +111,7 @@ TEST_P(ClientTest, ErrorsKeepTheirDetails) {
 TEST_P(ClientTest, ManagesConfigs) {
   EXPECT_EQ(client_.RegisterConfig(plan_->config()).value(), plan_->id());
   EXPECT_EQ(client_.GetConfig(plan_->id())->config().features_size(), 2);
-  EXPECT_EQ(client_.ListConfigs()->at(0).config_id(), plan_->id());
+  EXPECT_EQ(client_.ListConfigs()->at(0).config_id(), plan_->id().substr(0, 12));
   EXPECT_TRUE(client_.Parse(ConfigRef(plan_->id()), RecordBatch(Records(1))).ok());
 }
 
@@ -198,7 +198,7 @@ TEST_P(ClientTest, GivesUpAtTheTimeout) {
   EXPECT_FALSE(Client::Connect(target_, {.tls = {.cert = "only.pem", .key = "", .ca = ""}}).ok());
 }
 
-TEST_P(ClientTest, StreamTakesTheRoadThatIsOfferedAndWanted) {
+TEST_P(ClientTest, StreamTakesTheTransportThatIsOfferedAndWanted) {
   ASSERT_TRUE(client_.ListConfigs().ok());
   for (const bool wanted : {true, false}) {
     const Client client = Client::Connect(target_, {.shared_memory = wanted}).value();
@@ -209,7 +209,7 @@ TEST_P(ClientTest, StreamTakesTheRoadThatIsOfferedAndWanted) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Roads, ClientTest,
+INSTANTIATE_TEST_SUITE_P(Transports, ClientTest,
                          ::testing::Values(Transport::kGrpc, Transport::kSharedMemory));
 
 }  // namespace

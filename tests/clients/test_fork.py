@@ -8,7 +8,7 @@ import pytest
 
 from harness import sh
 
-pytestmark = pytest.mark.both_roads
+pytestmark = pytest.mark.both_transports
 
 
 def outcomes(scenario, target):
@@ -25,8 +25,8 @@ def outcomes(scenario, target):
         pytest.param("data_loader", marks=pytest.mark.torch),
     ],
 )
-def test_idle_client_works_in_the_child(server, road, scenario):
-    assert outcomes(scenario, server.tcp if road == "grpc" else server.target) == {"works"}
+def test_idle_client_works_in_the_child(server, transport, scenario):
+    assert outcomes(scenario, server.tcp if transport == "grpc" else server.target) == {"works"}
 
 
 def test_idle_client_after_async_calls_were_cut_short(server):
@@ -48,8 +48,8 @@ def test_child_works_or_refuses_where_grpc_may_not_stop(server, scenario):
     assert found and found <= {"works", "refused"}
 
 
-def test_child_forked_during_an_async_stream(server, road):
+def test_child_forked_during_an_async_stream(server, transport):
     # Only gRPC has threads that a child would miss.
     assert outcomes("async_stream_open", server.target) == {
-        "refused" if road == "grpc" else "works"
+        "refused" if transport == "grpc" else "works"
     }

@@ -12,7 +12,7 @@ import pytest
 import exparse
 from harness import ID, example, sh
 
-pytestmark = pytest.mark.both_roads
+pytestmark = pytest.mark.both_transports
 RECORDS = [example(id=[1])]
 
 

@@ -9,10 +9,10 @@ import threading
 import pytest
 
 import exparse
-from exparse.outage import plain_cause
+from exparse.remote.outage import plain_cause
 from harness import ID, eventually, example, free_port, process, sh
 
-pytestmark = pytest.mark.both_roads
+pytestmark = pytest.mark.both_transports
 RECORDS = [example(id=[1])]
 
 

@@ -20,7 +20,7 @@ from exparse import (
 )
 from harness import ID, LOAD, ROOT, eventually, example, process, ranking_list, sh
 
-pytestmark = pytest.mark.both_roads
+pytestmark = pytest.mark.both_transports
 RECORDS = [example(id=[1], tags=[b"a", b"b\0"], n=[1, 1]), example(id=[2])]
 FEATURES = ID | {
     "tags": VarLenFeature("string"),
@@ -296,5 +296,5 @@ def test_async_client(server):
 def test_descriptors_are_those_of_the_protos(tmp_path):
     sh("make", "descriptors", f"DESCRIPTORS={tmp_path / 'fresh'}", cwd=ROOT)
     assert (tmp_path / "fresh").read_bytes() == (
-        ROOT / "clients/python/exparse/descriptors.binpb"
+        ROOT / "clients/python/exparse/protos/descriptors.binpb"
     ).read_bytes()

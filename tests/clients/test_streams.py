@@ -26,7 +26,10 @@ def asynchronous(target, results, *arguments, **options):
     asyncio.run(main())
 
 
-pytestmark = [pytest.mark.both_roads, pytest.mark.parametrize("stream", [blocking, asynchronous])]
+pytestmark = [
+    pytest.mark.both_transports,
+    pytest.mark.parametrize("stream", [blocking, asynchronous]),
+]
 
 
 def outcomes(results):

@@ -4,7 +4,7 @@
 
 #include "core/config/canonical.h"
 #include "core/message_converter.h"
-#include "core/record_kind.h"
+#include "core/survey/record_kind.h"
 #include "exparse/v1/service.pb.h"
 #include "tests/support/parsing.h"
 
@@ -39,7 +39,6 @@ TEST(ConfigTest, BadFeatureIsRefusedByName) {
       {R"(dtype: "int64" ragged { partitions {} })", "empty"},
       {R"(dtype: "int64" ragged { partitions { uniform_row_length: 0 } })", "positive"},
       {R"(dtype: "int64" var_len { names { indices: "n" values: "n" } })", "used twice"},
-      {R"(dtype: "int64" range { min: 1 })", "value_statistics"},
   };
   for (const auto& [body, cause] : cases) {
     EXPECT_THAT(ProblemIn("# A comment.\nfeatures { name: \"x\" " + body + " }"),

@@ -94,7 +94,7 @@ TEST_P(CostTest, RecordsAfterAnAbandonedOneKeepTheirOwnValues) {
   const auto item = [](int64_t value) {
     return Item(Entry("v", Ints({value})) + Entry("n", Ints({1})));
   };
-  const std::string bad = Item(Entry("v", Floats({1}))) + Times(Field(1, ""), 5000);
+  const std::string bad = Item(Entry("v", Floats({1}))) + Times(item(0), 5000);
   const Parsed out = Parse(config, {item(1), bad, item(2) + item(3)}, {.skip_bad_records = true});
   EXPECT_EQ(out.result.refusals.unfinished, 1U);
   EXPECT_THAT(out.result.valid, ElementsAre(1, 0, 1));

@@ -2,8 +2,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "core/allowance.h"
-#include "core/decode/key_table.h"
+#include "core/base/allowance.h"
+#include "core/scan/key_table.h"
 #include "loadtest/workloads.h"
 #include "tests/support/oracle.h"
 #include "tests/support/parsing.h"
@@ -147,8 +147,9 @@ double ShareFoundAtOnce(const std::vector<std::string>& keys) {
   size_t found = 0;
   for (size_t slot = 0; slot < keys.size(); ++slot) {
     const std::string padded = keys[slot] + std::string(8, '\xff');
-    const KeyTable::Entry* entry =
-        KeyTable::Probe(table).Candidate<true>(padded.data(), keys[slot].size());
+    const KeyTable::Probe probe(table);
+    const uint32_t at = probe.Candidate<true>(padded.data(), keys[slot].size());
+    const KeyTable::Entry* entry = at == 0 ? nullptr : &probe.EntryAt(at);
     EXPECT_TRUE(entry != nullptr && (entry->slot == slot || entry->crowded));
     EXPECT_EQ(table.Find(keys[slot]), slot);
     found += entry != nullptr && entry->slot == slot ? 1 : 0;

@@ -1,7 +1,7 @@
 // Strings to IDs, and the decodes of bytes. The expected hashes are TensorFlow's.
 
 #include "absl/strings/str_cat.h"
-#include "core/ids/fingerprint.h"
+#include "core/steps/fingerprint.h"
 #include "tests/support/heap_watch.h"
 #include "tests/support/parsing.h"
 

@@ -145,9 +145,8 @@ TEST_P(LayoutTest, StatisticsCountOnlyWhatWasRead) {
   EXPECT_THAT(statistics.features_per_record, ElementsAre(2, 0, 1));
   EXPECT_THAT(statistics.values_per_record, ElementsAre(2, 0, 2));
   EXPECT_EQ(statistics.features[0],
-            (FeatureCounts{.missing = 1, .values = 4, .nan = 1, .infinite = 1}));
+            (FeatureCounts{.missing = 1, .values = 4, .nan = 1, .infinite = 1, .out_of_range = 2}));
   EXPECT_EQ(statistics.moments[0].count, 2U);
-  EXPECT_EQ(statistics.moments[0].out_of_range, 2U);
   EXPECT_NEAR(statistics.moments[0].sum, 3.1, 1e-6);
   EXPECT_NEAR(statistics.moments[0].sum_of_squares, 9.01, 1e-6);
 }

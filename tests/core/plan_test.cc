@@ -3,8 +3,8 @@
 
 #include "absl/base/config.h"
 #include "absl/strings/str_cat.h"
-#include "core/allowance.h"
-#include "core/compiler.h"
+#include "core/base/allowance.h"
+#include "core/compile/compiler.h"
 #include "tests/support/heap_watch.h"
 #include "tests/support/parsing.h"
 

@@ -2,7 +2,7 @@
 
 #include <sstream>
 
-#include "core/tfrecord_frame.h"
+#include "core/base/tfrecord_frame.h"
 #include "tests/support/parsing.h"
 
 namespace exparse::testing {

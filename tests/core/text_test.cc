@@ -1,4 +1,4 @@
-#include "core/text.h"
+#include "core/base/text.h"
 
 #include <gtest/gtest.h>
 
@@ -12,8 +12,8 @@ TEST(TextTest, QuoteEscapesWhatWouldSteerATerminal) {
 }
 
 TEST(TextTest, PercentIsWholeOnlyWhenTheShareIs) {
-  EXPECT_EQ(Percent(5011, 5012), "99.9%");
-  EXPECT_EQ(Percent(1, 5012), "0.1%");
+  EXPECT_EQ(Percent(5011, 5012), ">99.9%");
+  EXPECT_EQ(Percent(1, 5012), "<0.1%");
   EXPECT_EQ(Percent(5012, 5012), "100.0%");
   EXPECT_EQ(Percent(0, 0), "0.0%");
   EXPECT_EQ(Percent(2, 3), "66.7%");

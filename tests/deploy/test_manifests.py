@@ -130,7 +130,8 @@ def test_the_manual_deploys_the_configs_in_the_folder(kubectl, serve, tmp_path, 
         cwd=tmp_path,
         env=os.environ | {"PATH": f"{TOOLS}:{os.environ['PATH']}"},
     )
-    [files] = (item["data"] for item in json.loads(applied)["items"] if item["kind"] == "ConfigMap")
+    first = json.JSONDecoder().raw_decode(applied)[0]
+    [files] = (item["data"] for item in first.get("items", [first]) if item["kind"] == "ConfigMap")
     (mounted := tmp_path / "mounted").mkdir()
     for name, text in files.items():
         (mounted / name).write_text(text)

@@ -45,7 +45,7 @@ def traffic(dropped=()):
 @pytest.fixture
 def loaded(serve, tmp_path):
     training = [*traffic(dropped=[NEW_KEY])][:-1] + [example({HOSTILE: [b"</svg><u>"]})] * 10
-    make_baseline(tmp_path, FEATURES, training * 5, NAME)
+    make_baseline(tmp_path, exparse.Config(FEATURES, value_statistics=True), training * 5, NAME)
     server = serve("--config-dir", tmp_path)
     server.client().parse_example(traffic(dropped=[HOSTILE]), NAME, on_error="skip")
     eventually(lambda: server.metric("exparse_feature_drifted"))

@@ -9,7 +9,7 @@ from manifests import MANIFESTS, exparse_container, render
 from mock_cluster import SCALE, Cluster, Timings
 
 import exparse
-from exparse.batch import TIMEOUT
+from exparse.remote.batch import TIMEOUT
 from harness import ID, eventually, example
 
 pytestmark = pytest.mark.deploy

@@ -4,10 +4,10 @@
 
 #include <tuple>
 
-#include "core/drift/chart.h"
-#include "core/drift/summarizer.h"
-#include "core/drift/verdict.h"
-#include "core/text.h"
+#include "analysis/drift/chart.h"
+#include "analysis/drift/verdict.h"
+#include "analysis/statistics/summary.h"
+#include "core/base/text.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/random_case.h"
 
@@ -31,9 +31,8 @@ Finding FuzzBaseline(std::string_view input) {
   const auto made = Comparison::Make(plan, *baseline);
   if (!made.ok()) return std::nullopt;
   const Comparison& comparison = **made;
-  RecordWalker walker(*plan, meter);
   Tally once = comparison.NewTally(/*max_new_keys=*/4);
-  for (const std::string& record : tried.records) comparison.Add(record, walker, once);
+  comparison.Add(RecordBatch(tried.records), 1, meter, once);
   Tally tally = comparison.NewTally(/*max_new_keys=*/4);
   for (uint64_t i = 0; i < kLeastJudgedRecords; ++i) tally += once;
 
@@ -43,8 +42,8 @@ Finding FuzzBaseline(std::string_view input) {
     if (verdict.drifted == verdict.cause.empty() || !IsUtf8(verdict.cause))
       return "a cause is not as its verdict";
   }
-  for (size_t column = 0; column < plan->program().columns().size(); ++column) {
-    for (const Bar& bar : ChartOf(comparison.KeyOf(column), tally, /*reveal=*/true)) {
+  for (const Comparison::Key& key : comparison.keys()) {
+    for (const Bar& bar : ChartOf(key, tally, /*reveal=*/true)) {
       if (!is_share(bar.live_share)) return "a bar is not from 0 to 1";
     }
   }
@@ -56,10 +55,14 @@ std::vector<std::string> BaselineSeeds() {
   for (char first = 0; first < 100; ++first) {
     const Case tried = CaseOf(first);
     const std::shared_ptr<const Plan> plan = Plan::Compile(tried.config).value();
-    Summarizer summarizer(*plan);
-    for (size_t i = 0; i < 20 * tried.records.size(); ++i)
-      std::ignore = summarizer.Add(tried.records[i % tried.records.size()]);
-    const tfx::v1::DatasetFeatureStatisticsList list = summarizer.Finish();
+    Summary summary(plan);
+    ThreadPool pool(1);
+    for (size_t i = 0; i < 20 * tried.records.size(); ++i) {
+      Summary one(plan);
+      if (!one.Fill(RecordBatch(absl::MakeSpan(&tried.records[i % tried.records.size()], 1))))
+        summary.Merge(one, pool);
+    }
+    const tfx::v1::DatasetFeatureStatisticsList list = summary.Describe();
     std::string bytes = list.SerializeAsString();
     if (first % 10 == 0) std::ignore = google::protobuf::TextFormat::PrintToString(list, &bytes);
     seeds.push_back(first + bytes);

@@ -8,11 +8,11 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "core/allowance.h"
-#include "core/compiler.h"
+#include "core/base/allowance.h"
+#include "core/base/text.h"
+#include "core/compile/compiler.h"
 #include "core/config/canonical.h"
 #include "core/config/config_file.h"
-#include "core/text.h"
 #include "exparse/tfx/v1/schema.pb.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/heap_watch.h"

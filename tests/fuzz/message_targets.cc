@@ -5,8 +5,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "clients/cpp/response.h"
-#include "core/allowance.h"
-#include "core/compiler.h"
+#include "core/base/allowance.h"
+#include "core/compile/compiler.h"
 #include "core/config/canonical.h"
 #include "core/error.h"
 #include "service/api/request_reader.h"

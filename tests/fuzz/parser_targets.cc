@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "absl/strings/str_split.h"
+#include "core/base/text.h"
 #include "core/config/canonical.h"
-#include "core/text.h"
 #include "tests/support/oracle.h"
 
 namespace exparse::testing {

@@ -33,14 +33,14 @@ extern const FuzzTarget kFuzzRequest;
 extern const FuzzTarget kFuzzResponse;
 extern const FuzzTarget kFuzzConfigFile;
 extern const FuzzTarget kFuzzTfRecord;
-// The handshake and the bells of shared memory, at both ends.
-extern const FuzzTarget kFuzzDoorbell;
+// The handshake and the control messages of shared memory, at both ends.
+extern const FuzzTarget kFuzzControlSocket;
 // The reader of baselines, and the comparison of records with whatever it accepts.
 extern const FuzzTarget kFuzzBaseline;
 
 inline std::vector<const FuzzTarget*> AllFuzzTargets() {
-  return {&kFuzzBytes,      &kFuzzChoices,  &kFuzzLean,     &kFuzzRequest, &kFuzzResponse,
-          &kFuzzConfigFile, &kFuzzTfRecord, &kFuzzDoorbell, &kFuzzBaseline};
+  return {&kFuzzBytes,      &kFuzzChoices,  &kFuzzLean,          &kFuzzRequest, &kFuzzResponse,
+          &kFuzzConfigFile, &kFuzzTfRecord, &kFuzzControlSocket, &kFuzzBaseline};
 }
 
 }  // namespace exparse::testing

@@ -54,7 +54,7 @@ Pass ReadEpoch(const std::vector<Source>& sources, const EpochReader::Options& o
   EpochReader reader(plan, sources, Selected(sources, options.epoch), options);
   Pass pass;
   while (pass.batches.size() < most_batches) {
-    const std::unique_ptr<EpochReader::Parsed> parsed = reader.Take();
+    const std::unique_ptr<EpochReader::Parsed> parsed = reader.TakeParsed();
     if (parsed == nullptr) break;
     const absl::Span<const int64_t> ids = parsed->result.Find("id")->values<int64_t>();
     pass.batches.emplace_back(ids.begin(), ids.end());

@@ -4,7 +4,7 @@
 
 #include <future>
 
-#include "core/allowance.h"
+#include "core/base/allowance.h"
 #include "exparse/v1/service.pb.h"
 #include "service/process/resources.h"
 #include "tests/support/parsing.h"

@@ -3,7 +3,7 @@
 #include <future>
 #include <random>
 
-#include "core/allowance.h"
+#include "core/base/allowance.h"
 #include "tests/support/parsing.h"
 #include "tests/support/waiting.h"
 
@@ -75,13 +75,13 @@ TEST_F(EngineTest, DeadlinesAndCancellationEndRunningAndQueuedTasks) {
   const auto soon = Engine::Clock::now() + std::chrono::milliseconds(20);
   EXPECT_TRUE(
       absl::IsDeadlineExceeded(Finish(Start({.request_bytes = large_, .deadline = soon}, spin))));
-  EXPECT_TRUE(Finish(Start({}, Taking(1))).ok());  // A small one borrows a turn.
+  EXPECT_TRUE(Finish(Start({}, Taking(1))).ok());  // A small one borrows a CPU slot.
   cancelled = true;
   EXPECT_TRUE(absl::IsCancelled(Finish(std::move(first))));
   EXPECT_TRUE(absl::IsCancelled(Finish(std::move(second))));
 }
 
-TEST_F(EngineTest, SmallRequestThatProvesLongWaitsForATurnOfItsOwn) {
+TEST_F(EngineTest, SmallRequestThatProvesLongWaitsForACpuSlotOfItsOwn) {
   std::atomic<bool> cancelled = false;
   const auto spin = [this](Work& work) { return Spin(work); };
   auto first = Start({.request_bytes = large_, .cancelled = &cancelled}, spin);

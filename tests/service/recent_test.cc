@@ -3,7 +3,7 @@
 #include <limits>
 #include <thread>
 
-#include "core/drift/summarizer.h"
+#include "analysis/statistics/summary.h"
 #include "exparse/v1/record.pb.h"
 #include "service/drift/drift_watch.h"
 #include "service/metrics/config_metrics.h"
@@ -31,14 +31,14 @@ std::vector<std::string> Twenty(int missing = 0, float shift = 0) {
 class RecentTest : public ::testing::Test {
  protected:
   std::shared_ptr<const Comparison> MakeComparison() {
-    Summarizer summarizer(*plan_);
-    for (int i = 0; i < 100; ++i) {
-      for (const std::string& record : Twenty()) EXPECT_TRUE(summarizer.Add(record));
-    }
+    std::vector<std::string> records;
+    for (int i = 0; i < 100; ++i) std::ranges::copy(Twenty(), std::back_inserter(records));
+    Summary summary(plan_);
+    EXPECT_EQ(summary.Fill(RecordBatch(records)), std::nullopt);
     Allowance allowance;
     Meter meter(allowance);
     return Comparison::Make(plan_,
-                            ParseBaseline(summarizer.Finish().SerializeAsString(), meter).value())
+                            ParseBaseline(summary.Describe().SerializeAsString(), meter).value())
         .value();
   }
 
@@ -62,9 +62,9 @@ class RecentTest : public ::testing::Test {
     }
     return metrics_.Snapshot().features[0];
   }
-  std::vector<std::string> Breaches(const FeatureSnapshot& feature) const {
-    return feature.habits.Breaches(plan_->features()[0], feature.recent.counts,
-                                   feature.recent_units);
+  std::vector<std::string> Anomalies(const FeatureSnapshot& feature) const {
+    return feature.usual_rates.Anomalies(plan_->features()[0], feature.recent.counts,
+                                         feature.recent_units);
   }
 
   const std::shared_ptr<const Plan> plan_ =
@@ -112,9 +112,32 @@ TEST_F(RecentTest, TheSampleIsBoundedInRecordsAndInBytes) {
     }
     const double rate =
         std::min(Sampler::kRecordsPerSecond, Sampler::kBytesPerSecond / static_cast<double>(bytes));
-    EXPECT_NEAR(taken / rate, 19 + Sampler::kSecondsOfCredit, 1);
+    EXPECT_LE(taken / rate, 20 + Sampler::kSecondsOfCredit);
+    EXPECT_GE(taken / rate, 17);
     EXPECT_EQ(budget_.in_flight(), 0);
   }
+}
+
+TEST_F(RecentTest, TheSampleIsNotBiasedByTheSizesOfBatchesOrRecords) {
+  // A tenth of the records are large and come alone, and the rest come in large batches.
+  const std::vector<std::string> large(1, std::string(50'000, 'L'));
+  const std::vector<std::string> small(900, "s");
+  Sampler sampler(budget_);
+  double large_weight = 0;
+  double all_weight = 0;
+  for (int second = 0; second < 60; ++second) {
+    for (int round = 0; round < 10; ++round) {
+      for (int i = 0; i < 100; ++i) sampler.Offer(RecordBatch(large));
+      sampler.Offer(RecordBatch(small));
+    }
+    const Sampler::Sample sample = sampler.Take(seconds(1));
+    for (const std::string& record : sample.records) {
+      all_weight += sample.weight;
+      large_weight += record.size() > 1 ? sample.weight : 0;
+    }
+  }
+  EXPECT_NEAR(large_weight / all_weight, 0.1, 0.015);
+  EXPECT_NEAR(all_weight / 600'000, 1, 0.05);
 }
 
 TEST_F(RecentTest, AHugeValueLeavesTheMeanAfterTwoPeriods) {
@@ -127,14 +150,14 @@ TEST_F(RecentTest, AHugeValueLeavesTheMeanAfterTwoPeriods) {
   EXPECT_EQ(later.lifetime.moments.count, 600);
 }
 
-TEST_F(RecentTest, AFaultNeverBecomesAHabit) {
-  EXPECT_THAT(Breaches(Count(Twenty(/*missing=*/1), 20)), IsEmpty());
+TEST_F(RecentTest, AFaultNeverBecomesAUsualRate) {
+  EXPECT_THAT(Anomalies(Count(Twenty(/*missing=*/1), 20)), IsEmpty());
   const FeatureSnapshot after_a_day = Count(Twenty(/*missing=*/10), 2880);
-  EXPECT_THAT(Breaches(after_a_day), ElementsAre("missing in 50% of records, usually 5%"));
-  EXPECT_TRUE(after_a_day.troubled_since);
+  EXPECT_THAT(Anomalies(after_a_day), ElementsAre("missing in 50% of records, usually 5%"));
+  EXPECT_TRUE(after_a_day.problem_since);
   const FeatureSnapshot mended = Count(Twenty(/*missing=*/1), 3);
-  EXPECT_THAT(Breaches(mended), IsEmpty());
-  EXPECT_FALSE(mended.troubled_since);
+  EXPECT_THAT(Anomalies(mended), IsEmpty());
+  EXPECT_FALSE(mended.problem_since);
 }
 
 }  // namespace

@@ -7,22 +7,22 @@
 namespace exparse::testing {
 namespace {
 
-using Turn = Scheduler::Turn;
+using CpuSlot = Scheduler::CpuSlot;
 
 // A job that runs, with checkpoints, until `done`.
 Scheduler::Job LongJob(std::atomic<int>& running, const std::atomic<bool>& done,
                        bool alone = false) {
   return {.run =
-              [&](Turn& turn) {
+              [&](CpuSlot& slot) {
                 ++running;
                 EXPECT_TRUE(
-                    Eventually([&] { return !turn.Checkpoint(Scheduler::Clock::now()) || done; }));
+                    Eventually([&] { return !slot.Checkpoint(Scheduler::Clock::now()) || done; }));
                 --running;
               },
           .alone = alone};
 }
 
-TEST(SchedulerTest, RunsAsManyLargeJobsAtOnceAsThereAreTurns) {
+TEST(SchedulerTest, RunsAsManyLargeJobsAtOnceAsThereAreCpuSlots) {
   std::atomic<int> running = 0;
   std::atomic<int> ran = 0;
   std::atomic<bool> done = false;
@@ -30,7 +30,8 @@ TEST(SchedulerTest, RunsAsManyLargeJobsAtOnceAsThereAreTurns) {
     Scheduler scheduler(3);
     for (int i = 0; i < 3; ++i) scheduler.Submit(LongJob(running, done));
     ASSERT_TRUE(Eventually([&] { return running == 3; }));
-    for (int i = 0; i < 100; ++i) scheduler.Submit({.run = [&](Turn&) { ran += done ? 1 : 1000; }});
+    for (int i = 0; i < 100; ++i)
+      scheduler.Submit({.run = [&](CpuSlot&) { ran += done ? 1 : 1000; }});
     done = true;
   }
   EXPECT_EQ(ran, 100);
@@ -44,9 +45,9 @@ TEST(SchedulerTest, LongJobYieldsToSmallOnesAndLendsOnlySoMuch) {
   ASSERT_TRUE(Eventually([&] { return running == 1; }));
   std::atomic<int> checkpoints = 0;
   scheduler.Submit({.run =
-                        [&](Turn& turn) {
+                        [&](CpuSlot& slot) {
                           int passed = 0;
-                          while (turn.Checkpoint(Scheduler::Clock::now()) && passed < 1000)
+                          while (slot.Checkpoint(Scheduler::Clock::now()) && passed < 1000)
                             ++passed;
                           checkpoints = passed;
                         },
@@ -58,13 +59,13 @@ TEST(SchedulerTest, LongJobYieldsToSmallOnesAndLendsOnlySoMuch) {
 
 TEST(SchedulerTest, SmallJobsCannotStarveALargeOne) {
   std::atomic<bool> large_ran = false;
-  std::function<void(Turn&)> again;
+  std::function<void(CpuSlot&)> again;
   Scheduler scheduler(1);
-  again = [&](Turn&) {
+  again = [&](CpuSlot&) {
     if (!large_ran) scheduler.Submit({.run = again, .small = true});
   };
   scheduler.Submit({.run = again, .small = true});
-  scheduler.Submit({.run = [&](Turn&) { large_ran = true; }});
+  scheduler.Submit({.run = [&](CpuSlot&) { large_ran = true; }});
   EXPECT_TRUE(Eventually([&] { return large_ran.load(); }));
 }
 
@@ -76,12 +77,12 @@ TEST(SchedulerTest, JobRunsOnTheThreadThatReceivedItAndAnotherTakesOverTheSource
     std::thread::id receiver;
     Scheduler scheduler(1);
     scheduler.AddSource([&] {
-      if (++events > 1) return !(done = true);  // While the job holds the only turn.
+      if (++events > 1) return !(done = true);  // While the job holds the only CPU slot.
       receiver = std::this_thread::get_id();
       Scheduler::Job job = LongJob(running, done, alone);
-      job.run = [&, run = job.run](Turn& turn) {
+      job.run = [&, run = job.run](CpuSlot& slot) {
         EXPECT_EQ(std::this_thread::get_id(), receiver);
-        run(turn);
+        run(slot);
       };
       // A thread that is still starting would take the job.
       std::this_thread::sleep_for(std::chrono::milliseconds(200));
@@ -96,7 +97,7 @@ TEST(SchedulerTest, SweepSeesAJobThatMakesNoProgress) {
   std::atomic<bool> started = false;
   std::atomic<bool> released = false;
   Scheduler scheduler(1);
-  scheduler.Submit({.run = [&](Turn&) {
+  scheduler.Submit({.run = [&](CpuSlot&) {
     started = true;
     EXPECT_TRUE(Eventually([&] { return released.load(); }));
   }});

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import exparse
-from exparse.messages import message_class
+from exparse.protos.messages import message_class
 from harness import ID, SERVICE, Request, Response, example, parse_stream, run
 
 CONFIG = exparse.Config(ID | {"s": exparse.FixedLenFeature([2], "string", ["", "x"])}).message

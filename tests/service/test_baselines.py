@@ -22,7 +22,7 @@ def everything_shown(server):
     return "".join(pages) + json.dumps(server.events("feature_drifted"))
 
 
-@pytest.mark.both_roads
+@pytest.mark.both_transports
 @pytest.mark.parametrize("reveal", [False, True])
 def test_faults_are_named_and_no_value_is_shown(serve, tmp_path, reveal):
     config = exparse.Config(FEATURES)
@@ -101,7 +101,7 @@ def test_a_baseline_is_reloaded_and_never_stops_parsing(serve, tmp_path):
     baseline.write_bytes(b"")
     settles(broken=1, watched=True, failures=2)  # By its last good version.
     baseline.write_bytes(of_other_data)
-    settles(broken=1, watched=False, failures=3)
+    settles(broken=1, watched=True, failures=3)
     baseline.write_bytes(good)
     settles(broken=0, watched=True, failures=3)
     exparse.Config(FEATURES | {"more": FEATURES["tags"]}).save(tmp_path / "shop.json")
@@ -119,3 +119,25 @@ def test_baselines_share_an_eighth_of_the_budget(serve, tmp_path):
     assert 40 < server.metric("exparse_broken_baseline_files") < 80
     assert server.metric("exparse_memory_in_configs_bytes") < 12 << 20
     assert len(server.client().parse_example([example(user=[bytes(5 << 20)])], "shop")["user"]) == 1
+
+
+def test_a_baseline_that_is_too_large_leaves_the_last_good_one(serve, tmp_path):
+    keys = [f"k{i}" for i in range(100)]
+    features = {key: exparse.VarLenFeature("string") for key in keys}
+    many = [example({key: [b"%0200d" % (i // 2)] for key in keys}) for i in range(2000)]
+    make_baseline(tmp_path, features, many)
+    large = (tmp_path / "shop.stats.pb").read_bytes()
+    make_baseline(tmp_path, features, [example({key: [b"x"] for key in keys})] * 200)
+    server = serve("--config-dir", tmp_path, "--memory-budget", "128MiB")
+    assert server.metric("exparse_feature_drifted") == 0
+    (tmp_path / "shop.stats.pb").write_bytes(large)
+    assert "memory-budget" in eventually(lambda: server.events("baseline_load_failed"))[0]["cause"]
+    assert server.metric("exparse_feature_drifted") == 0
+
+
+def test_records_too_large_to_sample_are_counted(serve, tmp_path):
+    make_baseline(tmp_path, FEATURES, records(500, 0))
+    server = serve("--config-dir", tmp_path, "--memory-budget", "128MiB")
+    server.client().parse_example([example(unread=[bytes(17 << 20)])], "shop")
+    assert eventually(lambda: server.metric("exparse_drift_unsampled_records_total")) == 1
+    assert eventually(lambda: server.events("records_not_sampled"))

@@ -25,7 +25,7 @@ def test_id_is_the_same_on_every_replica_and_in_the_cli(serve, tmp_path):
     assert first.register_config(config) == second.parse_example([example(id=[1])], ID).config_id
     assert config.id in run("check", tmp_path / "c.pbtxt").stdout
     assert first.get_config(config.id).message.features[0].name == "id"
-    assert first.list_configs() == [(config.id, None, "example", 1)]
+    assert first.list_configs() == [(config.id[:12], None, "example", 1)]
 
 
 def test_cache_evicts_the_least_recently_used_and_clients_resend(serve):
@@ -52,7 +52,7 @@ def test_client_sends_just_the_id_after_the_first_call(serve):
 def test_listing_has_pages(serve):
     client = serve().client()
     ids = {client.register_config(with_default(value)) for value in range(1010)}
-    assert sorted(config.id for config in client.list_configs()) == sorted(ids)
+    assert sorted(config.id for config in client.list_configs()) == sorted(i[:12] for i in ids)
 
 
 def test_broken_file_fails_start_up_with_its_line(tmp_path):

@@ -21,7 +21,7 @@ from harness import (
     sh,
 )
 
-pytestmark = pytest.mark.both_roads
+pytestmark = pytest.mark.both_transports
 CONFIG = exparse.Config(ID).message
 
 

@@ -8,7 +8,7 @@ import pytest
 import exparse
 from harness import ID, Request, eventually, example, http_get, parse_stream, run
 
-pytestmark = pytest.mark.both_roads
+pytestmark = pytest.mark.both_transports
 RECORD = example(id=[1])
 PADDED = {"id": exparse.FixedLenSequenceFeature([], "int64", True)}
 MANY = {f"feature_{i}": exparse.VarLenFeature("int64") for i in range(100)}

@@ -8,7 +8,7 @@ import exparse
 from exparse import FixedLenFeature, FixedLenSequenceFeature, VarLenFeature
 from harness import ID, example, ranking_list
 
-pytestmark = pytest.mark.both_roads
+pytestmark = pytest.mark.both_transports
 SEVEN = example(
     {
         "": None,
@@ -87,6 +87,7 @@ def test_feature_counts(serve):
 def test_value_statistics(serve):
     server = serve()
     features = {"x": FixedLenFeature([], "int64", 100, value_range=(0, None))}
+    features = exparse.Config(features, value_statistics=True)
     server.client().parse_example([example(x=[-5]), example(x=[2]), b""], features)
     names = [
         "finite_values_total",

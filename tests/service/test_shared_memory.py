@@ -15,7 +15,16 @@ import pytest
 
 from exparse import FixedLenFeature, VarLenFeature
 from harness import ID, Response, eventually, example, field, process, request
-from lane import ANSWER, BELL, CALL, OFFER, STREAM_BATCH, TAKEN, WRITTEN, Lane
+from shm_connection import (
+    ANSWER,
+    CALL,
+    CONTROL_MESSAGE,
+    OFFER,
+    STREAM_BATCH,
+    TAKEN,
+    WRITTEN,
+    ShmConnection,
+)
 
 MIB = 1 << 20
 SMALL = request(ID, [example(id=[7])])
@@ -25,7 +34,7 @@ DEADLINE_EXCEEDED = 4
 
 
 @pytest.fixture
-def road():
+def transport():
     return "shared_memory"
 
 
@@ -50,20 +59,20 @@ def asking_for(floats, records):
 
 
 def test_carries_the_messages_of_grpc(server):
-    with Lane(server) as lane, server.channel() as channel:
-        room = len(lane.ring)
+    with ShmConnection(server) as connection, server.channel() as channel:
+        room = len(connection.ring)
         for size in (0, room - 100, room, room + 1, 3 * room + 17):
             body = request({"b": VarLenFeature("string")}, [example(b=[random.randbytes(size)])])
             by_grpc = channel.unary_unary("/exparse.v1.ParserService/Parse")(body)
-            assert lane.receive(lane.send(body)) == by_grpc
-        assert "neither config nor" in lane.call(b"").error.message
+            assert connection.receive(connection.send(body)) == by_grpc
+        assert "neither config nor" in connection.call(b"").error.message
 
 
 def test_client_that_rewrites_its_region_during_a_parse(server):
     features = {"a": VarLenFeature("int64"), "b": VarLenFeature("string")}
     body = request(features, [example(a=list(range(200)), b=[b"word"] * 50)] * 500)
-    with Lane(server) as lane:
-        bytes_in_ring, done = np.frombuffer(lane.region, np.uint8), threading.Event()
+    with ShmConnection(server) as connection:
+        bytes_in_ring, done = np.frombuffer(connection.region, np.uint8), threading.Event()
 
         def scribble():
             numbers = np.random.default_rng(0)
@@ -72,21 +81,21 @@ def test_client_that_rewrites_its_region_during_a_parse(server):
 
         (scribbler := threading.Thread(target=scribble)).start()
         try:
-            sizes = {len(lane.receive(lane.send(body))) for _ in range(150)}
+            sizes = {len(connection.receive(connection.send(body))) for _ in range(150)}
         finally:
             done.set()
             scribbler.join()
         assert len(sizes) > 1
-        assert lane.call(SMALL).outputs[0].name == "id"
+        assert connection.call(SMALL).outputs[0].name == "id"
 
 
 def test_parse_reads_a_private_copy(server):
-    with Lane(server) as lane:
+    with ShmConnection(server) as connection:
         before = server.metric("exparse_received_bytes_total")
-        lane.send(LONG)
+        connection.send(LONG)
         eventually(lambda: server.metric("exparse_received_bytes_total") > before)
-        lane.ring[4096:] = b"\xff" * (len(lane.ring) - 4096)
-        assert not Response.FromString(lane.receive()).HasField("error")
+        connection.ring[4096:] = b"\xff" * (len(connection.ring) - 4096)
+        assert not Response.FromString(connection.receive()).HasField("error")
 
 
 LIES = {
@@ -98,78 +107,85 @@ LIES = {
     "two requests at once": [(CALL, 10, 20), (STREAM_BATCH, 10, 20)],
     "more with no request": [(WRITTEN, 1)],
     "taken with no answer": [(TAKEN, 1)],
-    "the server's bells": [(OFFER,), (ANSWER, 1, 1)],
+    "the server's controls": [(OFFER,), (ANSWER, 1, 1)],
     "an unknown kind": [(99, 1, 1)],
 }
 
 
 @pytest.mark.parametrize("lie", LIES)
 def test_lie_ends_the_connection_and_frees_the_region(server, lie):
-    with Lane(server) as lane:
-        lane.ring[:] = b"x" * len(lane.ring)
-        lane.socket.sendall(b"".join(BELL.pack(*(*bell, 0, 0, 0)[:4]) for bell in LIES[lie]))
-        assert lane.bell() is None
-        assert lane.resident_bytes() == 0
+    with ShmConnection(server) as connection:
+        connection.ring[:] = b"x" * len(connection.ring)
+        connection.socket.sendall(
+            b"".join(CONTROL_MESSAGE.pack(*(*control, 0, 0, 0)[:4]) for control in LIES[lie])
+        )
+        assert connection.control() is None
+        assert connection.resident_bytes() == 0
     assert_well(server)
 
 
 def test_taking_more_than_was_written_ends_the_connection(server):
-    with Lane(server) as lane:
-        lane.send(asking_for(1000, 1000))
-        lane.ring_bell(TAKEN, lane.bell()[2])
-        assert {bell[0] for bell in iter(lane.bell, None)} <= {WRITTEN}
+    with ShmConnection(server) as connection:
+        connection.send(asking_for(1000, 1000))
+        connection.ring_control(TAKEN, connection.control()[2])
+        assert {control[0] for control in iter(connection.control, None)} <= {WRITTEN}
 
 
 @pytest.mark.parametrize("size", [64 * MIB + 1, 2**64 - 1])
 def test_oversized_request_is_refused_before_it_is_sent(server, size):
-    with Lane(server) as lane:
-        lane.ring_bell(CALL, len(lane.ring), size)
-        assert Response.FromString(lane.receive()).error.limit == "max-request-bytes"
-        assert not lane.call(SMALL).HasField("error")
+    with ShmConnection(server) as connection:
+        connection.ring_control(CALL, len(connection.ring), size)
+        assert Response.FromString(connection.receive()).error.limit == "max-request-bytes"
+        assert not connection.call(SMALL).HasField("error")
 
 
 def test_region_cannot_be_resized_or_sealed(server):
-    with Lane(server) as lane:
-        for size in (0, 4096, 2 * len(lane.region)):
+    with ShmConnection(server) as connection:
+        for size in (0, 4096, 2 * len(connection.region)):
             with pytest.raises(PermissionError):
-                os.ftruncate(lane.file, size)
+                os.ftruncate(connection.file, size)
         with pytest.raises(PermissionError):
-            fcntl.fcntl(lane.file, fcntl.F_ADD_SEALS, fcntl.F_SEAL_WRITE)
-        lane.region.madvise(9)  # MADV_REMOVE: its pages go, and the server gets fresh ones.
-        assert not lane.call(SMALL).HasField("error")
+            fcntl.fcntl(connection.file, fcntl.F_ADD_SEALS, fcntl.F_SEAL_WRITE)
+        connection.region.madvise(9)  # MADV_REMOVE: its pages go, and the server gets fresh ones.
+        assert not connection.call(SMALL).HasField("error")
 
 
 def test_descriptors_that_a_client_passes_are_not_kept(server):
-    with Lane(server) as lane:
+    with ShmConnection(server) as connection:
         before = server.metric("process_open_fds")
         for _ in range(20):
-            socket.send_fds(lane.socket, [BELL.pack(CALL, 0, 0, 0)], [lane.file] * 50)
-            lane.receive()
+            socket.send_fds(
+                connection.socket, [CONTROL_MESSAGE.pack(CALL, 0, 0, 0)], [connection.file] * 50
+            )
+            connection.receive()
         assert server.metric("process_open_fds") < before + 10
 
 
 def test_no_other_clients_bytes_appear_in_a_region(server):
     secret = b"<another client's value>"
     strings = {"b": VarLenFeature("string"), "a": FixedLenFeature([3], "int64", [1, 2, 3])}
-    with Lane(server) as lane, server.client() as other:
+    with ShmConnection(server) as connection, server.client() as other:
         for size in (1, 50, 3000, 40_000):
             other.parse_example([example(b=[secret] * size)], strings)
-            with Lane(server) as fresh:
+            with ShmConnection(server) as fresh:
                 assert not any(fresh.ring)
             for encoding in range(3):
                 body = request(strings, [example(b=[b"x" * 21] * size)]) + bytes([8 << 3, encoding])
-                assert secret[:8] not in lane.receive(lane.send(body)) + lane.region[:]
+                assert (
+                    secret[:8]
+                    not in connection.receive(connection.send(body)) + connection.region[:]
+                )
 
 
 def test_silent_senders_lose_their_slots(tight):
     server = tight("--max-streams", 4)
     with contextlib.ExitStack() as stack:
-        lanes = [stack.enter_context(Lane(server)) for _ in range(4)]
-        for lane in lanes:
-            lane.ring_bell(CALL, 10, 60 * MIB)
+        connections = [stack.enter_context(ShmConnection(server)) for _ in range(4)]
+        for connection in connections:
+            connection.ring_control(CALL, 10, 60 * MIB)
         eventually(lambda: server.metric("exparse_open_calls") == 4)
         assert_well(server)
-        assert any(lane.bell() is None for lane in lanes)
+        assert any(connection.control() is None for connection in connections)
     assert_all_is_given_back(server)
 
 
@@ -177,7 +193,7 @@ def test_stalled_readers_give_way(tight):
     server = tight()
     with contextlib.ExitStack() as stack:
         for _ in range(30):
-            stack.enter_context(Lane(server)).send(asking_for(100_000, 100))
+            stack.enter_context(ShmConnection(server)).send(asking_for(100_000, 100))
         eventually(lambda: server.metric("exparse_memory_in_use_bytes") > 150 * MIB)
         with server.client(timeout=3) as client:
             for _ in range(10):
@@ -189,10 +205,10 @@ def test_stalled_readers_give_way(tight):
     assert_all_is_given_back(server)
 
 
-def test_client_that_never_reads_its_bells_is_dropped(server):
-    with Lane(server) as lane, pytest.raises(ConnectionError):
+def test_client_that_never_reads_its_controls_is_dropped(server):
+    with ShmConnection(server) as connection, pytest.raises(ConnectionError):
         for _ in range(20_000):
-            lane.ring_bell(CALL)
+            connection.ring_control(CALL)
             time.sleep(0.0005)
     assert_well(server)
 
@@ -208,9 +224,9 @@ def test_resident_memory_under_large_batches(tight):
 
 def test_deadline_and_death_stop_a_parse(serve):
     server = serve("--threads", 1)
-    with Lane(server) as lane:
-        assert lane.call(LONG, microseconds=1000).error.code == DEADLINE_EXCEEDED
-        lane.send(LONG)
+    with ShmConnection(server) as connection:
+        assert connection.call(LONG, microseconds=1000).error.code == DEADLINE_EXCEEDED
+        connection.send(LONG)
         eventually(lambda: server.metric("exparse_received_bytes_total") == 2 * len(LONG))
     assert_all_is_given_back(server)
     ended = "DEADLINE_EXCEEDED", "CANCELLED", "OK"
@@ -219,7 +235,7 @@ def test_deadline_and_death_stop_a_parse(serve):
 
 def test_small_call_passes_a_long_one(serve):
     server = serve("--threads", 1)
-    with Lane(server) as long, Lane(server) as small:
+    with ShmConnection(server) as long, ShmConnection(server) as small:
         long.send(request({"a": VarLenFeature("int64")}, [b"\x0a\x00" * 30_000_000]))
         eventually(lambda: server.metric("exparse_received_bytes_total"))
         small.call(SMALL)
@@ -247,19 +263,19 @@ def test_clients_that_die_in_mid_call(serve):
 def test_regions_count_against_the_budget_and_idle_ones_are_given_back(tight):
     server = tight()
     with contextlib.ExitStack() as stack:
-        lanes = []
-        while (lane := stack.enter_context(Lane(server))).file is not None:
-            lanes.append(lane)
-            lane.ring[:] = b"x" * len(lane.ring)
-        total = sum(len(lane.region) for lane in lanes)
+        connections = []
+        while (connection := stack.enter_context(ShmConnection(server))).file is not None:
+            connections.append(connection)
+            connection.ring[:] = b"x" * len(connection.ring)
+        total = sum(len(connection.region) for connection in connections)
         assert 16 * MIB < total <= 32 * MIB
         with server.client() as client:
             assert client.parse_example([example(id=[7])], ID)["id"] == [7]
         assert server.metric("exparse_shared_memory_refusals_total") >= 1
         assert_all_is_given_back(server)
-        assert not any(lane.resident_bytes() for lane in lanes)
-    with Lane(server) as lane:
-        eventually(lambda: server.metric("exparse_memory_in_use_bytes") == len(lane.region))
+        assert not any(connection.resident_bytes() for connection in connections)
+    with ShmConnection(server) as connection:
+        eventually(lambda: server.metric("exparse_memory_in_use_bytes") == len(connection.region))
 
 
 def test_out_of_descriptors(serve):
@@ -275,33 +291,33 @@ def test_out_of_descriptors(serve):
 def test_drain_leaves_the_last_answer_and_waits_for_no_staller(serve):
     server = serve()
     with (
-        Lane(server) as answered,
-        Lane(server) as reader,
-        Lane(server) as sender,
-        Lane(server) as busy,
+        ShmConnection(server) as answered,
+        ShmConnection(server) as reader,
+        ShmConnection(server) as sender,
+        ShmConnection(server) as busy,
     ):
         answered.send(SMALL)
         reader.send(asking_for(1000, 1000))
-        sender.ring_bell(CALL, 1, 2)
+        sender.ring_control(CALL, 1, 2)
         busy.send(LONG)
         start = time.monotonic()
         server.stop()
         assert time.monotonic() - start < 15  # The grace is 20 seconds.
-        for lane in answered, busy:
-            assert Response.FromString(lane.receive()).outputs
+        for connection in answered, busy:
+            assert Response.FromString(connection.receive()).outputs
     assert not os.path.exists(f"{server.socket}.shm")
 
 
-def test_door_is_never_more_open_than_grpcs(serve):
+def test_listener_is_never_more_open_than_grpcs(serve):
     server = serve("--socket-mode", "640")
     assert os.stat(f"{server.socket}.shm").st_mode == server.socket.stat().st_mode
     server.socket.chmod(0o600)
-    with Lane(server) as lane:
-        assert lane.file is None
+    with ShmConnection(server) as connection:
+        assert connection.file is None
     assert "stricter" in eventually(lambda: server.events("shared_memory_off"))[0]["cause"]
 
 
-def test_server_whose_door_is_blocked_serves_grpc(serve):
+def test_server_whose_listener_is_blocked_serves_grpc(serve):
     server = serve()
     server.stop()
     open(f"{server.socket}.shm", "w").close()

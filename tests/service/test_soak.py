@@ -136,15 +136,15 @@ def test_failover_behind_haproxy(serve, tmp_path):
         assert_no_batch_is_lost(front, replicas)
 
 
-@pytest.mark.both_roads
-def test_failover_of_a_sidecar(serve, road):
+@pytest.mark.both_transports
+def test_failover_of_a_sidecar(serve, transport):
     server = serve()
     assert_no_batch_is_lost(server.target, [server])
     received = "exparse_received_batches_total"
-    assert server.metric(received, transport=road) > 0.9 * server.metric(received)
+    assert server.metric(received, transport=transport) > 0.9 * server.metric(received)
 
 
-@pytest.mark.both_roads
+@pytest.mark.both_transports
 def test_overload(serve):
     budget = 512 * MIB
     server = serve("--memory-budget", budget)
@@ -217,7 +217,7 @@ def test_overload(serve):
     eventually(lambda: server.metric("exparse_memory_in_use_bytes") == 0)
 
 
-@pytest.mark.both_roads
+@pytest.mark.both_transports
 @pytest.mark.parametrize("budget", [[], ["--memory-budget", "256MiB"]], ids=["default", "256MiB"])
 def test_one_record_calls_beside_four_senders_of_60_megabytes(serve, budget):
     server = serve(*budget)
@@ -234,7 +234,7 @@ def test_one_record_calls_beside_four_senders_of_60_megabytes(serve, budget):
 
 
 def test_soak_with_config_churn(serve, tmp_path):
-    versions, roads = itertools.count(), itertools.cycle([False, True])
+    versions, transports = itertools.count(), itertools.cycle([False, True])
 
     def rewrite():
         exparse.Config({f"v{next(versions)}": exparse.VarLenFeature("int64")} | ID).save(
@@ -243,7 +243,7 @@ def test_soak_with_config_churn(serve, tmp_path):
         (tmp_path / "new").rename(tmp_path / "named.pbtxt")
 
     def churn():
-        with server.client(shared_memory=next(roads)) as client:
+        with server.client(shared_memory=next(transports)) as client:
             client.parse_example([example(id=[1])], "named")
             client.parse_example(
                 [b""], {f"c{next(versions)}": exparse.VarLenFeature("int64") for _ in range(40)}

@@ -1,15 +1,20 @@
 """Vocabularies in specs and in files, and the refusals of the other options for strings."""
 
+import gzip
 import json
+import os
 import re
+import tempfile
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import exparse
 from exparse import FixedLenFeature, FixedLenSequenceFeature, VarLenFeature
-from exparse.messages import message_class
-from harness import eventually, example, http_get, ranking_list, run
+from exparse.protos.messages import message_class
+from harness import Server, eventually, example, http_get, ranking_list, run, tfrecord
 
 WORDS = ["red", "dark green", "blé"]
 RECORD = example(c=[word.encode() for word in [*WORDS[::-1], "RED", ""]])
@@ -201,3 +206,50 @@ def test_unequal_steps_name_the_option(short):
     ]
     with pytest.raises(exparse.InvalidRecordError, match="allow_missing"):
         exparse.parse_sequence_example([b""], None, spec)
+
+
+def test_tf_transforms_tfrecord_gzip_form_is_read(tmp_path):
+    words = [word.encode() for word in WORDS]
+    config = exparse.Config.load(save(tmp_path, gzip.compress(tfrecord(words))))
+    assert ids(exparse, config) == [2, 1, 0, -1, -1]
+
+
+@pytest.mark.parametrize(
+    "text", [b"9 a\n7 b\n", b"-1 <pad>\n9 a\n7 b\n5 c\n2 d\n", b"2 a\n9 b\n1 c\n7 d\n5 e\n"]
+)
+def test_counts_are_never_taken_for_parts_of_words(tmp_path, text):
+    with pytest.raises(exparse.InvalidSpecError, match="store_frequency"):
+        exparse.Config.load(save(tmp_path, text))
+
+
+def test_a_carriage_return_inside_a_word_shifts_no_id(tmp_path):
+    config = exparse.Config.load(save(tmp_path, "r\red\ndark green\nblé\n".encode()))
+    assert ids(exparse, config) == [2, 1, 0, -1, -1]
+
+
+def test_a_leading_unk_shifts_no_id():
+    def spec(words):
+        return {"c": VarLenFeature("string", vocabulary=words, oov_buckets=1, oov_first=True)}
+
+    assert ids(exparse, spec(["[UNK]", *WORDS])) == ids(exparse, spec(WORDS)) == [3, 2, 1, 0, 0]
+    with pytest.raises(exparse.InvalidSpecError, match="mask token"):
+        ids(exparse, spec(["", "[UNK]", *WORDS]))
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can run a server as another user")
+def test_a_server_that_does_not_own_a_file_waits_until_it_is_closed():
+    with tempfile.TemporaryDirectory() as name:
+        (folder := Path(name)).chmod(0o777)
+        (configs := folder / "configs").mkdir()
+        save(configs, "\n".join(WORDS).encode())
+        server = Server(folder, "--config-dir", configs, user=65532).start()
+        try:
+            client = server.client()
+            with (configs / "colours.txt").open("w", encoding="utf-8") as file:
+                print("blé", file=file, flush=True)
+                time.sleep(2.5)  # A closed file is loaded once it has stayed the same for a second.
+                assert ids(client, "named") == [2, 1, 0, -1, -1]
+                print("dark green\nred", file=file)
+            eventually(lambda: ids(client, "named") == [0, 1, 2, -1, -1])
+        finally:
+            server.stop()

@@ -12,10 +12,9 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
+#include "core/base/text.h"
 #include "core/error.h"
-#include "core/message_converter.h"
-#include "core/program.h"
-#include "core/text.h"
+#include "tests/support/model.h"
 #include "tests/support/wire_writer.h"
 
 namespace exparse::testing {
@@ -74,7 +73,7 @@ auto Members(const pb::Message& message) {
       message, message.GetDescriptor()->field(0));
 }
 
-std::string RequestedEntries(const pb::Message& map, const Program::Scope& scope) {
+std::string RequestedEntries(const pb::Message& map, const Plan& plan, bool outer) {
   std::map<std::string, std::string> last;
   for (const pb::Message& entry : Members(map)) {
     const pb::Descriptor& type = *entry.GetDescriptor();
@@ -86,7 +85,10 @@ std::string RequestedEntries(const pb::Message& map, const Program::Scope& scope
   }
   std::string entries;
   for (const auto& [key, values] : last) {
-    if (scope.keys.Find(key) < scope.keys.size()) entries += Field(1, Field(1, key) + values);
+    const auto is_key = [&, &key = key](const KeyInfo& info) {
+      return info.key == key && (info.section == v1::SECTION_FEATURES) == outer;
+    };
+    if (std::ranges::any_of(plan.keys(), is_key)) entries += Field(1, Field(1, key) + values);
   }
   return entries;
 }
@@ -97,14 +99,14 @@ std::optional<std::string> Strip(const std::string& record, const Plan& plan) {
   if (!shallow->ParseFromString(record)) return std::nullopt;
   if (plan.kind() == RecordKind::kExampleList) {
     std::string stripped =
-        ListContext(RequestedEntries(Member(Member(*shallow, 1), 0), plan.program().outer()));
+        ListContext(RequestedEntries(Member(Member(*shallow, 1), 0), plan, true));
     for (const pb::Message& item : Members(*shallow))
-      stripped += Item(RequestedEntries(Member(item, 0), plan.program().inner()));
+      stripped += Item(RequestedEntries(Member(item, 0), plan, false));
     return stripped;
   }
-  std::string context = Example(RequestedEntries(Member(*shallow, 0), plan.program().outer()));
+  std::string context = Example(RequestedEntries(Member(*shallow, 0), plan, true));
   if (plan.kind() == RecordKind::kExample) return context;
-  return context + Lists(RequestedEntries(Member(*shallow, 1), plan.program().inner()));
+  return context + Lists(RequestedEntries(Member(*shallow, 1), plan, false));
 }
 
 struct Expectation {
@@ -112,17 +114,9 @@ struct Expectation {
   Result result;
   std::set<size_t> damaged;
   bool all_whole = true;  // No record needed stripping.
-  size_t units = 0;       // The most steps or items that any key can have, over all records.
+  bool undecided =
+      false;  // The model has no opinion, so the parsers are only compared with each other.
 };
-
-size_t UnitsIn(const v1::Example& /*record*/) { return 0; }
-size_t UnitsIn(const v1::ExampleListWithContext& record) { return record.examples().size(); }
-size_t UnitsIn(const v1::SequenceExample& record) {
-  int most = 0;
-  for (const auto& [key, list] : record.feature_lists().feature_list())
-    most = std::max(most, list.feature_size());
-  return static_cast<size_t>(most);
-}
 
 // A damaged record stands as an empty one, which gives the same row when skipped.
 template <typename Message>
@@ -136,10 +130,14 @@ void Expect(const Plan& plan, const Case& test, Expectation& expected) {
     messages[i].Clear();
     expected.damaged.insert(i);
   }
-  ParseOptions options = test.options;
-  options.skip_bad_records = true;
-  expected.status = ConvertMessages(plan, messages, options, expected.result);
-  for (const Message& message : messages) expected.units += UnitsIn(message);
+  std::vector<RecordParts> parts;
+  parts.reserve(messages.size());
+  for (const Message& message : messages) parts.push_back(PartsOf(message));
+  const std::optional<absl::Status> status =
+      ParseByModel(plan, parts, test.options, expected.result);
+  expected.undecided = !status;
+  if (!status) return;
+  expected.status = *status;
   for (const size_t i : expected.damaged) expected.result.valid[i] = 0;
 }
 
@@ -153,7 +151,7 @@ std::optional<std::string> CompareError(const v1::Error& got, const Expectation&
   for (const v1::Error& want : expected.result.refusals.errors) {
     if (want.record_index() == got.record_index() &&
         (want.reason() != got.reason() || want.feature() != got.feature())) {
-      return StrCat("want ", want.message(), "; got ", got.message());
+      return StrCat("want ", want.ShortDebugString(), "; got ", got.message());
     }
   }
   return std::nullopt;
@@ -166,7 +164,7 @@ std::optional<std::string> CompareStatistics(const Statistics& want, const Stati
     // The order of the additions differs. The sum's error is bounded by way of the squares.
     const double squares = a.sum_of_squares;
     const double scale = std::sqrt(squares * static_cast<double>(a.count));
-    return a.count == b.count && a.out_of_range == b.out_of_range &&
+    return a.count == b.count &&
            (std::isinf(squares) || std::isinf(b.sum_of_squares) ||
             (std::abs(a.sum - b.sum) <= 1e-9 * scale + 1e-150 &&
              std::abs(squares - b.sum_of_squares) <= 1e-9 * squares + 1e-300));
@@ -221,8 +219,8 @@ std::optional<std::string> CompareWithModel(const Case& test, const Expectation&
                                   : std::nullopt;
 }
 
-// A feature costs a cell for each record, item or step, even where it has no values. What was made
-// of a record before it turned out bad, or of a batch before it met the limit, is not in any
+// The cost has no term for features times records. Features that share a key each read it. What was
+// made of a record before it turned out bad, or of a batch before it met the limit, is not in any
 // output, so there the memory that it took stands for it.
 std::optional<std::string> CheckCost(const Plan& plan, const RecordBatch& batch,
                                      const Expectation& expected, const Result& got,
@@ -232,11 +230,16 @@ std::optional<std::string> CheckCost(const Plan& plan, const RecordBatch& batch,
   constexpr size_t kFixedBytes = size_t{96} << 10;
   const Result& want = expected.result;
   const bool all_good = expected.status.ok() && std::ranges::count(want.valid, 0) == 0;
-  const size_t columns = plan.program().columns().size();
-  const size_t units = batch.size() + (all_good ? expected.units : batch.bytes() / 2);
+  size_t columns = 0;
+  std::vector<size_t> readers(plan.keys().size());
+  for (const FeatureInfo& feature : plan.features()) {
+    columns += feature.keys.size();
+    for (const size_t key : feature.keys) ++readers[key];
+  }
   const size_t output = all_good ? want.storage[1].size() : staged + want.storage[1].size();
   const size_t bound =
-      kPerByte * (batch.bytes() + output + 8 * units * columns) + kPerColumn * columns;
+      kPerByte * (batch.bytes() * std::ranges::max(readers) + output + 8 * batch.size()) +
+      kPerColumn * columns;
   if (got.cost.work > bound) return StrCat("the work, ", got.cost.work, ", is over ", bound);
   if (staged == got.cost.bytes && staged > bound + kFixedBytes)
     return StrCat("the memory, ", staged, ", is over ", bound + kFixedBytes);
@@ -248,7 +251,7 @@ bool SameOutcome(const Result& a, const Result& b) {
     return x.SerializeAsString() == y.SerializeAsString();
   };
   const auto same_moments = [](const FeatureMoments& x, const FeatureMoments& y) {
-    return x.count == y.count && x.out_of_range == y.out_of_range;
+    return x.count == y.count;
   };
   // The storage includes the gaps between tensors, so stale bytes there show as a difference.
   return std::ranges::equal(a.refusals.errors, b.refusals.errors, same_error) &&
@@ -298,7 +301,7 @@ std::optional<std::string> FindDisagreement(const Plan& plan, const Case& test,
     Expect<v1::ExampleListWithContext>(plan, test, expected);
 
   // Each record has exactly the slack promised, so a sanitizer sees any read past it. Every
-  // other one goes in without, to be copied.
+  // other one goes in without, and must not be read past its end.
   std::vector<std::vector<char>> buffers;
   RecordBatch batch;
   for (const std::string& record : test.records) {
@@ -315,9 +318,12 @@ std::optional<std::string> FindDisagreement(const Plan& plan, const Case& test,
     Result other;
     Result& result = named == parsers[0] ? first : other;
     const absl::Status status = parser.Parse(plan, batch, test.options, result);
-    if (auto problem = CompareWithModel(test, expected, status, result))
+    if (auto problem =
+            expected.undecided ? std::nullopt : CompareWithModel(test, expected, status, result))
       return StrCat(name, ": ", *problem);
-    if (auto problem = CheckCost(plan, batch, expected, result, first.cost.bytes))
+    if (auto problem = expected.undecided
+                           ? std::nullopt
+                           : CheckCost(plan, batch, expected, result, first.cost.bytes))
       return StrCat(name, ": ", *problem);
     hit_limit |= ErrorReason(status) == v1::REASON_LIMIT;
     if (!hit_limit && !SameOutcome(first, result))

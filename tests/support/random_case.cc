@@ -8,7 +8,6 @@
 #include "absl/strings/str_cat.h"
 #include "core/config/canonical.h"
 #include "core/dtype.h"
-#include "core/ids/id_map.h"
 #include "exparse/v1/record.pb.h"
 #include "tests/support/random_encoding.h"
 
@@ -36,6 +35,7 @@ class Generator {
     made.options.single = c_.OneIn(8);
     made.options.skip_bad_records = c_.OneIn(2);
     made.options.compact_indices = c_.OneIn(2);
+    made.options.smallest_indices = made.options.compact_indices && made.options.skip_bad_records;
     made.options.max_output_bytes = size_t{1} << 20;
 
     sloppiness_ = c_.Pick<size_t>({0, 0, 200, 20});

@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/tfrecord_frame.h"
+#include "core/base/tfrecord_frame.h"
 #include "io/record_reader.h"
 
 namespace exparse::testing {

@@ -10,9 +10,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from exparse import errors, extension
-from exparse.config import Config
-from exparse.convert import to_arrow, to_dense, to_list, to_numpy, to_torch
-from exparse.dataset import TFRecordDataset
+from exparse.data.dataset import TFRecordDataset
+from exparse.data.tfrecord import read_tfrecord
 from exparse.errors import (
     ClosedError,
     ConversionError,
@@ -28,20 +27,21 @@ from exparse.errors import (
     UnavailableError,
     UnknownConfigError,
 )
-from exparse.operations import ConfigInfo
-from exparse.results import Features, Parts
-from exparse.specs import (
+from exparse.remote.operations import ConfigInfo
+from exparse.results.convert import to_arrow, to_dense, to_list, to_numpy, to_torch
+from exparse.results.features import Features, Parts
+from exparse.results.tensors import RaggedTensor, SparseTensor, StringArray
+from exparse.specs.config import Config
+from exparse.specs.features import (
     FixedLenFeature,
     FixedLenSequenceFeature,
     RaggedFeature,
     SparseFeature,
     VarLenFeature,
 )
-from exparse.tensors import RaggedTensor, SparseTensor, StringArray
-from exparse.tfrecord import read_tfrecord
 
 if TYPE_CHECKING or extension.is_installed():
-    from exparse.local import (
+    from exparse.parsing.local import (
         parse_example,
         parse_example_list,
         parse_sequence_example,
@@ -50,10 +50,10 @@ if TYPE_CHECKING or extension.is_installed():
     )
 
 if TYPE_CHECKING:
-    from exparse.async_client import AsyncClient
-    from exparse.channel import Tls
-    from exparse.client import Client
-    from exparse.torch_dataset import TorchDataset as TorchDataset
+    from exparse.data.torch_dataset import TorchDataset as TorchDataset
+    from exparse.remote.async_client import AsyncClient
+    from exparse.remote.channel import Tls
+    from exparse.remote.client import Client
 
 __version__ = "0.1.0"
 
@@ -106,10 +106,10 @@ for _name in _LACKING:
 
 # These import gRPC or PyTorch, so their modules are loaded on first use.
 _MODULES = {
-    "AsyncClient": "async_client",
-    "Client": "client",
-    "Tls": "channel",
-    "TorchDataset": "torch_dataset",
+    "AsyncClient": "remote.async_client",
+    "Client": "remote.client",
+    "Tls": "remote.channel",
+    "TorchDataset": "data.torch_dataset",
 }
 
 

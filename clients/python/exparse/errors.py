@@ -6,7 +6,7 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from exparse.messages import enum_words, message_class
+from exparse.protos.messages import enum_words, message_class
 
 
 class Error(Exception):
@@ -52,7 +52,7 @@ class LimitError(Error):
 
 
 class UnavailableError(Error):
-    """The server stayed unreachable or overloaded until the timeout."""
+    """The server stayed unreachable or overloaded until the timeout, or memory ran out."""
 
 
 class DeadlineExceededError(Error, TimeoutError):
@@ -115,21 +115,38 @@ _TYPES: dict[str | None, type[Error]] = {
 }
 
 
+def make(code: int, reason: int, message: str, **fields: Any) -> Error:
+    """The exception for the parts of an ``exparse.v1.Error``. The extension raises its errors so.
+
+    `fields` are the exception's attributes, for those that apply.
+    """
+    code_name, reason_name = _CODES.get(code), _REASONS.get(reason or -1)
+    kind = _TYPES.get(reason_name, _TYPES.get(code_name, Error))
+    if "index" in fields:
+        kind = InvalidRecordError
+    elif "file" in fields:
+        kind = NoFilesError if code_name == "NOT_FOUND" else TFRecordError
+    error = kind(message)
+    vars(error).update(fields, code=code_name, reason=reason_name)
+    return error
+
+
 def from_message(message: Any) -> Error:
     """The exception for an ``exparse.v1.Error``."""
-    code, reason = _CODES.get(message.code), _REASONS.get(message.reason or -1)
-    error = _TYPES.get(reason, _TYPES.get(code, Error))(message.message)
+    fields = {
+        "feature": message.feature if message.HasField("feature") else None,
+        "limit": message.limit or None,
+    }
     if message.HasField("record_index"):
-        error = InvalidRecordError(message.message)
-        error.index = message.record_index
-        error.record_name = message.record_name or None
-        error.found, error.expected = message.found, message.expected
-        error.hint = message.hint or None
-        error.other_features = list(message.other_features)
-    error.code, error.reason = code, reason
-    error.feature = message.feature if message.HasField("feature") else None
-    error.limit = message.limit or None
-    return error
+        fields |= {
+            "index": message.record_index,
+            "record_name": message.record_name or None,
+            "found": message.found,
+            "expected": message.expected,
+            "hint": message.hint or None,
+            "other_features": list(message.other_features),
+        }
+    return make(message.code, message.reason, message.message, **fields)
 
 
 def from_call(call: Any) -> Error:

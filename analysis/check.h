@@ -1,0 +1,44 @@
+// Checks that files parse by a plan, and that they have not drifted from a baseline.
+
+#ifndef EXPARSE_ANALYSIS_CHECK_H_
+#define EXPARSE_ANALYSIS_CHECK_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "analysis/drift/verdict.h"
+#include "analysis/pass.h"
+#include "core/result.h"
+
+namespace exparse {
+
+struct CheckReport {
+  // Apart from `refused`, these count only the records that parse.
+  struct Feature {
+    ReasonCounts refused{};
+    uint64_t units = 0;     // Records, or items.
+    uint64_t defaults = 0;  // Of the units.
+    uint64_t values = 0;
+    uint64_t out_of_range = 0;   // Of the values.
+    uint64_t unknown_words = 0;  // Of the values.
+  };
+
+  uint64_t records = 0;
+  uint64_t refused = 0;
+  absl::Status reading;             // Why the files were not read to their end, if they were not.
+  std::vector<std::string> errors;  // The first few.
+  std::vector<Feature> features;    // Parallel to Plan::features().
+  std::optional<Report> drift;
+};
+
+// `comparison` is of the plan with a baseline, or null. At most `max_errors` records are described.
+CheckReport CheckFiles(const std::shared_ptr<const Plan>& plan, const Inputs& inputs,
+                       const std::shared_ptr<const Comparison>& comparison, uint64_t max_errors);
+
+}  // namespace exparse
+
+#endif  // EXPARSE_ANALYSIS_CHECK_H_

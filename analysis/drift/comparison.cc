@@ -1,0 +1,241 @@
+#include "analysis/drift/comparison.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/result.h"
+
+namespace exparse {
+namespace {
+
+size_t BinOf(const std::vector<Edge>& edges, double value) {
+  const auto at = std::ranges::lower_bound(edges, value, {}, &Edge::value);
+  return 2 * static_cast<size_t>(at - edges.begin()) +
+         (at != edges.end() && at->value == value ? 1 : 0);
+}
+
+// An int64 that is read as a float is rounded, and must still equal its edge.
+std::vector<Edge> Rounded(const std::vector<Edge>& edges, DType dtype) {
+  std::vector<Edge> rounded;
+  for (Edge edge : edges) {
+    if (dtype == v1::DATA_TYPE_FLOAT32) edge.value = static_cast<float>(edge.value);
+    if (rounded.empty() || rounded.back().value != edge.value) rounded.push_back(edge);
+    rounded.back().least_up_to = edge.least_up_to;
+  }
+  return rounded;
+}
+
+// Where no string is common enough for a share of its own, those that repeat still have one
+// together. By Good and Turing's estimate, it is what the strings one count higher had.
+void GroupRepeatingStrings(Comparison::Key& key) {
+  constexpr double kLeastMeanCount = 5;
+  constexpr double kLeastShare = 0.2;
+  const KeyBaseline& baseline = *key.baseline;
+  // The baseline may list only some of the strings with its last count.
+  const double last = baseline.strings.back().second;
+  Comparison::StringGroup group{0, 0, 0};
+  double values = 0;
+  for (const auto& [string, count] : baseline.strings) {
+    if (count <= last || string.empty()) continue;
+    ++group.size;
+    values += count;
+    group.share += count > last + 1 ? count / baseline.values : 0;
+  }
+  if (group.size < 2 || values < kLeastMeanCount * static_cast<double>(group.size) ||
+      group.share < kLeastShare)
+    return;
+  for (const auto& [string, count] : baseline.strings) {
+    if (count > last && !string.empty()) key.group_of.emplace(string, 0);
+  }
+  key.groups.push_back(group);
+  key.selection_bias = values / baseline.values - group.share;
+}
+
+// The commonest strings are a group each, and later ranks share ever larger groups.
+void GroupStrings(Comparison::Key& key) {
+  constexpr size_t kAlone = 16;
+  constexpr double kLeastCount = 10;
+  constexpr double kSureCount = 40;
+  const KeyBaseline& baseline = *key.baseline;
+  const auto& strings = baseline.strings;
+  if (!baseline.has_strings) return;
+  size_t common = 0;
+  double covered = 0;
+  for (; common < strings.size() && strings[common].second >= kLeastCount; ++common)
+    covered += strings[common].second;
+  // Strings that rarely repeat, such as IDs, differ from one day to the next.
+  if (covered < baseline.values / 2) common = 0;
+  for (size_t rank = 0; rank < common; ++rank) {
+    const auto& [string, count] = strings[rank];
+    if (string.empty()) continue;
+    if (rank < kAlone || key.groups.empty() ||
+        key.groups.back().size >= key.groups.back().first_rank)
+      key.groups.push_back({rank, 0, 0});
+    ++key.groups.back().size;
+    key.groups.back().share += count / baseline.values;
+    key.group_of.emplace(string, key.groups.size() - 1);
+    if (rank >= kAlone || count < kSureCount)
+      key.selection_bias += std::sqrt(count) / baseline.values;
+  }
+  if (common == 0 && !strings.empty()) GroupRepeatingStrings(key);
+  // The empty string is what a broken join gives, so it is always judged.
+  const auto empty = std::ranges::find(strings, "", &std::pair<std::string, double>::first);
+  key.group_of.emplace("", key.groups.size());
+  key.groups.push_back({static_cast<size_t>(empty - strings.begin()), 1,
+                        empty == strings.end() ? 0 : empty->second / baseline.values});
+  double rest = 1;
+  for (const Comparison::StringGroup& group : key.groups) rest -= group.share;
+  key.groups.push_back({strings.size(), 0, rest < 1e-9 ? 0 : rest});
+}
+
+}  // namespace
+
+Tally& Tally::operator+=(const Tally& other) {
+  records += other.records;
+  weight += other.weight;
+  squared_weight += other.squared_weight;
+  items += other.items;
+  AddEach(other.bins, bins);
+  for (const auto& [section, keys] : other.new_keys) {
+    new_keys[section].Merge(keys);
+    new_keys[section].Trim(max_new_keys);
+  }
+  return *this;
+}
+
+absl::StatusOr<std::shared_ptr<const Comparison>> Comparison::Make(
+    std::shared_ptr<const Plan> plan, std::shared_ptr<const Baseline> baseline) {
+  std::shared_ptr<const Comparison> made(new Comparison(std::move(plan), std::move(baseline)));
+  if (std::ranges::any_of(made->keys_,
+                          [](const Key& key) { return key.baseline->most_with_values > 0; }))
+    return made;
+  return absl::InvalidArgumentError(
+      "the baseline has none of the config's features, so it is of other data");
+}
+
+Comparison::Comparison(std::shared_ptr<const Plan> plan, std::shared_ptr<const Baseline> baseline)
+    : plan_(std::move(plan)), baseline_(std::move(baseline)) {
+  for (const KeyInfo& info : plan_->keys()) AddKey(info);
+  for (const auto& [place, key] : baseline_->keys) {
+    if (key.most_with_values > 0) known_[place.first].insert(place.second);
+  }
+}
+
+void Comparison::AddKey(const KeyInfo& info) {
+  static const KeyBaseline* const lacking = new KeyBaseline;
+  Key& key = keys_.emplace_back();
+  key.info = &info;
+  const auto found = baseline_->keys.find({info.section, std::string(info.key)});
+  key.baseline = found == baseline_->keys.end() ? lacking : &found->second;
+  key.is_known = found != baseline_->keys.end() || baseline_->has_every_key;
+  const bool is_string = info.dtype == v1::DATA_TYPE_STRING;
+  key.comparable = is_string == (key.baseline->type == KeyBaseline::Type::kStrings);
+  if (key.comparable && is_string) GroupStrings(key);
+  if (key.comparable) key.numbers = Rounded(key.baseline->numbers, info.dtype);
+  key.first_slot = bins_;
+  key.first_count_bin = key.first_slot + kSlots;
+  key.first_value_bin = key.first_count_bin + 2 * key.baseline->counts.size() + 1;
+  bins_ = key.end_bin =
+      key.first_value_bin + (is_string ? key.groups.size() : 2 * key.numbers.size() + 1);
+}
+
+Tally Comparison::NewTally(size_t max_new_keys) const {
+  return {.max_new_keys = max_new_keys,
+          .bins = std::vector<double>(bins_),
+          .new_keys = {},
+          .trails = std::vector<Tally::Trail>(keys_.size())};
+}
+
+void Comparison::Add(const RecordBatch& records, double weight, Meter& meter, Tally& tally) const {
+  RecordWalker walker(plan_.get(), meter);
+  for (size_t i = 0; i < records.size() && !meter.allowance().gate_refused(); ++i) {
+    bool visited = false;
+    size_t most_items = 0;
+    const std::optional<size_t> items =
+        walker.Walk(records[i].bytes, plan_->kind(), [&](const Observation& observation) {
+          if (observation.is_absent()) return;
+          visited = true;
+          most_items += observation.section == v1::SECTION_ITEM_FEATURES ? 1 : 0;
+          Count(observation, weight, tally);
+        });
+    if (!items && !visited) continue;
+    CountChanges(weight, tally);
+    ++tally.records;
+    tally.weight += weight;
+    tally.squared_weight += weight * weight;
+    // However far the walk got, no key is in more items than there are.
+    tally.items += weight * static_cast<double>(items.value_or(most_items));
+  }
+}
+
+void Comparison::CountChanges(double weight, Tally& tally) const {
+  constexpr uint64_t kFar = 256;
+  for (size_t i = 0; i < keys_.size(); ++i) {
+    Tally::Trail& trail = tally.trails[i];
+    if (tally.records == 0) trail.last = trail.next_far = trail.now;
+    if (tally.records % kFar == 0) trail.far = std::exchange(trail.next_far, trail.now);
+    tally.bins[keys_[i].first_slot + kNearChanges] += trail.now != trail.last ? weight : 0;
+    tally.bins[keys_[i].first_slot + kFarChanges] += trail.now != trail.far ? weight : 0;
+    trail.last = std::exchange(trail.now, 0);
+  }
+}
+
+void Comparison::Count(const Observation& observation, double weight, Tally& tally) const {
+  const Key* const key = observation.requested ? &keys_[observation.id] : nullptr;
+  const auto is_new = [&] {
+    if (key != nullptr) return key->is_known && key->baseline->most_with_values == 0;
+    const auto section = known_.find(observation.section);
+    return section == known_.end() || !section->second.contains(observation.key);
+  };
+  if (observation.count > 0 && observation.is_nameable() && is_new()) {
+    TopCounts<Tally::NewKey>& new_keys = tally.new_keys[observation.section];
+    Tally::NewKey& seen = new_keys[observation.key];
+    if (std::exchange(seen.last_record, tally.records + 1) != tally.records + 1)
+      seen += {weight, 1};
+    new_keys.Trim(tally.max_new_keys);
+  }
+  if (key == nullptr) return;
+
+  uint64_t& digest = tally.trails[static_cast<size_t>(key - keys_.data())].now;
+  const auto count = [&](size_t bin) {
+    tally.bins[bin] += weight;
+    digest = 1'000'003 * digest + bin + 1;
+  };
+  count(key->first_slot +
+        (observation.unreadable ? kUnreadable : (observation.count > 0 ? kWithValues : kEmpty)));
+  if (observation.unreadable || observation.count == 0) return;
+  const auto values = static_cast<double>(observation.values);
+  double* const slots = &tally.bins[key->first_slot];
+  slots[kCounted] += weight * static_cast<double>(observation.count);
+  slots[kValues] += weight * values;
+  slots[kSquaredValues] += weight * values * values;
+  count(key->first_count_bin +
+        BinOf(key->baseline->counts, static_cast<double>(observation.count)));
+  for (const double number : observation.numbers)
+    count(std::isnan(number) ? key->first_slot + kNan
+                             : key->first_value_bin + BinOf(key->numbers, number));
+  for (const StringRef& string :
+       key->groups.empty() ? absl::Span<const StringRef>() : observation.strings) {
+    const auto group = key->group_of.find(std::string_view(string.data, string.size));
+    count(group == key->group_of.end() ? key->end_bin - 1 : key->first_value_bin + group->second);
+  }
+}
+
+size_t Comparison::MemoryBytes() const {
+  constexpr size_t kBytesPerEntry = 64;  // Of a hash table, at its emptiest.
+  size_t bytes =
+      sizeof(*this) + keys_.capacity() * sizeof(Key) + baseline_->keys.size() * kBytesPerEntry;
+  for (const Key& key : keys_)
+    bytes += key.numbers.capacity() * sizeof(Edge) + key.groups.capacity() * sizeof(StringGroup) +
+             key.group_of.size() * kBytesPerEntry;
+  return bytes;
+}
+
+size_t Comparison::TallyBytes(size_t max_new_keys) const {
+  constexpr size_t kSectionsOfARecord = 2;
+  constexpr size_t kBytesPerNewKey = Observation::kMaxNamedKeyBytes + 128;
+  return sizeof(Tally) + bins_ * sizeof(double) + keys_.size() * sizeof(Tally::Trail) +
+         kSectionsOfARecord * max_new_keys * kBytesPerNewKey;
+}
+
+}  // namespace exparse

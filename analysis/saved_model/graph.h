@@ -1,0 +1,71 @@
+// Follows tensors through a model's graph and the functions that it calls.
+
+#ifndef EXPARSE_ANALYSIS_SAVED_MODEL_GRAPH_H_
+#define EXPARSE_ANALYSIS_SAVED_MODEL_GRAPH_H_
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "exparse/saved_model/v1/saved_model.pb.h"
+
+namespace exparse::saved_model {
+
+// One call of a function, or the graph itself.
+struct Frame {
+  const v1::Function* function = nullptr;  // Null for the graph.
+  const v1::Node* call = nullptr;          // The node of `caller` that makes the call.
+  const Frame* caller = nullptr;
+};
+
+// An output of a node. In a function it is the `index`th of the output called `group`. In the graph
+// there are no groups, and `index` counts them all.
+struct Origin {
+  const Frame* frame;
+  const v1::Node* node;
+  std::string group;
+  size_t index;
+};
+
+// The attribute, which is empty if the node has left out its default.
+const v1::Attribute& AttributeOf(const v1::Node& node, const std::string& name);
+
+// It views the graph.
+class Graph {
+ public:
+  explicit Graph(const v1::Graph& graph);
+
+  const Frame& root() const { return root_; }
+
+  // The nodes for which wanted(node) holds, once for each chain of calls from the graph to them.
+  // A function that is a loop's body or a condition's branch is not followed.
+  std::vector<Origin> FindCalled(const std::function<bool(const v1::Node&)>& wanted);
+  // Each such node of the graph and of all its functions, once.
+  std::vector<const v1::Node*> FindAll(const std::function<bool(const v1::Node&)>& wanted) const;
+
+  // Where a tensor's values are made, looking through calls and through ops that change at most
+  // their shape. Nothing if the graph does not say.
+  std::optional<Origin> Trace(const Frame* frame, std::string tensor);
+  // The same for one of a node's inputs.
+  std::optional<Origin> TraceInput(const Origin& of, size_t input);
+
+ private:
+  using Nodes = google::protobuf::RepeatedPtrField<v1::Node>;
+
+  const Nodes& NodesOf(const v1::Function* function) const;
+  const v1::Function* CalledBy(const v1::Node& node) const;
+  const Frame* Enter(const Frame* caller, const v1::Node& call);
+
+  const v1::Graph& graph_;
+  const Frame root_;
+  absl::flat_hash_map<std::string, const v1::Function*> functions_;
+  absl::flat_hash_map<std::pair<const v1::Function*, std::string>, const v1::Node*> nodes_;
+  std::map<std::pair<const Frame*, const v1::Node*>, Frame> frames_;
+};
+
+}  // namespace exparse::saved_model
+
+#endif  // EXPARSE_ANALYSIS_SAVED_MODEL_GRAPH_H_

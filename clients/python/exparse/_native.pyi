@@ -1,0 +1,158 @@
+"""The extension. The package's own modules are its only callers.
+
+Every failure is raised as the `exparse.Error` that `exparse.errors.make` gives for it.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict, final
+
+from exparse.errors import InvalidRecordError
+from exparse.results.tensors import Array, Dense, StringArray
+
+#: What a result has beside its tensors: the valid rows, their errors, and two counts for each row.
+Details: TypeAlias = tuple[Array | None, list[InvalidRecordError], tuple[Array, Array] | None]
+#: A tensor's name, feature, ``exparse.v1.Section`` and ``exparse.v1.Role``.
+Output: TypeAlias = tuple[str, str, int, int]
+
+@final
+class Plan:
+    """A compiled ``exparse.v1.Config``."""
+
+    def __init__(self, config: bytes) -> None: ...
+    @property
+    def id(self) -> str: ...
+    @property
+    def kind(self) -> str: ...
+    @property
+    def memory_bytes(self) -> int: ...
+    def outputs(self, single: bool) -> list[Output]: ...
+    def parse(
+        self,
+        records: Sequence[bytes | tuple[Array, Any]],
+        names: list[bytes],
+        single: bool,
+        skip: bool,
+        statistics: bool,
+        timeout: float | None,
+        threads: int,
+    ) -> tuple[list[Dense], Details | None]:
+        """`records` is a list that nothing else holds. A tuple in it is int64 offsets and data."""
+
+def copy_if_all_bytes(records: list[Any]) -> list[bytes] | None: ...
+def read_config(path: bytes) -> bytes: ...
+
+# Files
+
+#: Reads up to ``size`` bytes from ``position`` on.
+Read: TypeAlias = Callable[[int, int], bytes]
+
+class Source(Protocol):
+    name: str
+    size: int | None
+    can_reread: bool
+
+    @property
+    def opener(self) -> Callable[[], Read] | None:
+        """None for a local path."""
+
+#: A path, what it is, and its size.
+Entry: TypeAlias = tuple[str, Literal["nothing", "file", "pipe", "folder"], int | None]
+
+class FileSystem(Protocol):
+    def stat(self, path: str) -> Entry: ...
+    def list(self, folder: str) -> Sequence[Entry]: ...
+    def will_list_below(self, folder: str) -> None: ...
+    def open(self, path: str, size: int | None) -> Source: ...
+
+def find_files(pattern: str, system: FileSystem | None) -> list[Entry]: ...
+def count_records(sources: Sequence[Source], max_record_bytes: int, threads: int) -> list[int]: ...
+
+@final
+class RecordReader:
+    def __init__(self, source: Source, max_record_bytes: int) -> None: ...
+    def next(self) -> list[bytes] | None:
+        """Some more records, or None at the end."""
+
+class Position(TypedDict):
+    """As in io/position.h."""
+
+    delivered: int
+    file: int
+    record: int
+    offset: int
+    preceding: int
+    checksum: int | None
+    refilled_at: int
+    emptied_at: int
+
+@final
+class Epoch:
+    def __init__(
+        self,
+        plan: Plan,
+        sources: Sequence[Source],
+        start: Position,
+        *,
+        batch_size: int,
+        drop_remainder: bool,
+        shuffle_buffer: int,
+        seed: int,
+        epoch: int,
+        shard_index: int,
+        shard_count: int,
+        record_counts: list[int],
+        skip: bool,
+        max_record_bytes: int,
+        threads: int,
+    ) -> None: ...
+    def next(self) -> tuple[list[Dense], Details | None, int, Position] | None:
+        """A batch's tensors, details and number of records, and the position after it."""
+
+    def close(self) -> None: ...
+
+# Conversions. exparse.results.numpy_kernels has the same functions, and describes them.
+
+def string_objects(strings: StringArray, errors: str | None) -> Array: ...
+def decode_objects(objects: Array, errors: str) -> Array: ...
+def split_list(items: list[Any], splits: Array) -> list[list[Any]]: ...
+def row_splits(indices: Array, dims: Sequence[int], starts: Array | None) -> Array | None: ...
+def pad(values: Array, splits: Sequence[Array], widths: Sequence[int], fill: Array) -> Array: ...
+def export_arrow(
+    columns: Sequence[tuple[Dense, Sequence[Array]]], validity: Array | None, utf8: bool
+) -> ArrowExport: ...
+
+@final
+class ArrowExport:
+    """Columns of one length, as a struct array in Arrow's C data interface."""
+
+    @property
+    def signature(self) -> str:
+        """Equal for equal schemas."""
+
+    @property
+    def array_address(self) -> int: ...
+    @property
+    def schema_address(self) -> int: ...
+
+# Calls to a server
+
+#: A response's arrays, its config's ID, and its bytes before the tensors' own.
+Response: TypeAlias = tuple[list[Dense], str, bytes]
+
+def read_response(data: bytes) -> Response: ...
+
+@final
+class Call:
+    def send(self, header: bytes, records: list[bytes], timeout: float | None) -> None: ...
+    def flush(self) -> None: ...
+    def step(self) -> None: ...
+    def wait(self, seconds: float, /) -> bool: ...
+    def take(self) -> Response | None: ...
+    def fileno(self) -> int: ...
+    def close(self) -> None: ...
+
+@final
+class SharedMemory:
+    def __init__(self, target: bytes, /) -> None: ...
+    def open(self, stream: bool, /) -> Call | None: ...
+    def close(self) -> None: ...

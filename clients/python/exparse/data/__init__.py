@@ -1,0 +1,1 @@
+"""Files: finding them, reading their records, and datasets."""

@@ -1,0 +1,47 @@
+"""The records of TFRecord files, unparsed."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Iterator
+
+from exparse import extension
+from exparse.data import plain_reader
+from exparse.data.files import with_cause
+from exparse.data.sources import Files, find_files
+from exparse.errors import MissingExtensionError, TFRecordError
+
+#: The default limit on a record, and the highest, which is protobuf's own.
+MAX_RECORD_BYTES = 2**30
+LARGEST_RECORD = 2**31 - 1
+
+
+def _blocks(source: Files, max_record_bytes: int) -> Iterator[list[bytes]]:
+    files = find_files(source)
+    try:
+        for file in files:
+            yield from iter(extension.native.RecordReader(file, max_record_bytes).next, None)
+    except TFRecordError as error:
+        raise with_cause(error, files)  # noqa: B904
+
+
+def _records(blocks: Iterator[list[bytes]]) -> Iterator[bytes]:
+    yield from itertools.chain.from_iterable(blocks)
+
+
+def read_tfrecord(path: Files, *, max_record_bytes: int = MAX_RECORD_BYTES) -> Iterator[bytes]:
+    """Yields the records of plain, gzip or zlib files, whatever their names.
+
+    `path` is anything that `TFRecordDataset` takes for its files. In the remote-only package it
+    must be the path of one file. Checksums are verified. Damage raises `TFRecordError`, after the
+    records before it.
+
+    >>> records = list(read_tfrecord("train.tfrecord.gz"))
+    """
+    limit = min(max_record_bytes, LARGEST_RECORD)
+    if extension.is_installed():
+        return _records(_blocks(path, limit))
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise MissingExtensionError
+    return plain_reader.read_records(os.fsdecode(path), limit)

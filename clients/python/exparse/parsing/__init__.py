@@ -1,0 +1,1 @@
+"""The parse functions, and their arguments."""

@@ -1,0 +1,124 @@
+"""The arguments that every parse takes, wherever it runs."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Iterable
+from typing import Any, Literal, TypedDict
+
+import numpy as np
+
+from exparse.results.tensors import Array, unwrap
+
+#: Serialized records: any iterable of bytes, a NumPy or Arrow array, or a TensorFlow tensor.
+Records = Iterable[bytes] | bytes
+
+_JUST_BYTES = {bytes}
+_MOST_THREADS = 1024
+
+
+class Options(TypedDict, total=False):
+    """The keyword arguments of every parse method."""
+
+    #: "raise" (the default) fails the batch. "skip" fills a bad record's row as an empty one.
+    on_error: Literal["raise", "skip"]
+    #: Fills ``result.statistics``.
+    statistics: bool
+    #: Seconds. By default a client has its own, and a parse in process has none.
+    timeout: float | None
+    #: The most threads for a large batch in process, 1 by default. A server chooses its own.
+    threads: int
+
+
+def skips(options: Options) -> bool:
+    """Checks the options, and tells if bad records are skipped."""
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
+    if (on_error := options.get("on_error", "raise")) not in ("raise", "skip"):
+        raise ValueError(f'on_error must be "raise" or "skip", not {on_error!r}')
+    if not 1 <= (threads := options.get("threads", 1)) <= _MOST_THREADS:
+        raise ValueError(f"threads must be from 1 to {_MOST_THREADS}, not {threads!r}")
+    return on_error == "skip"
+
+
+def is_arrow(values: Any) -> bool:
+    arrow = sys.modules.get("pyarrow")
+    return arrow is not None and isinstance(values, (arrow.Array, arrow.ChunkedArray))
+
+
+def _refuse_numpy_strings(values: Any) -> None:
+    if isinstance(values, np.ndarray | np.generic) and values.dtype.kind == "S":
+        raise TypeError(
+            f"NumPy's dtype S (here {values.dtype.str}) drops a record's trailing zero bytes; pass "
+            "a list of bytes or an array of dtype object, and with Grain give batch() batch_fn=list"
+        )
+
+
+def _as_list(values: Any) -> tuple[list[Any], bool]:
+    """A new list. Also tells if `values` was a scalar, which ``tf.io`` parses as one record."""
+    if type(values) is list:
+        return values.copy(), False
+    if type(values) is bytes:
+        return [values], True
+    values = values.to_pylist() if is_arrow(values) else unwrap(values)
+    values = values.as_py() if hasattr(values, "as_py") else values  # An Arrow scalar.
+    if hasattr(values, "tolist") and not isinstance(values, memoryview):
+        values = values.tolist()
+    if isinstance(values, bytes | bytearray | memoryview | str):
+        return [values], True
+    return list(values), False
+
+
+def _own_bytes(record: Any) -> bytes:
+    """A copy, since the caller may reuse a buffer while it is parsed, or before it is resent."""
+    value = unwrap(record)
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    # Any other buffer holds numbers, or the addresses of objects.
+    with contextlib.suppress(TypeError):
+        if (view := memoryview(value)).format in ("B", "b", "c") and view.ndim == 1:
+            return bytes(view)
+    raise TypeError(f"a record must be serialized bytes, not {type(record).__name__}")
+
+
+def list_records(records: Records, single: bool) -> tuple[list[bytes], bool]:
+    """A new list of them, and whether they were a scalar, which `single` requires."""
+    if type(records) is not list:
+        _refuse_numpy_strings(records)
+    listed, scalar = _as_list(records)
+    if not _JUST_BYTES.issuperset(map(type, listed)):
+        for record in listed:
+            _refuse_numpy_strings(record)
+        listed = list(map(_own_bytes, listed))
+    if single and not scalar:
+        raise TypeError("this method takes one record, as bytes")
+    return listed, scalar
+
+
+def list_names(names: Any) -> list[bytes]:
+    if names is None:
+        return []
+    return [n.encode() if isinstance(n, str) else _own_bytes(n) for n in _as_list(names)[0]]
+
+
+def arrow_runs(array: Any) -> list[tuple[Array, Any]]:
+    """The int64 offsets and the data of each chunk of an Arrow array of records."""
+    import pyarrow as pa
+
+    kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+    if len(array) and "binary" not in str(kind).partition("<")[0]:
+        raise TypeError(f"a record must be serialized bytes, not Arrow's {kind}")
+    runs = []
+    for chunk in getattr(array, "chunks", [array]):
+        if not len(chunk):
+            continue
+        if chunk.type not in (pa.binary(), pa.large_binary()):
+            chunk = chunk.cast(pa.large_binary())
+        if chunk.null_count:
+            raise TypeError("a record must be serialized bytes, not null")
+        _, offsets, data = chunk.buffers()
+        width = np.dtype(np.int32 if chunk.type == pa.binary() else np.int64)
+        ends = np.frombuffer(offsets, width, len(chunk) + 1, chunk.offset * width.itemsize)
+        runs.append((ends.astype(np.int64), b"" if data is None else data))
+    return runs

@@ -1,0 +1,1 @@
+"""Feature specs, and the configs that are made of them."""

@@ -1,0 +1,59 @@
+// The steps from a config's bytes to its plan, for a caller that bounds their memory and time.
+// Each takes what it allocates from the meter's allowance first, and fails with WhyStopped if it
+// is refused or cancelled.
+
+#ifndef EXPARSE_CORE_COMPILE_COMPILER_H_
+#define EXPARSE_CORE_COMPILE_COMPILER_H_
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include <optional>
+#include "absl/status/statusor.h"
+#include "core/base/allowance.h"
+#include "core/config/read_file.h"
+#include "core/plan.h"
+
+namespace exparse {
+
+// What decoding and checking a serialized message will take. Two bytes of one can stand for a
+// hundred in memory.
+struct DecodedSize {
+  size_t bytes = 0;
+  size_t top_level_messages = 0;  // In a config, its features.
+  bool has_unknown_fields = false;
+};
+
+// Allocates nothing. Fails if `serialized` is not protobuf.
+absl::StatusOr<DecodedSize> MeasureMessage(std::string_view serialized,
+                                           const google::protobuf::Descriptor& type, Meter& meter);
+
+absl::StatusOr<v1::Config> DecodeConfig(std::string_view serialized, const DecodedSize& size,
+                                        Meter& meter);
+
+struct CheckedConfig {
+  v1::Config canonical;
+  std::string id;
+  size_t plan_bytes = 0;  // What Plan::MemoryBytes will be.
+};
+
+absl::StatusOr<CheckedConfig> CheckConfig(v1::Config config, Meter& meter);
+
+absl::StatusOr<std::shared_ptr<const Plan>> BuildPlan(CheckedConfig config, Meter& meter);
+
+struct ConfigFileOptions {
+  // For a TFX schema, leaves out the features that are not in this environment.
+  std::optional<std::string> environment = {};
+  FileWatcher watcher = {};
+};
+
+// As their namesakes in config_file.h.
+absl::StatusOr<v1::Config> ReadConfigFile(const std::string& path, Meter& meter,
+                                          const ConfigFileOptions& options = {});
+absl::StatusOr<v1::Config> ParseConfigText(std::string text, const std::string& file, Meter& meter);
+
+}  // namespace exparse
+
+#endif  // EXPARSE_CORE_COMPILE_COMPILER_H_

@@ -1,0 +1,55 @@
+// Counts the distinct keys of a record that has several maps, as a concatenation of records does.
+
+#ifndef EXPARSE_CORE_SCAN_KEY_COUNTER_H_
+#define EXPARSE_CORE_SCAN_KEY_COUNTER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "core/base/allowance.h"
+#include "core/buffer.h"
+#include "core/scan/key_set.h"
+
+namespace exparse {
+
+// The methods that return a bool return false if the job has stopped. A counter can be reused.
+class KeyCounter {
+ public:
+  // Starts a record, whose requested keys have `slots` slots.
+  [[nodiscard]] bool Start(size_t slots, Allowance& allowance);
+  // Makes room for the keys of up to `bytes` bytes of entries.
+  [[nodiscard]] bool Reserve(size_t bytes, Allowance& allowance) {
+    constexpr size_t kLeastEntryBytes = 6;
+    return others_.Reserve((bytes / kLeastEntryBytes + 1) * sizeof(std::string_view), allowance);
+  }
+
+  void AddRequested(size_t slot) {
+    requested_ += std::exchange(last_seen_[slot], record_) != record_ ? 1 : 0;
+  }
+  // `key` stays in place until Finish, and has 8 readable bytes after it.
+  void AddOther(std::string_view key) {
+    if (key.empty()) {
+      has_empty_key_ = true;
+      return;
+    }
+    others_.Resize(others_.size() + sizeof(key));
+    others_.as<std::string_view>().back() = key;
+  }
+
+  [[nodiscard]] bool Finish(size_t& count, Meter& meter);
+
+ private:
+  uint64_t record_ = 0;  // It counts the calls of Start.
+  std::vector<uint64_t> last_seen_;
+  size_t requested_ = 0;
+  Buffer others_;
+  bool has_empty_key_ = false;
+  KeySet suspects_;
+};
+
+}  // namespace exparse
+
+#endif  // EXPARSE_CORE_SCAN_KEY_COUNTER_H_

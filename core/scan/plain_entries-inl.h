@@ -1,0 +1,240 @@
+// The fast path of the first pass. Compiled once for each SIMD target.
+
+#if defined(EXPARSE_CORE_SCAN_PLAIN_ENTRIES_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef EXPARSE_CORE_SCAN_PLAIN_ENTRIES_INL_H_
+#undef EXPARSE_CORE_SCAN_PLAIN_ENTRIES_INL_H_
+#else
+#define EXPARSE_CORE_SCAN_PLAIN_ENTRIES_INL_H_
+#endif
+
+#include <hwy/highway.h>
+
+#include <array>
+
+#include "core/decode/cell.h"
+#include "core/decode/kernels.h"
+#include "core/scan/cell_table.h"
+#include "core/scan/key_counter.h"
+#include "core/scan/key_table.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace exparse::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// What ReadShortLength gives for a length that it cannot read. It fits no record.
+inline constexpr size_t kTooLong = size_t{1} << 40;
+
+// Hides where a value came from. Once a check has shown two values to be equal, a compiler
+// may use either, and so make the next address wait on the one that takes longer to load.
+template <typename T>
+HWY_INLINE T Opaque(T value) {
+  asm("" : "+r"(value));
+  return value;
+}
+
+HWY_INLINE void PrefetchAhead(const char* p, uintptr_t ahead) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(p) + ahead));
+}
+
+// Reads a length of up to 4 bytes. It branches, for when the next address waits on it.
+HWY_INLINE size_t ReadShortLength(const char*& p) {
+  size_t length = 0;
+  for (int i = 0; i < 4; ++i) {
+    const size_t byte = wire::Byte(p++);
+    length |= (byte & 0x7F) << (7 * i);
+    if (byte < 0x80) return length;
+  }
+  return kTooLong;
+}
+
+// The same with no branch between one byte and two.
+HWY_INLINE size_t ReadLength(const char*& p) {
+  const int64_t low = wire::Load<int8_t>(p);
+  const size_t high = wire::Byte(p + 1);
+  if (HWY_UNLIKELY((low & high & 0x80) != 0)) return ReadShortLength(p);
+  const int64_t more = low >> 7;  // All ones, or none.
+  p += 1 - more;
+  // With more to come, `low` is 0x80 short of its seven bits.
+  return low + ((high + 1) << 7 & more);
+}
+
+// The first byte of the length of the field that follows the `size` bytes at `body`. The load does
+// the addition, which takes a cycle out of the chain from one field to the next.
+HWY_INLINE size_t LengthAfter(const char* body, size_t size) {
+  return wire::Byte(Opaque(body + 1) + size);
+}
+
+// Calls add(body, size) for each field 1 from `p` on, while has_room(). Returns where it stopped.
+// The steps of a FeatureList and the strings of a BytesList are both such fields.
+template <typename HasRoom, typename Add>
+HWY_INLINE const char* SplitFields(const char* p, const char* end, HasRoom has_room, Add add) {
+  for (size_t size = wire::Byte(p + 1); p != end && has_room();) {
+    const char* body = p + 2;
+    if (HWY_UNLIKELY(wire::Byte(p) != wire::kField1)) break;
+    if (HWY_UNLIKELY(size >= 0x80)) size = ReadShortLength(--body);
+    if (HWY_UNLIKELY(static_cast<ptrdiff_t>(size) > end - body)) break;
+    add(body, size);
+    p = body + size;
+    size = LengthAfter(body, size);
+  }
+  return p;
+}
+
+// True if the `size` bytes at `key`, and the length before them, are the entry's.
+HWY_INLINE bool SameKey(const char* key, size_t size, const KeyTable::Entry& entry) {
+  const hn::CappedTag<uint8_t, KeyTable::kKeyBlock> d;
+  const auto differ_from = [&](size_t at) HWY_ATTR {
+    const auto same =
+        hn::Eq(hn::LoadU(d, reinterpret_cast<const uint8_t*>(key - 1 + at)),
+               hn::LoadU(d, reinterpret_cast<const uint8_t*>(entry.encoded_key() + at)));
+    uint64_t bits = 0;
+    hn::StoreMaskBits(d, same, reinterpret_cast<uint8_t*>(&bits));
+    return ~static_cast<uint32_t>(bits);
+  };
+  if (HWY_LIKELY(size < hn::Lanes(d))) return (differ_from(0) & ((uint32_t{2} << size) - 1)) == 0;
+  for (size_t at = 0; at <= size; at += hn::Lanes(d)) {
+    if ((differ_from(at) & ((uint32_t{2} << HWY_MIN(size - at, hn::Lanes(d) - 1)) - 1)) != 0)
+      return false;
+  }
+  return true;
+}
+
+// Stores the Feature at `feature` in `cell`, if it has this form.
+HWY_INLINE bool TakeScalar([[maybe_unused]] const char* feature,
+                           [[maybe_unused]] const ScalarForm& form,
+                           [[maybe_unused]] ScalarCell* cell) {
+#if HWY_TARGET == HWY_SCALAR
+  return false;
+#else
+  const hn::Full128<uint8_t> d;
+  const auto bytes = hn::LoadU(d, reinterpret_cast<const uint8_t*>(feature));
+  if (!hn::AllTrue(d, hn::Eq(hn::And(bytes, hn::Load(d, form.mask.data())),
+                             hn::Load(d, form.expected.data()))))
+    return false;
+  const auto address = hn::BitCast(
+      d,
+      hn::Set(hn::Full128<uint64_t>(), reinterpret_cast<uintptr_t>(feature + kScalarHeaderBytes)));
+  const auto value = hn::TableLookupBytesOr0(bytes, hn::Load(d, form.shuffle.data()));
+  hn::Store(hn::OrAnd(value, address, hn::Load(d, form.address_mask.data())), d,
+            reinterpret_cast<uint8_t*>(cell));
+  return true;
+#endif
+}
+
+// Puts one entry's value in the table, if its key is requested.
+template <bool kTwoWindows, bool kCounting>
+HWY_INLINE void TakeEntry(ScanTask& task, const KeyTable::Probe& probe, char* scalars,
+                          std::string_view key, Cell value, bool is_short) {
+  const uint32_t at = probe.Candidate<kTwoWindows>(key.data(), key.size());
+  if (at == 0) {
+    if constexpr (kCounting) task.counter->AddOther(key);
+    return;
+  }
+  const KeyTable::Entry& entry = probe.EntryAt(at);
+  if (HWY_LIKELY(SameKey(key.data(), key.size(), entry))) {
+    if constexpr (kCounting) task.counter->AddRequested(entry.slot);
+    const uint32_t tag = wire::Byte(value.data);
+    if (HWY_LIKELY(entry.scalar_tag == tag) && HWY_LIKELY(is_short) &&
+        HWY_LIKELY(TakeScalar(value.data, FormOf(tag, value.size),
+                              reinterpret_cast<ScalarCell*>(scalars + entry.scalar_offset)))) {
+      return;
+    }
+    return entry.scalar_tag == KeyTable::kNoTag ? task.table->Log(entry.slot, value)
+                                                : task.table->Put(entry.slot, value);
+  }
+  if (!kCounting && HWY_LIKELY(!entry.crowded)) return;
+  const KeyTable& keys = task.table->scope().keys;
+  const size_t slot = entry.crowded ? keys.Find(key) : keys.size();
+  if (slot < keys.size()) task.table->Put(slot, value);
+  if constexpr (kCounting)
+    slot < keys.size() ? task.counter->AddRequested(slot) : task.counter->AddOther(key);
+}
+
+// A plain entry is: tag, length, tag, key length, key, tag, value length, value. The loop's only
+// serial dependency is from one entry's length to the next entry, so the key lookups overlap.
+//
+// Where entries of one-byte and two-byte lengths mix, a branch between them is mispredicted often.
+// With kMixed there is none, and the chain from one entry to the next is twice as long.
+template <bool kTwoWindows, bool kMixed, bool kCounting = false>
+const char* ScanPlainEntries(ScanTask& task, const char* p, const char* end) {
+  using wire::Byte;
+  // The first four bytes, when both lengths take one byte.
+  constexpr uint32_t kShortMask = 0x80FF80FF;
+  constexpr uint32_t kShort = wire::kField1 | wire::kField1 << 16;
+  static_assert(kSlack >= 4 + KeyTable::kMaxProbeSize + 2, "a header is read before it is checked");
+
+  const uintptr_t ahead = task.ahead;
+  const KeyTable::Probe probe(task.table->scope().keys);
+  char* const scalars = reinterpret_cast<char*>(task.table->scalar_row());
+  uint64_t count = 0;
+  uint64_t long_count = 0;
+  for (; p < end; ++count) {
+    PrefetchAhead(p, ahead);
+    if (!kMixed && HWY_LIKELY((wire::Load<uint32_t>(p) & kShortMask) == kShort)) {
+      const size_t size = Byte(p + 1);
+      const size_t key_size = Byte(p + 3);
+      const char* const key = p + 4;
+      const char* const next = Opaque(p + 2) + size;
+      // One comparison checks the value's tag and its length, which the other two imply.
+      const size_t value_size = size - key_size - 4;
+      if (HWY_UNLIKELY(wire::Load<uint16_t>(key + key_size) != (value_size << 8) + wire::kField2))
+        break;
+      if (HWY_UNLIKELY(next > end)) break;
+      p = next;
+      TakeEntry<kTwoWindows, kCounting>(task, probe, scalars, {key, key_size},
+                                        {key + key_size + 2, value_size}, true);
+    } else {
+      const char* q = p + 1;
+      const size_t size = kMixed ? ReadLength(q) : ReadShortLength(q);
+      if (Byte(p) != wire::kField1 || static_cast<ptrdiff_t>(size) > end - q) break;
+      const char* const next = Opaque(q + size);
+      const char* const key = q + 2;
+      const size_t key_size = Byte(q + 1);
+      if (Byte(q) != wire::kField1 || key_size > KeyTable::kMaxProbeSize) break;
+      q = key + key_size;
+      if (Byte(q++) != wire::kField2) break;
+      const size_t value_size = kMixed ? ReadLength(q) : ReadShortLength(q);
+      if (static_cast<size_t>(next - q) != value_size) break;
+      (kMixed ? long_count : task.counts.long_entries) += size >= 0x80;
+      p = next;
+      TakeEntry<kTwoWindows, kCounting>(task, probe, scalars, {key, key_size}, {q, value_size},
+                                        value_size < kFormsPerKind);
+    }
+  }
+  task.counts.all += count;
+  task.counts.long_entries += long_count;
+  return p;
+}
+
+inline const char* SplitPlainSteps(const char* p, const char* end, Cell* steps, size_t capacity,
+                                   size_t& count, uintptr_t ahead) {
+  Cell* out = steps + count;
+  const Cell* const limit = steps + capacity;
+  constexpr uint32_t kShortMask = 0x80FF;  // The tag, and that the length takes one byte.
+  // Steps often all have one size, and then the next address waits on no load. The division
+  // spares most other lists a mispredicted exit from this loop.
+  const uint32_t header = wire::Load<uint16_t>(p);
+  const uint32_t stride = 2 + (header >> 8);
+  const auto bytes = static_cast<uint32_t>(end - p);
+  if ((header & kShortMask) == wire::kField1 && bytes % stride == 0) {
+    const Cell* const last = out + HWY_MIN(size_t{bytes / stride}, capacity - count);
+    for (; out != last && wire::Load<uint16_t>(p) == header; p += stride) {
+      PrefetchAhead(p, ahead);
+      *out++ = {p + 2, stride - 2};
+    }
+  }
+  p = SplitFields(
+      p, end, [&] { return out != limit; },
+      [&](const char* body, size_t size) {
+        PrefetchAhead(body, ahead);
+        *out++ = {body, size};
+      });
+  count = static_cast<size_t>(out - steps);
+  return p;
+}
+
+}  // namespace exparse::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif  // EXPARSE_CORE_SCAN_PLAIN_ENTRIES_INL_H_

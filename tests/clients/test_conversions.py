@@ -1,0 +1,127 @@
+"""to_list, to_arrow, to_dense and to_numpy, with the extension's kernels and with NumPy's."""
+
+import random
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import exparse
+from exparse import FixedLenFeature, FixedLenSequenceFeature, RaggedFeature, VarLenFeature
+from exparse.results import numpy_kernels
+from harness import example, plain, ranking_list, sh
+
+LISTS = [[[1]], [[2], [3], [4]], [], [[], [5], []]]
+
+
+def steps(values):
+    return [step or int for step in values]
+
+
+def test_no_step_is_invented_or_lost(client):
+    records = [example(lists={"a": steps(values)}) for values in LISTS]
+    for parser in {client, exparse if hasattr(exparse, "parse_example") else client}:
+        lists = parser.parse_sequence_example(records, None, {"a": VarLenFeature("int64")})[1]
+        assert exparse.to_list(lists["a"]) == LISTS
+        assert exparse.to_arrow(lists)["a"].to_pylist() == LISTS
+
+
+def test_no_item_is_invented_or_lost(client):
+    records = [ranking_list({}, [{"a": step} for step in steps(values)]) for values in LISTS]
+    items = client.parse_example_list(records, None, {"a": VarLenFeature("int64")})[1]
+    assert exparse.to_list(items["a"]) == LISTS
+    assert exparse.to_arrow(items)["a"].to_pylist() == LISTS
+
+
+def test_a_skipped_record_is_null_in_arrow(client):
+    features = {
+        "n": FixedLenFeature([], "int64"),
+        "v": FixedLenFeature([2], "float32", [0, 0]),
+        "s": VarLenFeature("string"),
+    }
+    good = example(n=[0], s=[b"x"])
+    result = client.parse_example([good, b"\xff", good], features, on_error="skip")
+    row = {"n": 0, "v": [0, 0], "s": [b"x"]}
+    table = pa.table(exparse.to_arrow(result))
+    table.validate(full=True)
+    assert table.to_pylist() == [row, dict.fromkeys(row), row]
+
+
+@pytest.mark.parametrize("wrap", [np.array, lambda records: list(np.array(records))])
+def test_numpys_own_strings_are_refused(client, wrap):
+    with pytest.raises(TypeError, match="dtype S"):
+        client.parse_example(wrap([example(n=[0])]), {"n": FixedLenFeature([], "int64")})
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_both_sets_of_kernels_agree(client, monkeypatch, seed):
+    draw = random.Random(seed)
+    make = {
+        "int64": lambda: draw.getrandbits(40),
+        "float32": draw.random,
+        "string": lambda: b"w%d" % draw.randrange(3),
+    }
+
+    def some(dtype, step=1):
+        return [make[dtype]() for _ in range(step * draw.randrange(4))] or type(make[dtype]())
+
+    kinds = {"sparse": VarLenFeature, "ragged": RaggedFeature}
+    lists = {f"{name} {dtype}": kind(dtype) for name, kind in kinds.items() for dtype in make}
+    context = lists | {
+        f"padded {dtype}": FixedLenSequenceFeature([2], dtype, True) for dtype in make
+    }
+    records = [
+        example(
+            {name: some(name.split()[1], 2) for name in context if draw.random() < 0.7},
+            {name: [some(name.split()[1]) for _ in range(draw.randrange(4))] for name in lists},
+        )
+        for _ in range(draw.choice([0, 1, 9]))
+    ]
+
+    def convert(parts):
+        arrow = [pa.table(exparse.to_arrow(part, utf8=bool(seed % 2))) for part in parts]
+        for table in arrow:
+            table.validate(full=True)
+        listed = [{name: exparse.to_list(value) for name, value in part.items()} for part in parts]
+        return (
+            arrow,
+            listed,
+            plain([exparse.to_dense(part) for part in parts]),
+            plain([exparse.to_numpy(part) for part in parts]),
+        )
+
+    first, second = (client.parse_sequence_example(records, context, lists)[:2] for _ in range(2))
+    expected = convert(first)
+    for name in ("kernels", "columns", "convert", "text"):
+        monkeypatch.setattr(f"exparse.results.{name}.kernels", numpy_kernels)
+    monkeypatch.setattr("exparse.results.arrow.extension.is_installed", lambda: False)
+    assert convert(second) == expected
+
+
+def test_old_vocabularies_are_forgotten(server):
+    program = f"""if True:
+        import resource, exparse
+        client = exparse.Client({server.target!r})
+        for version in range(30):
+            words = [f"{{version}}-{{i}}" for i in range(100_000)]
+            client.parse_example([b""], {{"w": exparse.VarLenFeature("string", vocabulary=words)}})
+            print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10)
+    """
+    mib = list(map(int, sh(sys.executable, "-c", program).split()))
+    assert mib[-1] - mib[9] < 50
+
+
+def test_a_config_is_not_serialized_again_after_its_message_was_read():
+    words = [f"word{i}" for i in range(20_000)]
+    config = exparse.Config({"w": VarLenFeature("string", vocabulary=words)})
+    assert len(config.message.features) == 1
+    frozen, serialized = config.freeze(), []
+    sys.setprofile(lambda _frame, _event, function: serialized.append(repr(function)))
+    try:
+        assert config.freeze() is frozen
+    finally:
+        sys.setprofile(None)
+    assert not any("SerializeToString" in function for function in serialized)
+    config.message.features[0].vocabulary.append("new")
+    assert config.freeze() is not frozen
