@@ -9,6 +9,8 @@
 #include <array>
 #include <memory>
 #include <utility>
+#include "core/base/allowance.h"
+#include "core/base/saturating.h"
 
 namespace exparse::bindings {
 namespace {
@@ -199,7 +201,21 @@ nb::object NewArray(DType dtype, absl::Span<const int64_t> shape) {
 }
 
 nb::object NewArrayLike(nb::handle array, absl::Span<const int64_t> shape) {
-  return Empty(PyArray_DESCR(reinterpret_cast<PyArrayObject*>(array.ptr())), shape);
+  auto* const model = reinterpret_cast<PyArrayObject*>(array.ptr());
+  auto bytes = static_cast<size_t>(PyArray_ITEMSIZE(model));
+  for (const int64_t dim : shape) bytes = SaturatingMultiply(bytes, static_cast<size_t>(dim));
+  // Pooled memory has no page faults to pay for. Where it cannot be had, NumPy says why.
+  Allowance unlimited;
+  Buffer memory;
+  if (!memory.Reserve(bytes, unlimited)) return Empty(PyArray_DESCR(model), shape);
+  Py_INCREF(PyArray_DESCR(model));
+  nb::object made = Checked(
+      PyArray_NewFromDescr(&PyArray_Type, PyArray_DESCR(model), static_cast<int>(shape.size()),
+                           shape.data(), nullptr, memory.data(), NPY_ARRAY_CARRAY, nullptr));
+  if (PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(made.ptr()),
+                            Owning(std::move(memory)).release().ptr()) < 0)
+    throw nb::python_error();
+  return made;
 }
 
 nb::object NewObjectArray(absl::Span<const int64_t> shape) {

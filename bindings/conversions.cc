@@ -138,8 +138,8 @@ std::unique_ptr<ArrowExport> ExportArrow(const nb::list& listed, nb::handle vali
   const std::string_view bitmap =
       validity.is_none() ? std::string_view() : ViewArray(validity, v1::DATA_TYPE_UINT8).content;
   for (const nb::handle item : listed) {
-    const auto pair = nb::cast<nb::tuple>(item);
-    const ArrayView values = ViewArray(pair[0]);
+    const bool is_pair = PyTuple_Check(item.ptr());
+    const ArrayView values = ViewArray(is_pair ? nb::cast<nb::tuple>(item)[0].ptr() : item.ptr());
     if (values.dtype == v1::DATA_TYPE_UNSPECIFIED)
       throw nb::type_error("a tensor must be of numbers or strings");
     ArrowColumn& column = columns.emplace_back();
@@ -147,7 +147,7 @@ std::unique_ptr<ArrowExport> ExportArrow(const nb::list& listed, nb::handle vali
     column.shape = values.shape;
     column.data = values.content.data();
     column.string_offsets = values.string_offsets.data();
-    const auto splits = nb::cast<nb::tuple>(pair[1]);
+    const auto splits = is_pair ? nb::cast<nb::tuple>(item[1]) : nb::tuple();
     size_t rows = RowsOf(values);
     for (size_t level = splits.size(); level-- > 0;) {
       const ArrayView offsets = ViewArray(splits[level]);
@@ -177,6 +177,7 @@ void DefineConversions(nb::module_& module) {
   module.def("pad", Pad, "values"_a, "splits"_a, "widths"_a, "fill"_a);
   module.def("export_arrow", ExportArrow, "columns"_a, "validity"_a.none(), "utf8"_a);
   nb::class_<ArrowExport>(module, "ArrowExport")
+      .def_prop_ro("is_rectangular", &ArrowExport::is_rectangular)
       .def_prop_ro("signature", &ArrowExport::signature)
       .def_prop_ro("array_address",
                    [](ArrowExport& self) { return reinterpret_cast<uintptr_t>(self.array()); })

@@ -125,7 +125,9 @@ def test_every_metric_is_documented(serve, tmp_path):
         "y": exparse.VarLenFeature("string", vocabulary=["a"]),
     }
     make_baseline(
-        tmp_path, exparse.Config(item_features=features, value_statistics=True), [ranking_list({}, [{"x": [0.5]}])]
+        tmp_path,
+        exparse.Config(item_features=features, value_statistics=True),
+        [ranking_list({}, [{"x": [0.5]}])],
     )
     server = serve("--config-dir", tmp_path)
     server.client().parse_example_list(

@@ -5,12 +5,12 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <atomic>
+#include <memory>
 #include <new>
 #include <system_error>
 #include "core/base/allowance.h"
 #include "core/error.h"
-#include <atomic>
-#include <memory>
 
 namespace exparse {
 namespace {
@@ -48,8 +48,9 @@ absl::Status NoThreadError() {
 }
 
 std::vector<std::thread> StartThreads(size_t count, const std::function<void()>& work) {
-  // The C library ends the process if it cannot allocate a thread's own variables, which it does when
-  // they are first used. So each thread uses them at once, while there is room and no other works.
+  // The C library ends the process if it cannot allocate a thread's own variables, which it does
+  // when they are first used. So each thread uses them at once, while there is room and no other
+  // works.
   struct Gate {
     std::atomic<size_t> ready = 0;
     std::atomic<bool> open = false;
@@ -65,7 +66,8 @@ std::vector<std::thread> StartThreads(size_t count, const std::function<void()>&
   };
   std::vector<std::thread> threads;
   threads.reserve(count);
-  while (threads.size() < count && HasRoomForAThread() && TryToStart(threads, start)) gate->ready.wait(threads.size() - 1);
+  while (threads.size() < count && HasRoomForAThread() && TryToStart(threads, start))
+    gate->ready.wait(threads.size() - 1);
   gate->open = true;
   gate->open.notify_all();
   return threads;

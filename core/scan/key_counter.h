@@ -21,31 +21,36 @@ class KeyCounter {
   // Starts a record, whose requested keys have `slots` slots.
   [[nodiscard]] bool Start(size_t slots, Allowance& allowance);
   // Makes room for the keys of up to `bytes` bytes of entries.
-  [[nodiscard]] bool Reserve(size_t bytes, Allowance& allowance) {
-    constexpr size_t kLeastEntryBytes = 6;
-    return others_.Reserve((bytes / kLeastEntryBytes + 1) * sizeof(std::string_view), allowance);
-  }
+  [[nodiscard]] bool Reserve(size_t bytes, Allowance& allowance);
 
-  void AddRequested(size_t slot) {
-    requested_ += std::exchange(last_seen_[slot], record_) != record_ ? 1 : 0;
-  }
+  // It only stores, since a scan would wait for any load that depends on the slot.
+  void AddRequested(size_t slot) { *next_slot_++ = static_cast<uint32_t>(slot); }
   // `key` stays in place until Finish, and has 8 readable bytes after it.
   void AddOther(std::string_view key) {
     if (key.empty()) {
       has_empty_key_ = true;
       return;
     }
-    others_.Resize(others_.size() + sizeof(key));
-    others_.as<std::string_view>().back() = key;
+    *next_other_++ = key;
   }
 
   [[nodiscard]] bool Finish(size_t& count, Meter& meter);
 
  private:
+  static constexpr int kBucketBits = 11;
+
+  static size_t BucketOf(std::string_view key);
+  // Takes in the keys that were added since the last call.
+  void Collect();
+
   uint64_t record_ = 0;  // It counts the calls of Start.
   std::vector<uint64_t> last_seen_;
   size_t requested_ = 0;
+  Buffer slots_;
+  uint32_t* next_slot_ = nullptr;
   Buffer others_;
+  std::string_view* next_other_ = nullptr;
+  std::vector<uint64_t> bucket_last_seen_;
   bool has_empty_key_ = false;
   KeySet suspects_;
 };

@@ -132,6 +132,7 @@ ArrowExport::ArrowExport(absl::Span<const ArrowColumn> columns, const char* vali
       add(list.is_large ? "+L" : "+l", static_cast<int64_t>(list.rows), {list.offsets});
     top->buffers[0] = validity;
     top->null_count = validity == nullptr ? 0 : -1;  // -1 asks the consumer to count.
+    is_rectangular_ &= tops.empty() || top->length == rows;
     rows = std::min(rows, top->length);
     tops.push_back(top);
   }

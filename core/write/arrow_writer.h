@@ -69,12 +69,15 @@ class ArrowExport {
 
   // Two exports have the same signature exactly if they have the same schema.
   const std::string& signature() const { return signature_; }
+  // True if all columns have the same number of rows. Otherwise the struct has the fewest.
+  bool is_rectangular() const { return is_rectangular_; }
   ArrowArray* array() { return &array_; }
   ArrowSchema* schema();
 
  private:
   // The format of each array, from the inside out, with a comma after each.
   std::string signature_;
+  bool is_rectangular_ = true;
   ArrowArray array_{};
   ArrowSchema schema_{};
 };

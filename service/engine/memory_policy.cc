@@ -34,7 +34,10 @@ MemoryPolicy::MemoryPolicy(const ServerOptions& options) : budget(options.memory
 
 size_t MemoryPolicy::NextRegion(size_t in_use) const {
   const size_t left = regions - std::min(in_use, regions);
-  if (left < Region::kSmallest) return 0;
+  // A message passes a small region in many turns, each of which wakes both ends. In a crowd that
+  // starves the callers who are left with gRPC, so the rest of the share is not handed out.
+  constexpr size_t kCrowdedBytes = 4 * kMiB;
+  if (left < std::max(Region::kSmallest, std::min(kCrowdedBytes, regions / 2))) return 0;
   return std::clamp(std::bit_floor(left / 16), Region::kSmallest, Region::kLargest);
 }
 

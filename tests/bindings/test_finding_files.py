@@ -231,7 +231,9 @@ def in_address_space(folder, program, spare_mib):
     )
 
 
-@pytest.mark.parametrize("options", ["shuffle_buffer=10**6, threads=1", "shuffle_buffer=10**6, threads=500"])
+@pytest.mark.parametrize(
+    "options", ["shuffle_buffer=10**6, threads=1", "shuffle_buffer=10**6, threads=500"]
+)
 def test_a_lack_of_memory_is_an_exception(tmp_path, options):
     write(tmp_path, {"a": tfrecord([example(id=[1], filler=[bytes(4000)])] * 100)})
     program = f"list(exparse.TFRecordDataset(['a'] * 2000, ID, batch_size=10, {options}))"
@@ -249,7 +251,8 @@ def test_a_batch_of_many_small_files_takes_little_address_space(tmp_path):
 
 def test_ctrl_c_does_not_wait_for_a_stalled_file_while_records_are_counted():
     program = """if True:
-        import io, time, exparse
+        import io, signal, time, exparse
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         class Stalled(io.BytesIO):
             def readinto(self, *_):
                 print("stalled", flush=True)

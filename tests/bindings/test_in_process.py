@@ -20,7 +20,7 @@ from exparse import (
     SparseFeature,
     VarLenFeature,
 )
-from harness import ID, ROOT, example, ranking_list, run, sh
+from harness import ID, ROOT, example, plain, ranking_list, run, sh
 
 RECORDS = [
     example(id=[1], tags=[b"a", b"b\0"], n=[1, 1], at=[3, 0]),

@@ -89,7 +89,7 @@ def test_a_briefly_empty_file_is_an_error_and_spoils_no_position(tmp_path, even)
     whole = (tmp_path / "part-1").read_bytes()
     (tmp_path / "part-1").write_bytes(b"")
     seen = []
-    with pytest.raises(exparse.TFRecordError, match="part-1"):  # noqa: PT012
+    with pytest.raises(exparse.TFRecordError, match="part-1"):
         for batch in dataset:
             seen += batch["id"].tolist()
     (tmp_path / "part-1").write_bytes(whole)

@@ -477,5 +477,5 @@ def test_check_reports_the_share_of_unknown_words(tmp_path):
         tfrecord([example(city=[b"Oslo"])] * 3 + [example(city=[b"Pune"]), b""])
     )
     report = json.loads(run("check", "shop.json", "live", "--json", cwd=tmp_path).stdout)
-    assert '"unknown_share": 0.25' in json.dumps(report)
+    assert report["unknown_share"] == {"city": 0.25}
     assert "25%" in run("check", "shop.json", "live", cwd=tmp_path).stdout

@@ -97,7 +97,7 @@ def test_stranger_at_the_listener_is_passed_over(serve, says):
     with socket.socket(socket.AF_UNIX) as stranger, ThreadPoolExecutor() as pool:
         stranger.bind(f"{server.socket}.shm")
         stranger.listen()
-        found = pool.submit(transport, server.target)
+        found = pool.submit(transport_to, server.target)
         with stranger.accept()[0] as connection:
             found.result() if says is None else connection.sendall(says)
         assert found.result() == "grpc"

@@ -45,5 +45,18 @@ TEST(ResourcesTest, ReadsCgroupV1) {
   EXPECT_EQ(limits.memory_bytes, 1000);
 }
 
+TEST(MemoryPolicyTest, ACrowdGetsNoRegionsSoSmallThatItStarvesOtherCallers) {
+  ServerOptions options;
+  options.memory_budget = size_t{256} << 20;
+  options.threads = 2;
+  const MemoryPolicy policy(options);
+  size_t regions = 0;
+  for (size_t in_use = 0, next = 0; (next = policy.NextRegion(in_use)) > 0; in_use += next) {
+    EXPECT_GE(next, size_t{256} << 10);
+    ++regions;
+  }
+  EXPECT_GE(regions, 32U);
+}
+
 }  // namespace
 }  // namespace exparse::testing

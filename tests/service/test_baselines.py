@@ -128,7 +128,7 @@ def test_a_baseline_that_is_too_large_leaves_the_last_good_one(serve, tmp_path):
     make_baseline(tmp_path, features, many)
     large = (tmp_path / "shop.stats.pb").read_bytes()
     make_baseline(tmp_path, features, [example({key: [b"x"] for key in keys})] * 200)
-    server = serve("--config-dir", tmp_path, "--memory-budget", "128MiB")
+    server = serve("--config-dir", tmp_path, "--memory-budget", "32MiB")
     assert server.metric("exparse_feature_drifted") == 0
     (tmp_path / "shop.stats.pb").write_bytes(large)
     assert "memory-budget" in eventually(lambda: server.events("baseline_load_failed"))[0]["cause"]

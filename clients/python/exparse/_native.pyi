@@ -118,12 +118,16 @@ def split_list(items: list[Any], splits: Array) -> list[list[Any]]: ...
 def row_splits(indices: Array, dims: Sequence[int], starts: Array | None) -> Array | None: ...
 def pad(values: Array, splits: Sequence[Array], widths: Sequence[int], fill: Array) -> Array: ...
 def export_arrow(
-    columns: Sequence[tuple[Dense, Sequence[Array]]], validity: Array | None, utf8: bool
+    columns: Sequence[tuple[Dense, Sequence[Array]] | Array], validity: Array | None, utf8: bool
 ) -> ArrowExport: ...
 
 @final
 class ArrowExport:
-    """Columns of one length, as a struct array in Arrow's C data interface."""
+    """Columns, as a struct array in Arrow's C data interface."""
+
+    @property
+    def is_rectangular(self) -> bool:
+        """True if all columns have the same length. Otherwise the struct has the least."""
 
     @property
     def signature(self) -> str:

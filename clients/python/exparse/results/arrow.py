@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,9 @@ from exparse.results.features import Features, Parts
 from exparse.results.tensors import Array, SparseTensor, StringArray
 from exparse.results.text import not_text_error
 
-_MAX_SCHEMAS = 64
-# By signature. Importing a schema takes as long as importing its arrays.
-_schemas: dict[str, Any] = {}
+_MAX_TYPES = 64
+# By signature. Importing a type takes as long as importing its arrays.
+_types: dict[str, Any] = {}
 
 
 def _strings_of(objects: Array) -> StringArray:
@@ -35,40 +35,43 @@ def _column(tensor: Any) -> Column:
     return values, tuple(map(np.ascontiguousarray, splits))
 
 
-def _arrays(columns: Sequence[Column], validity: Array | None, utf8: bool) -> list[Any]:
+def _exported(columns: Sequence[Column | Array], validity: Array | None, utf8: bool) -> list[Any]:
     import pyarrow as pa
 
-    if not extension.is_installed():
-        return [numpy_kernels.arrow_array(*column, validity, utf8) for column in columns]
     export = extension.native.export_arrow(columns, validity, utf8)
-    if (schema := _schemas.get(export.signature)) is None:
-        if len(_schemas) >= _MAX_SCHEMAS:
-            _schemas.clear()
-        schema = _schemas[export.signature] = pa.Schema._import_from_c(export.schema_address)
-    arrays: list[Any] = pa.RecordBatch._import_from_c(export.array_address, schema).columns
+    if not export.is_rectangular:
+        return [array for column in columns for array in _exported([column], validity, utf8)]
+    if (struct := _types.get(export.signature)) is None:
+        if len(_types) >= _MAX_TYPES:
+            _types.clear()
+        struct = _types[export.signature] = pa.DataType._import_from_c(export.schema_address)
+    arrays: list[Any] = pa.Array._import_from_c(export.array_address, struct).flatten()
     return arrays
+
+
+def _arrays(tensors: Collection[Any], validity: Array | None, utf8: bool) -> list[Any]:
+    if not extension.is_installed():
+        return [numpy_kernels.arrow_array(*_column(tensor), validity, utf8) for tensor in tensors]
+    try:
+        return _exported(
+            [t if type(t) is np.ndarray else _column(t) for t in tensors], validity, utf8
+        )
+    except TypeError:  # An array is of objects, or is not contiguous.
+        return _exported(list(map(_column, tensors)), validity, utf8)
 
 
 def _convert_all(tensors: Mapping[Any, Any], validity: Array | None, utf8: bool) -> dict[Any, Any]:
     import pyarrow as pa
 
-    columns = [
-        (tensor, ())
-        if type(tensor) is np.ndarray
-        and tensor.flags.carray
-        and tensor.dtype.kind in "iuf"
-        and tensor.ndim
-        else _column(tensor)
-        for tensor in tensors.values()
-    ]
-    arrays = dict(zip(tensors, _arrays(columns, validity, utf8), strict=True))
-    for (name, array), (values, _) in zip(arrays.items() if utf8 else (), columns, strict=False):
+    arrays = dict(zip(tensors, _arrays(tensors.values(), validity, utf8), strict=True))
+    for name, array in arrays.items() if utf8 else ():
         try:
-            if isinstance(values, StringArray):
-                array.validate(full=True)
+            array.validate(full=True)
         except pa.ArrowInvalid:
             owner = "the tensor" if name is None else repr(name)
-            raise not_text_error(owner, values, "or leave out utf8=True") from None
+            raise not_text_error(
+                owner, _column(tensors[name])[0], "or leave out utf8=True"
+            ) from None
     return arrays
 
 

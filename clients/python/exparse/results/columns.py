@@ -31,6 +31,9 @@ def _step_starts(tensor: SparseTensor, records: int) -> Array | None:
 def sparse_column(tensor: SparseTensor, true_steps: bool = True) -> Column | None:
     """None if the tensor has gaps in its rows, which row splits cannot show."""
     dims = tensor.dense_shape.tolist()[:-1]
+    if len(dims) == 1 and dims[0] >= 0:
+        splits = kernels.row_splits(np.ascontiguousarray(tensor.indices, np.int64), dims, None)
+        return None if splits is None else (tensor.values, (splits,))
     if min(dims, default=0) < 0:
         return None
     starts = _step_starts(tensor, dims[0]) if true_steps and len(dims) > 1 else None

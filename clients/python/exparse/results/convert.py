@@ -102,14 +102,18 @@ def to_dense(value: Any, default: Any = None) -> Any:
     array([[b'a', b'b'], [b'c', b'']], dtype=object)
     """
 
+    fills: dict[np.dtype[Any], Array] = {}
+
     def convert(tensor: Any) -> Array:
-        if not isinstance(tensor, SparseTensor | RaggedTensor):
+        if isinstance(tensor, SparseTensor):
+            values = np.asarray(tensor.values)
+        elif isinstance(tensor, RaggedTensor):
+            values = np.asarray(tensor.flat_values)
+        else:
             return np.asarray(tensor)
-        values = np.asarray(
-            tensor.values if isinstance(tensor, SparseTensor) else tensor.flat_values
-        )
-        fill = np.empty((), values.dtype)
-        fill.fill(default if default is not None else b"" if values.dtype == object else 0)
+        if (fill := fills.get(values.dtype)) is None:
+            fill = fills[values.dtype] = np.empty((), values.dtype)
+            fill.fill(default if default is not None else b"" if values.dtype == object else 0)
         if isinstance(tensor, RaggedTensor):
             splits = tensor.nested_row_splits
             widths = [int((level[1:] - level[:-1]).max(initial=0)) for level in splits]
