@@ -39,12 +39,13 @@ struct ArrayView {
 
   template <typename T>
   absl::Span<T> as() const {
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): the elements of an array of objects are pointers.
     return {reinterpret_cast<T*>(const_cast<char*>(content.data())), content.size() / sizeof(T)};
   }
 };
 
 // Raises TypeError unless the array is contiguous and aligned.
-ArrayView ViewArray(nb::handle array);
+ArrayView ViewArray(nb::handle object);
 // The same for an array that must be of this dtype.
 ArrayView ViewArray(nb::handle array, DType dtype);
 

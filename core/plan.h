@@ -21,7 +21,7 @@ namespace exparse {
 
 enum class RecordKind : uint8_t { kExample, kSequenceExample, kExampleList };
 
-// The spellings of Config.kind, indexed by RecordKind.
+// The values of Config.kind, indexed by RecordKind.
 inline constexpr std::array<const char*, 3> kRecordKindNames = {"example", "sequence_example",
                                                                 "example_list"};
 

@@ -138,7 +138,7 @@ void Program::AddFeature(const v1::FeatureSpec& spec, v1::Section section, Meter
       section == v1::SECTION_FEATURE_LISTS && spec.has_padded() && !spec.padded().allow_missing();
   SetShape(spec, feature);
   if (spec.has_range()) {
-    Range& range = feature.range.emplace();
+    Range& range = feature.range.emplace(Range());
     if (spec.range().has_min()) range.min = spec.range().min();
     if (spec.range().has_max()) range.max = spec.range().max();
   }

@@ -1,4 +1,4 @@
-// Checks configs, and gives each meaning one spelling and one ID.
+// Checks configs, and gives each meaning one form and one ID.
 
 #ifndef EXPARSE_CORE_CONFIG_CANONICAL_H_
 #define EXPARSE_CORE_CONFIG_CANONICAL_H_

@@ -47,7 +47,7 @@ class Chunk {
   bool Reset();
   bool DecodeBlock(size_t first, size_t count);
   void CountValues();
-  bool ApplySteps(size_t feature);
+  bool ApplySteps(size_t index);
 
   const BatchJob* job_ = nullptr;
   size_t first_record_ = 0;

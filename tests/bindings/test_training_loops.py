@@ -105,7 +105,8 @@ def read(prepare, **options):
         return [i for batch in loader for i in batch["id"].tolist()]
     except ValueError as error:
         return str(error)
-found = [read(lambda loader: loader), read(accelerator.prepare, shard=(0, 1)), read(accelerator.prepare)]
+prepare = accelerator.prepare
+found = [read(lambda loader: loader), read(prepare, shard=(0, 1)), read(prepare)]
 json.dump(found, open(f"rank{accelerator.process_index}", "w"))
 """
 

@@ -1,13 +1,25 @@
 // The parts of the gRPC front whose edge cases a real client cannot be made to show in good time.
 
+#include <netinet/tcp.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <netinet/in.h>
+#include <cstring>
 #include "service/api/intake.h"
 #include "service/process/acceptor.h"
 #include "tests/support/parsing.h"
 #include "tests/support/waiting.h"
+
+// In this program TCP reports nothing about a connection, as on gVisor.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+extern "C" int getsockopt(int socket, int level, int name, void* value, socklen_t* size) noexcept {
+  const auto result = static_cast<int>(syscall(SYS_getsockopt, socket, level, name, value, size));
+  if (result == 0 && level == IPPROTO_TCP && name == TCP_INFO) std::memset(value, 0, *size);
+  return result;
+}
 
 namespace exparse::testing {
 namespace {
@@ -66,6 +78,36 @@ TEST(AcceptorTest, ClosesAFullSocketOnlyIfItsPeerTakesNothing) {
   }
   for (int i = 0; i < 4; ++i) check();
   EXPECT_EQ(fill(), EPIPE);
+  close(peer);
+  close(served);
+}
+
+TEST(AcceptorTest, KeepsAHealthyConnectionWhereTheKernelShowsNoProgress) {
+  std::vector<std::unique_ptr<Listener>> listeners;
+  listeners.push_back(Listener::Open("127.0.0.1:0", 0).value());
+  sockaddr_storage name = {};
+  socklen_t size = sizeof(name);
+  getsockname(listeners[0]->sockets()[0], reinterpret_cast<sockaddr*>(&name), &size);
+  std::atomic<int> served = -1;
+  Acceptor acceptor(
+      std::move(listeners),
+      {[] { return true; }, [&](int, int connection) { served = connection; }, [] {}});
+  const int peer = socket(AF_INET, SOCK_STREAM, 0);
+  ASSERT_EQ(connect(peer, reinterpret_cast<sockaddr*>(&name), size), 0);
+  ASSERT_TRUE(Eventually([&] { return served >= 0; }));
+
+  std::string bytes(size_t{64} << 10, 'x');
+  while (send(served, bytes.data(), bytes.size(), MSG_NOSIGNAL) > 0) {
+  }
+  auto now = Acceptor::Clock::now();
+  for (int i = 0; i < 5; ++i) {
+    acceptor.CloseStuck(now += std::chrono::seconds(10), std::chrono::seconds(15));
+    while (recv(peer, bytes.data(), bytes.size(), MSG_DONTWAIT) > 0) {
+    }
+  }
+  EXPECT_TRUE(
+      Eventually([&] { return send(served, "x", 1, MSG_NOSIGNAL) == 1 || errno == EPIPE; }));
+  EXPECT_NE(errno, EPIPE);
   close(peer);
   close(served);
 }

@@ -122,7 +122,7 @@ def test_baselines_share_an_eighth_of_the_budget(serve, tmp_path):
 
 
 def test_a_baseline_that_is_too_large_leaves_the_last_good_one(serve, tmp_path):
-    keys = [f"k{i}" for i in range(100)]
+    keys = [f"k{i}" for i in range(200)]
     features = {key: exparse.VarLenFeature("string") for key in keys}
     many = [example({key: [b"%0200d" % (i // 2)] for key in keys}) for i in range(2000)]
     make_baseline(tmp_path, features, many)
