@@ -1,6 +1,7 @@
 add_library(exparse_analysis STATIC
   batch_checker.cc
-  check.cc display_name.cc
+  check.cc
+  display_name.cc
   drift/baseline.cc
   drift/chart.cc
   drift/comparison.cc
@@ -15,4 +16,4 @@ target_link_libraries(exparse_analysis PUBLIC exparse_io PRIVATE hwy::hwy hwy::h
 
 add_library(exparse_saved_model STATIC
   saved_model/graph.cc saved_model/infer_model.cc saved_model/parse_op.cc)
-target_link_libraries(exparse_saved_model PUBLIC exparse_io exparse_saved_model_protos)
+target_link_libraries(exparse_saved_model PUBLIC exparse_analysis exparse_saved_model_protos)

@@ -115,8 +115,8 @@ class Server {
     const SteadyClock::time_point until = SteadyClock::now() + FromSeconds(options_.shutdown_delay);
     while (SteadyClock::now() < until) std::this_thread::sleep_for(Tick());
     stopping_ = true;
-    shm_listeners_
-        .reset();  // First, so that a new server that can have the gRPC socket can have these.
+    // These go first, so that a new server that can have the gRPC socket can have them too.
+    shm_listeners_.reset();
     api_.rules().Drain();
     for (Front* front : fronts_)
       front->Drain(SteadyClock::now() + FromSeconds(options_.shutdown_grace));

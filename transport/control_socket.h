@@ -20,8 +20,8 @@ inline constexpr char kControlSocketSuffix[] = ".shm";
 struct ControlMessage {
   enum Kind : uint64_t {  // NOLINT(performance-enum-size): the struct must have no padding.
     // The server's first control message is one of these. An offer comes with the region's
-    // descriptor. To a
-    // client any other kind is a refusal too, so a later protocol needs only a new kind.
+    // descriptor. To a client any other kind is a refusal too, so a later protocol needs only a new
+    // kind.
     kOffer = 1,
     kRefusal,
     // These start a message of `size` bytes, with `position` of them in the ring already. The

@@ -27,8 +27,8 @@ bool HasFrequencies(const WordTable::Words& words) {
 }
 
 bool AddWord(std::string_view word, WordTable::Words& words, Meter& meter) {
-  constexpr size_t kBytesPerWord =
-      80;  // Its string, its place in the list, and the allocator's own.
+  // A word takes its string, its place in the list, and the allocator's overhead.
+  constexpr size_t kBytesPerWord = 80;
   if (!meter.Spend(8 * Meter::kStep + word.size()) ||
       !meter.allowance().Take(kBytesPerWord + word.size()))
     return false;

@@ -11,9 +11,8 @@
 
 namespace exparse {
 
-// The kind that `record` looks like, or nothing if it is empty or damaged, or the
-// job is cancelled. A
-// SequenceExample with no feature lists looks like an Example.
+// The kind that `record` looks like, or nothing if it is empty or damaged, or the job is cancelled.
+// A SequenceExample with no feature lists looks like an Example.
 std::optional<RecordKind> GuessRecordKind(std::string_view record, Meter* meter = nullptr);
 
 // What a record shows about its file. Protobuf reads almost any message as a record with no

@@ -38,8 +38,8 @@ class SerializedConfigs {
   };
   struct Entry {
     size_t hash;
-    std::shared_ptr<const SerializedConfig>
-        serialized_config;  // Shared, so that it is compared outside the lock.
+    // It is shared, so that it can be compared outside the lock.
+    std::shared_ptr<const SerializedConfig> serialized_config;
     Clock::time_point last_used;
   };
 

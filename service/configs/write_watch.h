@@ -23,8 +23,8 @@ class WriteWatch {
   enum class State : uint8_t {
     kClosed,
     kOpenForWriting,
-    kUnknown,  // No lease can be had, and no write has been seen since its folder was first
-               // watched.
+    // No lease can be had, and no write has been seen since its folder was first watched.
+    kUnknown,
   };
 
   WriteWatch();

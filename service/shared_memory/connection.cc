@@ -229,8 +229,8 @@ void ShmServerConnection::EndLocked() {
   if (!rules().draining() || !region_->in_use()) region_->Revoke();
   region_.reset();
   region_memory_ = {};
-  shutdown(control_socket_.socket(),
-           SHUT_RDWR);  // Which is an event, so that the front finds it ended.
+  // This causes an event, by which the front finds that the connection has ended.
+  shutdown(control_socket_.socket(), SHUT_RDWR);
 }
 
 }  // namespace exparse

@@ -66,6 +66,7 @@ def test_set_epoch_wins_over_a_state_from_the_end_of_an_epoch(data, workers, exh
     second.load_state_dict(first.state_dict() if exhausted else state)
     second.dataset.set_epoch(2)
     assert ids(second) == orders(data, workers, 3)[2]
+    assert ids(second) != ids(second)
 
 
 @pytest.mark.filterwarnings("ignore")

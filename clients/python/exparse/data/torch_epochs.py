@@ -7,8 +7,7 @@ from typing import Any
 import torch
 
 _MOST_WORKERS = 1024
-# The values of the second element of `_choice`.
-_NOT_CHOSEN, _CHOSEN, _HELD = range(3)
+_NOT_CHOSEN = -1
 
 
 class SharedEpochs:
@@ -19,9 +18,10 @@ class SharedEpochs:
     """
 
     def __init__(self) -> None:
-        # The epoch that `choose` was given, and what has become of that.
-        self._choice = torch.zeros(2, dtype=torch.int64).share_memory_()
-        # For each worker: its next epoch, and the seed of the pass that it last joined.
+        self._chosen = torch.tensor(_NOT_CHOSEN).share_memory_()
+        # For each worker: its next epoch, the seed of the pass that it last joined, and whether
+        # its next pass leaves the epoch as it is.
+        self._held = torch.zeros(_MOST_WORKERS, dtype=torch.bool).share_memory_()
         self._next = torch.zeros(_MOST_WORKERS, dtype=torch.int64).share_memory_()
         self._seeds = torch.zeros(_MOST_WORKERS, dtype=torch.int64).share_memory_()
 
@@ -30,7 +30,8 @@ class SharedEpochs:
         vars(self).update({name: tensor.share_memory_() for name, tensor in state.items()})
 
     def choose(self, epoch: int) -> None:
-        self._choice[0], self._choice[1] = epoch, _CHOSEN
+        self._chosen.fill_(epoch)
+        self._held.fill_(False)
         self._next.fill_(epoch)
 
     def upcoming(self) -> int:
@@ -45,22 +46,21 @@ class SharedEpochs:
 
     def note_pass(self, epoch: int) -> None:
         """Records that this process has begun a pass."""
-        if self._choice[1] != _HELD:
-            worker, workers, seed = _worker()
+        worker, workers, seed = _worker()
+        if not self._held[worker]:
             self._seeds[worker::workers] = seed
             self._next[worker::workers] = epoch + 1
+        self._held[worker] = False
 
     def overrules(self, saved_epoch: int) -> bool:
         """True if a later epoch than a loaded state's was chosen, and has yet to begin.
 
         StatefulDataLoader loads a state only as it starts to iterate, after the user's `set_epoch`.
-        It may then make an iterator and discard it, so the choice holds until the next one.
+        It may then make an iterator and discard it, so the choice holds for one more.
         """
-        chosen, status = self._choice.tolist()
-        if status == _NOT_CHOSEN or chosen <= saved_epoch or self._next[_worker()[0]] != chosen:
-            return False
-        self._choice[1] = _HELD
-        return True
+        chosen, worker = int(self._chosen), _worker()[0]
+        self._held[worker] = held = chosen > saved_epoch and int(self._next[worker]) == chosen
+        return held
 
 
 def _worker() -> tuple[int, int, int]:
