@@ -10,7 +10,6 @@ import subprocess
 import sys
 import threading
 
-import fsspec
 import pytest
 
 import exparse
@@ -54,6 +53,8 @@ def test_a_folder_with_records_below_it_too_is_refused(tmp_path, scheme):
 
 
 def test_a_folder_that_cannot_be_listed_fails_a_glob(monkeypatch):
+    import fsspec
+
     memory = fsspec.filesystem("memory")
     for name in ("a", "b"):
         memory.pipe(f"/unlisted/{name}/part-0", numbered([1]))
@@ -147,6 +148,7 @@ def test_a_signed_urls_signature_is_never_shown(plain_http):
 
 @pytest.mark.torch
 def test_a_new_dataset_sees_new_files_on_s3(monkeypatch):
+    import fsspec
     from moto.server import ThreadedMotoServer
 
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
