@@ -430,12 +430,12 @@ def test_the_baseline_is_written_though_nobody_reads_the_table(tmp_path):
 
 def test_a_signal_leaves_no_draft(tmp_path):
     make_baseline(tmp_path, FEATURES, records(10, 0))
-    (tmp_path / "train").unlink()
-    os.mkfifo(tmp_path / "train")
-    with process(*stats_command(tmp_path)) as running, (tmp_path / "train").open("wb"):
-        running.terminate()
-        running.wait(30)
+    before = (tmp_path / "shop.stats.pb").read_bytes()
+    # This limit has the kernel send SIGXFSZ in the middle of the write.
+    limited = ["prlimit", "--fsize=16", "--core=0", *stats_command(tmp_path)]
+    assert subprocess.run(limited, capture_output=True, timeout=30).returncode != 0
     assert sorted(os.listdir(tmp_path)) == ["shop.json", "shop.stats.pb", "train"]
+    assert (tmp_path / "shop.stats.pb").read_bytes() == before
 
 
 @pytest.mark.parametrize("command", [["show"], ["parse", "--config", "shop.json"]])
@@ -478,4 +478,4 @@ def test_check_reports_the_share_of_unknown_words(tmp_path):
     )
     report = json.loads(run("check", "shop.json", "live", "--json", cwd=tmp_path).stdout)
     assert report["unknown_share"] == {"city": 0.25}
-    assert "25%" in run("check", "shop.json", "live", cwd=tmp_path).stdout
+    assert "1 of 4 values (25.0%)" in run("check", "shop.json", "live", cwd=tmp_path).stdout

@@ -121,18 +121,26 @@ def test_baselines_share_an_eighth_of_the_budget(serve, tmp_path):
     assert len(server.client().parse_example([example(user=[bytes(5 << 20)])], "shop")["user"]) == 1
 
 
-def test_a_baseline_that_is_too_large_leaves_the_last_good_one(serve, tmp_path):
+@pytest.mark.parametrize(
+    ("words", "others", "cause"), [(10, 20, "an eighth of"), (1000, 0, "loading it takes")]
+)
+def test_a_baseline_that_is_too_large_leaves_the_last_good_one(
+    serve, tmp_path, words, others, cause
+):
     keys = [f"k{i}" for i in range(200)]
     features = {key: exparse.VarLenFeature("string") for key in keys}
-    many = [example({key: [b"%0200d" % (i // 2)] for key in keys}) for i in range(2000)]
+    many = [example({key: [b"%0200d" % (i // 2)] for key in keys}) for i in range(2 * words)]
     make_baseline(tmp_path, features, many)
     large = (tmp_path / "shop.stats.pb").read_bytes()
     make_baseline(tmp_path, features, [example({key: [b"x"] for key in keys})] * 200)
+    for i, ending in itertools.product(range(others), (".json", ".stats.pb")):
+        shutil.copy(tmp_path / f"shop{ending}", tmp_path / f"with{i}{ending}")
     server = serve("--config-dir", tmp_path, "--memory-budget", "32MiB")
-    assert server.metric("exparse_feature_drifted") == 0
+    assert server.metric("exparse_feature_drifted", config="shop") == 0
+    earlier = len(server.events("baseline_load_failed"))
     (tmp_path / "shop.stats.pb").write_bytes(large)
-    assert "memory-budget" in eventually(lambda: server.events("baseline_load_failed"))[0]["cause"]
-    assert server.metric("exparse_feature_drifted") == 0
+    assert cause in eventually(lambda: server.events("baseline_load_failed")[earlier:])[0]["cause"]
+    assert server.metric("exparse_feature_drifted", config="shop") == 0
 
 
 def test_records_too_large_to_sample_are_counted(serve, tmp_path):
