@@ -132,19 +132,13 @@ def test_records_raise_nothing_against_tfdvs_statistics_of_them(tmp_path, name):
 
 @pytest.mark.shared
 def test_the_same_values_in_other_steps_are_drift_against_tfdvs_statistics(tmp_path):
-    stem, live, changed = SHARED / "drift/tfdv/steps", [], set()
+    stem, live = SHARED / "drift/tfdv/steps", []
     for data in exparse.read_tfrecord(f"{stem}.tfrecord.gz"):
         record = message_class("SequenceExample").FromString(data)
-        for key, steps in record.feature_lists.feature_list.items():
-            values = [value for step in steps.feature for value in step.int64_list.value]
-            if len(values) > len(steps.feature):
-                changed.add(key)
-                del steps.feature[:]
-                for value in values:
-                    steps.feature.add().int64_list.value.append(value)
+        steps = record.feature_lists.feature_list["emb"].feature
+        values = [value for step in steps for value in step.float_list.value]
+        del steps[:]
+        for value in values:
+            steps.add().float_list.value.append(value)
         live.append(record.SerializeToString())
-    assert (
-        len(check(tmp_path, live, f"{stem}.stats.pb", f"{stem}.json")["drifted"])
-        == len(changed)
-        > 0
-    )
+    assert list(check(tmp_path, live, f"{stem}.stats.pb", f"{stem}.json")["drifted"]) == ["emb"]

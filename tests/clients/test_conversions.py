@@ -125,3 +125,23 @@ def test_a_config_is_not_serialized_again_after_its_message_was_read():
     assert not any("SerializeToString" in function for function in serialized)
     config.message.features[0].vocabulary.append("new")
     assert config.freeze() is not frozen
+
+
+@pytest.mark.parametrize(
+    ("hold", "change"),
+    [
+        (lambda message: message, lambda held: held.features.add(name="more")),
+        (lambda message: message.features, lambda held: held.add(name="more")),
+        (lambda message: message.feature_lists, lambda held: held.add(name="more")),
+        (lambda message: message.features[0], lambda held: setattr(held, "name", "other")),
+        (lambda message: message.features[0].vocabulary, lambda held: held.append("new")),
+        (lambda message: message.features[0].fixed, lambda held: held.SetInParent()),
+    ],
+)
+def test_a_change_through_a_held_part_of_a_large_message_is_seen(hold, change):
+    words = [f"word{i}" for i in range(20_000)]
+    config = exparse.Config({"w": VarLenFeature("string", vocabulary=words)})
+    held = hold(config.message)
+    frozen = config.freeze()
+    change(held)
+    assert config.freeze() is not frozen

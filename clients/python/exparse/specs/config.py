@@ -168,9 +168,20 @@ class Config:
                 self._frozen = FrozenConfig(serialized, self._bytes_names)
             # The message can change only through a reference that `message` gave out.
             if self._may_have_changed and len(serialized) > _LARGE_BYTES:
-                message = self._message
-                self._may_have_changed = _is_held_elsewhere(message, 2)
+                self._may_have_changed = self._is_message_held()
         return self._frozen
+
+    def _is_message_held(self) -> bool:
+        """True if other code may have a reference to the message, or to any part of it."""
+        # Reference counts differ between Python releases, so each is compared with that of an
+        # object which only a list holds. The message itself has one more, from this config.
+        unheld, pending, ours = [object()], [self._message], 1
+        while pending:
+            if sys.getrefcount(pending[-1]) > sys.getrefcount(unheld[-1]) + ours:
+                return True
+            ours = 0
+            pending += _parts_of(pending.pop())
+        return False
 
     def _add_section(self, field: str, section: Section) -> None:
         """Adds serialized specs to one of the lists of features."""
@@ -219,22 +230,16 @@ def serialize_section(features: Specs | None) -> Section:
     return tuple(section)
 
 
-def _is_held_elsewhere(node: Any, references: int) -> bool:
-    """True if other code may have a reference to this message, or to any part of it.
+def _parts_of(node: Any) -> list[Any]:
+    """The messages and repeated fields directly inside a message or a repeated field.
 
-    `references` is how many its callers have.
+    An unset message is left out, since a reference to it is also one to its parent.
     """
-    # The parameter and the argument of getrefcount are two more.
-    if sys.getrefcount(node) > references + 2:
-        return True
-    for field in node.DESCRIPTOR.fields:
-        part = getattr(node, field.name)
-        if isinstance(part, Message):
-            if node.HasField(field.name) and _is_held_elsewhere(part, 1):
-                return True
-        elif isinstance(part, MutableSequence):
-            if sys.getrefcount(part) > 2:
-                return True
-            if field.message_type and any(_is_held_elsewhere(item, 1) for item in part):
-                return True
-    return False
+    if not isinstance(node, Message):
+        return list(node) if node and isinstance(node[0], Message) else []
+    parts = {field.name: getattr(node, field.name) for field in node.DESCRIPTOR.fields}
+    return [
+        part
+        for name, part in parts.items()
+        if isinstance(part, MutableSequence) or (isinstance(part, Message) and node.HasField(name))
+    ]
