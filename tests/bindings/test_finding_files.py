@@ -214,9 +214,10 @@ def sftp():
 @pytest.mark.torch
 def test_several_threads_read_over_sftp(sftp, tmp_path):
     for i in range(8):
-        records = (example(id=[100 * i + n], filler=[bytes(3000)]) for n in range(100))
+        records = (example(id=[100 * i + n], filler=[bytes(20_000)]) for n in range(100))
         write(tmp_path, {str(i): tfrecord(records)})
-    assert read(f"{sftp}{tmp_path}", threads=4, even_shards=True) == list(range(800))
+    seen = read(f"{sftp}{tmp_path}", threads=4, shuffle_buffer=100, even_shards=True)
+    assert sorted(seen) == list(range(800))
 
 
 def in_address_space(folder, program, spare_mib):
