@@ -6,6 +6,7 @@
 #include <iostream>
 
 #include "absl/strings/str_cat.h"
+#include "core/buffer.h"
 #include "tests/fuzz/targets.h"
 
 namespace {
@@ -24,6 +25,8 @@ extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
     std::cout << "set EXPARSE_FUZZ_TARGET to a name from tests/fuzz/targets.h\n";
     std::exit(2);
   }
+  // The buffer pool allocates its table on first use, which must not count against an input.
+  exparse::Buffer::TrimPool();
   if (const char* folder = std::getenv("EXPARSE_FUZZ_SEEDS")) {
     size_t number = 0;
     for (const std::string& seed : target->seeds())
