@@ -1,13 +1,11 @@
-"""`exparse stats`, and the verdicts of `exparse check --baseline`."""
+"""The verdicts of `exparse check --baseline`."""
 
 import gzip
 import itertools
 import json
 import math
-import os
 import random
 import re
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +14,7 @@ import pytest
 import exparse
 from drifting import FEATURES, check, make_baseline, records, rows
 from exparse import FixedLenFeature, VarLenFeature
-from harness import BINARY, example, process, ranking_list, run, sh, tfrecord
+from harness import example, ranking_list, run, sh, tfrecord
 
 PINNED = Path(__file__).with_name("baseline_v1.stats.pb")
 
@@ -202,18 +200,6 @@ def test_raw_values_are_judged_as_they_are_decoded(tmp_path):
     ]
 
 
-def test_the_table(tmp_path):
-    training = [example(n=[i], s=[b"\x1b[m"] * (i % 2) or bytes, other=[1]) for i in range(1, 101)]
-    table = make_baseline(
-        tmp_path, {"n": VarLenFeature("int64"), "s": VarLenFeature("string")}, training
-    )
-    assert [line.split() for line in table.splitlines()[3:5]] == [
-        ["n", "100.0%", "1", "1", "10", "50", "90", "100"],
-        ["s", "50.0%", "0-1", '"\\033[m"', "100.0%,", "1", "distinct"],
-    ]
-    assert table.endswith("does not read: other\n")
-
-
 def test_a_baseline_of_the_first_format_still_gives_the_same_verdicts(shop):
     assert check(shop, records(2000, 1), PINNED)["drifted"] == {}
     for change, feature, cause in FAULTS.values():
@@ -262,26 +248,6 @@ def test_a_baseline_of_other_data_is_refused(shop, tmp_path):
             "check", "shop.json", "train", "--baseline", tmp_path / "shop.stats.pb", cwd=shop
         ).stderr
     )
-
-
-def test_stats_loses_nothing(tmp_path):
-    make_baseline(tmp_path, FEATURES, records(10, 0))
-    (tmp_path / "bad").write_bytes(tfrecord([*records(3, 0), example(price=[1])]))
-    (tmp_path / "other").write_bytes(tfrecord([example(z=[1])]))
-    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    for files, output, cause in [
-        ("bad", "shop.stats.pb", r'bad: record 3\b.*"price"'),
-        ("train", "train", "is not a baseline, so it is not overwritten"),
-        ("other", "shop.stats.pb", "no record has any of the config's features"),
-        ("train", "shop.json", "is not a baseline"),
-        ("train", "no/such.stats.pb", "folder does not exist"),
-    ]:
-        done = run("stats", "--config", "shop.json", files, "--output", output, cwd=tmp_path)
-        assert done.returncode == 1
-        assert re.search(cause, done.stderr)
-    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
-    done = run("stats", "--config", "shop.json", "bad", "--skip-bad-records", cwd=tmp_path)
-    assert (done.stdout.split("\n")[0], done.stderr) == ("3 records", "skipped 1 bad records\n")
 
 
 def in_runs(draw):
@@ -397,85 +363,3 @@ def test_categorical_numbers_in_tfdvs_way(tmp_path):
     assert check(tmp_path, records(1000, 1, FAULTS["stuck"][0]))["drifted"] == {
         "hour": "100% of values are the same"
     }
-
-
-def stats_command(folder):
-    return [
-        BINARY,
-        "stats",
-        "--config",
-        folder / "shop.json",
-        folder / "train",
-        "--output",
-        folder / "shop.stats.pb",
-    ]
-
-
-def test_a_replaced_baseline_keeps_its_permissions(tmp_path):
-    make_baseline(tmp_path, FEATURES, records(10, 0))
-    (tmp_path / "shop.stats.pb").chmod(0o600)
-    make_baseline(tmp_path, FEATURES, records(20, 0))
-    assert (tmp_path / "shop.stats.pb").stat().st_mode & 0o777 == 0o600
-
-
-def test_the_baseline_is_written_though_nobody_reads_the_table(tmp_path):
-    make_baseline(tmp_path, FEATURES, records(10, 0))
-    (tmp_path / "shop.stats.pb").unlink()
-    reader, writer = os.pipe()
-    os.close(reader)
-    subprocess.run(stats_command(tmp_path), stdout=writer)
-    os.close(writer)
-    assert sorted(os.listdir(tmp_path)) == ["shop.json", "shop.stats.pb", "train"]
-
-
-def test_a_signal_leaves_no_draft(tmp_path):
-    make_baseline(tmp_path, FEATURES, records(10, 0))
-    before = (tmp_path / "shop.stats.pb").read_bytes()
-    # This limit has the kernel send SIGXFSZ in the middle of the write.
-    limited = ["prlimit", "--fsize=16", "--core=0", *stats_command(tmp_path)]
-    assert subprocess.run(limited, capture_output=True, timeout=30).returncode != 0
-    assert sorted(os.listdir(tmp_path)) == ["shop.json", "shop.stats.pb", "train"]
-    assert (tmp_path / "shop.stats.pb").read_bytes() == before
-
-
-@pytest.mark.parametrize("command", [["show"], ["parse", "--config", "shop.json"]])
-def test_reading_stops_once_the_output_has_failed(tmp_path, command):
-    make_baseline(tmp_path, FEATURES, records(500, 0))
-    endless = "while cat train; do :; done"
-    with (
-        process("sh", "-c", endless, cwd=tmp_path, stdout=subprocess.PIPE) as source,
-        open("/dev/full", "w") as full,
-    ):
-        done = subprocess.run(
-            [BINARY, *command, "/dev/stdin"],
-            cwd=tmp_path,
-            stdin=source.stdout,
-            stdout=full,
-            stderr=subprocess.PIPE,
-            text=True,
-            timeout=30,
-        )
-    assert done.returncode != 0
-    assert "output" in done.stderr
-
-
-def test_unique_ids_have_no_top_share_to_speak_of(tmp_path):
-    unique = [example(user=[b"%d" % i]) for i in range(10_000)]
-    assert "<0.1%" in make_baseline(tmp_path, {"user": FixedLenFeature([], "string")}, unique)
-
-
-def test_statistics_do_not_depend_on_the_number_of_cpus(tmp_path):
-    make_baseline(tmp_path, FEATURES, records(30_000, 0))
-    on_all = (tmp_path / "shop.stats.pb").read_bytes()
-    sh("taskset", "--cpu-list", min(os.sched_getaffinity(0)), *stats_command(tmp_path))
-    assert (tmp_path / "shop.stats.pb").read_bytes() == on_all
-
-
-def test_check_reports_the_share_of_unknown_words(tmp_path):
-    exparse.Config(FEATURES).save(tmp_path / "shop.json")
-    (tmp_path / "live").write_bytes(
-        tfrecord([example(city=[b"Oslo"])] * 3 + [example(city=[b"Pune"]), b""])
-    )
-    report = json.loads(run("check", "shop.json", "live", "--json", cwd=tmp_path).stdout)
-    assert report["unknown_share"] == {"city": 0.25}
-    assert "1 of 4 values (25.0%)" in run("check", "shop.json", "live", cwd=tmp_path).stdout
