@@ -254,3 +254,8 @@ def plain(value):
         array.shape,
         array.tolist() if array.dtype == object else array.tobytes(),
     )
+
+
+def numbered(numbers):
+    """The bytes of a TFRecord file whose records have these IDs."""
+    return tfrecord(example(id=[i]) for i in numbers)

@@ -19,13 +19,9 @@ import pytest
 
 import exparse
 from exparse import TFRecordDataset
-from harness import BINARY, ID, eventually, example, process, run, sh, tfrecord
+from harness import BINARY, ID, eventually, example, numbered, process, run, sh, tfrecord
 
 FRAME = len(tfrecord([example(id=[1])]))
-
-
-def numbered(ids):
-    return tfrecord(example(id=[i]) for i in ids)
 
 
 def ids(batches):

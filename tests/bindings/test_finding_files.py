@@ -14,11 +14,7 @@ import pytest
 
 import exparse
 from exparse import TFRecordDataset
-from harness import ID, example, process, ranking_list, run, tfrecord
-
-
-def numbered(numbers):
-    return tfrecord(example(id=[i]) for i in numbers)
+from harness import ID, example, numbered, process, ranking_list, run, tfrecord
 
 
 def read(files, **options):

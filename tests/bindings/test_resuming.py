@@ -11,11 +11,7 @@ import pytest
 
 import exparse
 from exparse import TFRecordDataset
-from harness import ID, example, tfrecord
-
-
-def numbered(numbers):
-    return tfrecord(example(id=[i]) for i in numbers)
+from harness import ID, numbered
 
 
 def ids(batches):
