@@ -46,12 +46,15 @@ class CellTable {
   // Sets the newest row's value for a key that has no column of scalars.
   void Log(size_t slot, Cell cell) {
     Tail& tail = tails_[slot];
-    if (ABSL_PREDICT_TRUE(tail.rows != rows_)) {
-      if (ABSL_PREDICT_FALSE(tail.next == tail.end)) AddPage(slot);
-      tail.rows = static_cast<uint32_t>(rows_);
-      cell_rows_.as<uint32_t>().data()[tail.next++] = tail.rows - 1;
+    if (ABSL_PREDICT_FALSE(tail.rows == rows_)) {
+      --tail.next;
+    } else if (ABSL_PREDICT_FALSE(tail.next == tail.end)) {
+      AddPage(slot);
     }
-    cells_.as<Cell>().data()[tail.next - 1] = cell;
+    const uint32_t at = tail.next++;
+    tail.rows = static_cast<uint32_t>(rows_);
+    cell_rows_.as<uint32_t>().data()[at] = tail.rows - 1;
+    cells_.as<Cell>().data()[at] = cell;
   }
   // The same for any key.
   void Put(size_t slot, Cell cell);

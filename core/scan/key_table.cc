@@ -40,12 +40,11 @@ size_t KeyTable::BytesFor(std::string_view key) {
 KeyTable::KeyTable(absl::Span<const std::string_view> keys, Meter& meter,
                    absl::Span<const ScalarPlace> scalars) {
   if (keys.empty()) return;
-  rules_ = std::make_unique<Rules>();
-  buckets_.resize(std::bit_ceil(std::max(kMinBuckets, kBucketsPerKey * keys.size())));
-  shift_ = static_cast<size_t>(std::countl_zero(buckets_.size() - 1));
+  const size_t buckets = std::bit_ceil(std::max(kMinBuckets, kBucketsPerKey * keys.size()));
+  shift_ = static_cast<size_t>(std::countl_zero(buckets - 1));
   std::vector<Group> groups(kMaxProbeSize + 1);
   slots_.reserve(keys.size());
-  size_t entries = 1;
+  size_t entry_lines = 0;
   for (uint32_t slot = 0; slot < keys.size(); ++slot) {
     const std::string_view key = keys[slot];
     if (!meter.Spend(2 * kHashWork)) return;
@@ -53,10 +52,11 @@ KeyTable::KeyTable(absl::Span<const std::string_view> keys, Meter& meter,
     if (key.size() > kMaxProbeSize) continue;
     std::string& padded = groups[key.size()].emplace_back(key, slot).first;
     padded.resize(PaddedSize(key.size()));
-    entries += LinesFor(key.size());
+    entry_lines += LinesFor(key.size());
   }
-  entries_.reserve(entries);
-  entries_.resize(1);
+  const size_t lines = (sizeof(Rules) + buckets * sizeof(uint32_t)) / sizeof(Line);
+  memory_.reserve(lines + entry_lines);
+  memory_.resize(lines);
   for (size_t size = 0; size < groups.size(); ++size) {
     if (groups[size].empty()) continue;
     Rule rule;
@@ -109,7 +109,7 @@ void KeyTable::ChooseMultipliers(size_t size, const Group& group, Rule& rule) {
     absl::flat_hash_set<uint64_t> free_buckets;
     for (const auto& [key, slot] : group) {
       const uint64_t bucket = trial.Hash<true>(key.data()) >> shift_;
-      if (bucket != 0 && buckets_[bucket] == 0) free_buckets.insert(bucket);
+      if (bucket != 0 && Bucket(bucket) == 0) free_buckets.insert(bucket);
     }
     if (free_buckets.size() > most || hashes == 0) {
       most = free_buckets.size();
@@ -121,27 +121,27 @@ void KeyTable::ChooseMultipliers(size_t size, const Group& group, Rule& rule) {
 void KeyTable::Insert(size_t size, const Group& group, const Rule& rule,
                       absl::Span<const ScalarPlace> scalars) {
   for (size_t window = 0; window < rule.offsets.size(); ++window) {
-    rules_->multipliers[window][size] = rule.multipliers[window];
-    rules_->offsets[window][size] = rule.offsets[window];
+    At<Rules>(0).multipliers[window][size] = rule.multipliers[window];
+    At<Rules>(0).offsets[window][size] = rule.offsets[window];
   }
   for (const auto& [key, slot] : group) {
-    uint32_t& at = buckets_[rule.Hash<true>(key.data()) >> shift_];
+    uint32_t& at = Bucket(rule.Hash<true>(key.data()) >> shift_);
     if (at != 0) {
-      entries_[at / sizeof(Line)].entry.crowded = true;
+      At<Entry>(at).crowded = true;
       continue;
     }
-    const size_t index = entries_.size();
-    at = static_cast<uint32_t>(index * sizeof(Line));
+    at = static_cast<uint32_t>(memory_.size() * sizeof(Line));
+    memory_.resize(memory_.size() + LinesFor(size));
     const ScalarPlace place = scalars.empty() ? ScalarPlace() : scalars[slot];
-    entries_.resize(index + LinesFor(size));
-    entries_[index].entry = {slot,
-                             static_cast<uint32_t>(place.first_cell * sizeof(ScalarCell)),
-                             place.kind == ListKind::kNone ? kNoTag : TagOf(place.kind),
-                             /*crowded=*/false,
-                             {},
-                             static_cast<uint8_t>(size)};
-    std::memcpy(reinterpret_cast<char*>(entries_.data()) + at + sizeof(Entry), key.data(),
-                key.size());
+    At<Entry>(at) = {
+        .slot = slot,
+        .scalar_offset = static_cast<uint32_t>(place.first_cell * sizeof(ScalarCell)),
+        .scalar_tag = place.kind == ListKind::kNone ? kNoTag : TagOf(place.kind),
+        .key_mask = (uint32_t{2} << std::min(size, kKeyBlock - 1)) - 1,
+        .crowded = false,
+        .unused = {},
+        .size = static_cast<uint8_t>(size)};
+    std::memcpy(&At<char>(at + sizeof(Entry)), key.data(), key.size());
   }
 }
 

@@ -6,7 +6,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -40,7 +39,8 @@ class KeyTable {
     // For a scalar, where its column starts in the bytes of the table, and the tag of its list.
     uint32_t scalar_offset;
     uint32_t scalar_tag;  // It is kNoTag for other keys.
-    bool crowded;         // Other keys have this bucket too, and only Find knows them.
+    uint32_t key_mask;  // A bit for each of the first kKeyBlock bytes of the encoded key.
+    bool crowded;       // Other keys have this bucket too, and only Find knows them.
     std::array<uint8_t, 2> unused;
     uint8_t size;
 
@@ -82,7 +82,7 @@ class KeyTable {
   };
 
   // The rules by key length, a field at a time, so that a load can scale the index by itself.
-  struct Rules {
+  struct alignas(64) Rules {
     std::array<std::array<uint64_t, kMaxProbeSize + 1>, 2> multipliers;
     std::array<std::array<uint8_t, kMaxProbeSize + 1>, 2> offsets;
 
@@ -91,45 +91,46 @@ class KeyTable {
     }
   };
 
-  // What a table with no keys has in their place.
-  static constexpr Rules kNoRules{};
-  static constexpr uint32_t kNoBucket = 0;
+  // An entry starts a cache line, so that comparing a short key touches only that one.
+  struct alignas(64) Line {
+    std::array<char, 64> bytes;
+  };
+
+  // What a table with no keys has for memory: no rules, and an empty bucket.
+  static constexpr std::array<Line, sizeof(Rules) / sizeof(Line) + 1> kNoKeys{};
 
  public:
   // The table's fields by value, so that a loop can keep them in registers.
   class Probe {
    public:
     explicit Probe(const KeyTable& table)
-        : rules_(table.rules_ == nullptr ? &kNoRules : table.rules_.get()),
-          buckets_(table.buckets_.empty() ? &kNoBucket : table.buckets_.data()),
-          entries_(reinterpret_cast<const char*>(table.entries_.data())),
+        : memory_(reinterpret_cast<const char*>(table.memory_.empty() ? kNoKeys.data()
+                                                                      : table.memory_.data())),
           shift_(table.shift_) {}
 
     // Where the only entry lies that can be this key's, or 0 if there is none. At least 8 bytes are
     // readable at `key`, and `size` is at most kMaxProbeSize.
     template <bool kTwoWindows>
-    uint32_t Candidate(const char* key, size_t size) const {
-      return buckets_[(*rules_)[size].Hash<kTwoWindows>(key) >> shift_];
+    size_t Candidate(const char* key, size_t size) const {
+      const auto* rules = reinterpret_cast<const Rules*>(memory_);
+      const size_t bucket = (*rules)[size].Hash<kTwoWindows>(key) >> shift_;
+      return reinterpret_cast<const uint32_t*>(rules + 1)[bucket];
     }
-    const Entry& EntryAt(uint32_t at) const {
-      return *reinterpret_cast<const Entry*>(entries_ + at);
-    }
+    const Entry& EntryAt(size_t at) const { return *reinterpret_cast<const Entry*>(memory_ + at); }
 
    private:
-    const Rules* rules_;
-    const uint32_t* buckets_;
-    const char* entries_;
+    const char* memory_;
     size_t shift_;
   };
 
  private:
-  // An entry starts a cache line, so that comparing a short key touches only that one.
-  struct alignas(64) Line {
-    Entry entry;
-    std::array<char, 64 - sizeof(Entry)> key;
-  };
-
   static size_t LinesFor(size_t key_size);
+
+  template <typename T>
+  T& At(size_t offset) {
+    return *reinterpret_cast<T*>(reinterpret_cast<char*>(memory_.data()) + offset);
+  }
+  uint32_t& Bucket(size_t index) { return At<uint32_t>(sizeof(Rules) + index * sizeof(uint32_t)); }
 
   // One length's keys, zero-padded, each with its slot.
   using Group = std::vector<std::pair<std::string, uint32_t>>;
@@ -140,9 +141,9 @@ class KeyTable {
               absl::Span<const ScalarPlace> scalars);
 
   absl::flat_hash_map<std::string_view, uint32_t> slots_;
-  std::unique_ptr<Rules> rules_;
-  std::vector<uint32_t> buckets_;  // Offsets in the bytes of `entries_`, or 0.
-  std::vector<Line> entries_;      // Each is followed by its key.
+  // The rules, the buckets and the entries, in one block that one register can address. A bucket
+  // holds its entry's offset in the block, or 0.
+  std::vector<Line> memory_;
   size_t shift_ = 0;
   bool needs_two_windows_ = false;
 };

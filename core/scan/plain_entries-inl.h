@@ -92,7 +92,10 @@ HWY_INLINE bool SameKey(const char* key, size_t size, const KeyTable::Entry& ent
     hn::StoreMaskBits(d, same, reinterpret_cast<uint8_t*>(&bits));
     return ~static_cast<uint32_t>(bits);
   };
-  if (HWY_LIKELY(size < hn::Lanes(d))) return (differ_from(0) & ((uint32_t{2} << size) - 1)) == 0;
+  if constexpr (hn::MaxLanes(d) == KeyTable::kKeyBlock) {
+    if (HWY_UNLIKELY((differ_from(0) & entry.key_mask) != 0)) return false;
+    if (HWY_LIKELY(size < KeyTable::kKeyBlock)) return true;
+  }
   for (size_t at = 0; at <= size; at += hn::Lanes(d)) {
     if ((differ_from(at) & ((uint32_t{2} << HWY_MIN(size - at, hn::Lanes(d) - 1)) - 1)) != 0)
       return false;
@@ -100,33 +103,86 @@ HWY_INLINE bool SameKey(const char* key, size_t size, const KeyTable::Entry& ent
   return true;
 }
 
-// Stores the Feature at `feature` in `cell`, if it has this form.
-HWY_INLINE bool TakeScalar([[maybe_unused]] const char* feature,
-                           [[maybe_unused]] const ScalarForm& form,
-                           [[maybe_unused]] ScalarCell* cell) {
+// Fills the newest row of a table. It holds each value back until the next one comes. A value's
+// address takes a key lookup to learn, and later loads cannot finish while an earlier store has no
+// address, so storing at once would keep the lookups from overlapping.
+class RowWriter {
+ public:
+  // `idle` takes the store that has no value yet.
+  HWY_INLINE RowWriter(ScanTask& task, ScalarCell& idle)
+      : task_(task),
+        row_(reinterpret_cast<char*>(task.table->scalar_row())),
+        idle_(idle),
+        scalar_cell_(&idle) {}
+
+  // Takes the Feature at `feature`, if it has this form.
+  HWY_INLINE bool TakeScalar([[maybe_unused]] const char* feature,
+                             [[maybe_unused]] const ScalarForm& form,
+                             [[maybe_unused]] const KeyTable::Entry& entry) {
 #if HWY_TARGET == HWY_SCALAR
-  return false;
-#else
-  const hn::Full128<uint8_t> d;
-  const auto bytes = hn::LoadU(d, reinterpret_cast<const uint8_t*>(feature));
-  if (!hn::AllTrue(d, hn::Eq(hn::And(bytes, hn::Load(d, form.mask.data())),
-                             hn::Load(d, form.expected.data()))))
     return false;
-  const auto address = hn::BitCast(
-      d,
-      hn::Set(hn::Full128<uint64_t>(), reinterpret_cast<uintptr_t>(feature + kScalarHeaderBytes)));
-  const auto value = hn::TableLookupBytesOr0(bytes, hn::Load(d, form.shuffle.data()));
-  hn::Store(hn::OrAnd(value, address, hn::Load(d, form.address_mask.data())), d,
-            reinterpret_cast<uint8_t*>(cell));
-  return true;
+#else
+    const hn::Full128<uint8_t> d;
+    const auto bytes = hn::LoadU(d, reinterpret_cast<const uint8_t*>(feature));
+    if (HWY_UNLIKELY(!hn::AllTrue(d, hn::Eq(hn::And(bytes, hn::Load(d, form.mask.data())),
+                                            hn::Load(d, form.expected.data())))))
+      return false;
+    const auto address = hn::BitCast(
+        d, hn::Set(hn::Full128<uint64_t>(),
+                   reinterpret_cast<uintptr_t>(feature + kScalarHeaderBytes)));
+    const auto value = hn::OrAnd(hn::TableLookupBytesOr0(bytes, hn::Load(d, form.shuffle.data())),
+                                 address, hn::Load(d, form.address_mask.data()));
+    StoreScalar();
+    scalar_ = value;
+    scalar_cell_ = reinterpret_cast<ScalarCell*>(row_ + entry.scalar_offset);
+    return true;
 #endif
-}
+  }
+
+  // As CellTable's.
+  HWY_INLINE void Log(size_t slot, Cell cell) {
+    LogCell();
+    slot_ = slot;
+    cell_ = cell;
+  }
+  HWY_INLINE void Put(size_t slot, Cell cell) {
+    Flush();
+    task_.table->Put(slot, cell);
+  }
+
+  HWY_INLINE void Flush() {
+    StoreScalar();
+    LogCell();
+    scalar_ = hn::Zero(Bytes());
+    scalar_cell_ = &idle_;
+    slot_ = kNoSlot;
+  }
+
+ private:
+  using Bytes = hn::CappedTag<uint8_t, sizeof(ScalarCell)>;
+  static constexpr size_t kNoSlot = SIZE_MAX;
+
+  HWY_INLINE void StoreScalar() {
+    hn::Store(scalar_, Bytes(), reinterpret_cast<uint8_t*>(scalar_cell_));
+  }
+  HWY_INLINE void LogCell() {
+    if (slot_ != kNoSlot) task_.table->Log(slot_, cell_);
+  }
+
+  ScanTask& task_;
+  char* const row_;
+  ScalarCell& idle_;
+  hn::Vec<Bytes> scalar_ = hn::Zero(Bytes());
+  ScalarCell* scalar_cell_;
+  size_t slot_ = kNoSlot;
+  Cell cell_;
+};
 
 // Puts one entry's value in the table, if its key is requested.
 template <bool kTwoWindows, bool kCounting>
-HWY_INLINE void TakeEntry(ScanTask& task, const KeyTable::Probe& probe, char* scalars,
+HWY_INLINE void TakeEntry(ScanTask& task, const KeyTable::Probe& probe, RowWriter& row,
                           std::string_view key, Cell value, bool is_short) {
-  const uint32_t at = probe.Candidate<kTwoWindows>(key.data(), key.size());
+  const size_t at = probe.Candidate<kTwoWindows>(key.data(), key.size());
   if (at == 0) {
     if constexpr (kCounting) task.counter->AddOther(key);
     return;
@@ -136,17 +192,16 @@ HWY_INLINE void TakeEntry(ScanTask& task, const KeyTable::Probe& probe, char* sc
     if constexpr (kCounting) task.counter->AddRequested(entry.slot);
     const uint32_t tag = wire::Byte(value.data);
     if (HWY_LIKELY(entry.scalar_tag == tag) && HWY_LIKELY(is_short) &&
-        HWY_LIKELY(TakeScalar(value.data, FormOf(tag, value.size),
-                              reinterpret_cast<ScalarCell*>(scalars + entry.scalar_offset)))) {
+        HWY_LIKELY(row.TakeScalar(value.data, FormOf(ValueHeader(value.size), tag), entry))) {
       return;
     }
-    return entry.scalar_tag == KeyTable::kNoTag ? task.table->Log(entry.slot, value)
-                                                : task.table->Put(entry.slot, value);
+    return entry.scalar_tag == KeyTable::kNoTag ? row.Log(entry.slot, value)
+                                                : row.Put(entry.slot, value);
   }
   if (!kCounting && HWY_LIKELY(!entry.crowded)) return;
   const KeyTable& keys = task.table->scope().keys;
   const size_t slot = entry.crowded ? keys.Find(key) : keys.size();
-  if (slot < keys.size()) task.table->Put(slot, value);
+  if (slot < keys.size()) row.Put(slot, value);
   if constexpr (kCounting)
     slot < keys.size() ? task.counter->AddRequested(slot) : task.counter->AddOther(key);
 }
@@ -166,10 +221,12 @@ const char* ScanPlainEntries(ScanTask& task, const char* p, const char* end) {
 
   const uintptr_t ahead = task.ahead;
   const KeyTable::Probe probe(task.table->scope().keys);
-  char* const scalars = reinterpret_cast<char*>(task.table->scalar_row());
+  ScalarCell idle;
+  RowWriter row(task, idle);
   uint64_t count = 0;
   uint64_t long_count = 0;
-  for (; p < end; ++count) {
+  // At the end, whatever the slack holds is no entry that fits.
+  for (;; ++count) {
     PrefetchAhead(p, ahead);
     if (!kMixed && HWY_LIKELY((wire::Load<uint32_t>(p) & kShortMask) == kShort)) {
       const size_t size = Byte(p + 1);
@@ -178,11 +235,11 @@ const char* ScanPlainEntries(ScanTask& task, const char* p, const char* end) {
       const char* const next = Opaque(p + 2) + size;
       // One comparison checks the value's tag and its length, which the other two imply.
       const size_t value_size = size - key_size - 4;
-      if (HWY_UNLIKELY(wire::Load<uint16_t>(key + key_size) != (value_size << 8) + wire::kField2))
+      if (HWY_UNLIKELY(wire::Load<uint16_t>(key + key_size) != ValueHeader(value_size)))
         break;
       if (HWY_UNLIKELY(next > end)) break;
       p = next;
-      TakeEntry<kTwoWindows, kCounting>(task, probe, scalars, {key, key_size},
+      TakeEntry<kTwoWindows, kCounting>(task, probe, row, {key, key_size},
                                         {key + key_size + 2, value_size}, true);
     } else {
       const char* q = p + 1;
@@ -198,10 +255,11 @@ const char* ScanPlainEntries(ScanTask& task, const char* p, const char* end) {
       if (static_cast<size_t>(next - q) != value_size) break;
       (kMixed ? long_count : task.counts.long_entries) += size >= 0x80;
       p = next;
-      TakeEntry<kTwoWindows, kCounting>(task, probe, scalars, {key, key_size}, {q, value_size},
+      TakeEntry<kTwoWindows, kCounting>(task, probe, row, {key, key_size}, {q, value_size},
                                         value_size < kFormsPerKind);
     }
   }
+  row.Flush();
   task.counts.all += count;
   task.counts.long_entries += long_count;
   return p;

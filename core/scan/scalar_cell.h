@@ -68,8 +68,6 @@ struct alignas(64) ScalarForm {
 // A Feature of this size or more has no form.
 inline constexpr size_t kFormsPerKind = 0x80;
 
-constexpr size_t FirstFormOf(ListKind kind) { return static_cast<size_t>(kind) * kFormsPerKind; }
-
 constexpr ScalarForm MakeScalarForm(ListKind kind, size_t value_bytes) {
   ScalarForm form;
   const uint32_t header = ScalarHeader(kind, kScalarHeaderBytes + value_bytes);
@@ -93,12 +91,12 @@ constexpr ScalarForm MakeScalarForm(ListKind kind, size_t value_bytes) {
   return form;
 }
 
-// Indexed by FirstFormOf(kind) plus the Feature's size.
+// Indexed by the Feature's size, and then by its ListKind.
 inline constexpr auto kScalarForms = [] {
-  std::array<ScalarForm, 4 * kFormsPerKind> forms{};
+  std::array<std::array<ScalarForm, 4>, kFormsPerKind> forms{};
   const auto add = [&](ListKind kind, size_t least, size_t most) {
     for (size_t bytes = least; bytes <= most; ++bytes)
-      forms[FirstFormOf(kind) + kScalarHeaderBytes + bytes] = MakeScalarForm(kind, bytes);
+      forms[kScalarHeaderBytes + bytes][static_cast<size_t>(kind)] = MakeScalarForm(kind, bytes);
   };
   add(ListKind::kBytes, 0, kFormsPerKind - kScalarHeaderBytes - 1);
   add(ListKind::kFloat, sizeof(float), sizeof(float));
@@ -106,10 +104,17 @@ inline constexpr auto kScalarForms = [] {
   return forms;
 }();
 
-// The form that a Feature must have, by its size and by the tag of its list.
-inline const ScalarForm& FormOf(uint32_t tag, size_t size) {
-  constexpr uint32_t kKindBits = 3 << 3;
-  return kScalarForms[(tag & kKindBits) * (kFormsPerKind >> 3) + size];
+// The tag and the one-byte length that stand before a Feature in its map entry.
+constexpr size_t ValueHeader(size_t feature_bytes) { return (feature_bytes << 8) + wire::kField2; }
+
+// The form that a Feature must have, by its ValueHeader and by the tag of its list. The table's
+// strides are those of the two numbers, so that one instruction computes the address.
+inline const ScalarForm& FormOf(size_t header, size_t tag) {
+  constexpr size_t kTagScale = sizeof(ScalarForm) >> 3;
+  static_assert(sizeof(kScalarForms[0]) == ValueHeader(1) - ValueHeader(0));
+  constexpr size_t kBias = ValueHeader(0) + TagOf(ListKind::kNone) * kTagScale;
+  return *reinterpret_cast<const ScalarForm*>(reinterpret_cast<const char*>(&kScalarForms) +
+                                              (header + tag * kTagScale - kBias));
 }
 
 }  // namespace exparse

@@ -148,7 +148,7 @@ double ShareFoundAtOnce(const std::vector<std::string>& keys) {
   for (size_t slot = 0; slot < keys.size(); ++slot) {
     const std::string padded = keys[slot] + std::string(8, '\xff');
     const KeyTable::Probe probe(table);
-    const uint32_t at = probe.Candidate<true>(padded.data(), keys[slot].size());
+    const size_t at = probe.Candidate<true>(padded.data(), keys[slot].size());
     const KeyTable::Entry* entry = at == 0 ? nullptr : &probe.EntryAt(at);
     EXPECT_TRUE(entry != nullptr && (entry->slot == slot || entry->crowded));
     EXPECT_EQ(table.Find(keys[slot]), slot);
