@@ -121,13 +121,34 @@ bool NestedReader::ReadShortLists(size_t index, size_t first, absl::Span<const u
     return input.exact ? step * input.count : level.start(steps_before + step);
   };
   for (size_t list = 0; list < rows.size(); ++list) {
-    const size_t start = list_starts_[list];
-    const size_t end = list_starts_[list + 1];
-    parts_.job->output.values_per_record[first + rows[list]] +=
-        static_cast<uint32_t>(values_before(end) - values_before(start));
-    if (!EndFeatureList(index, first + rows[list], end - start, {})) return false;
+    parts_.job->output.values_per_record[first + rows[list]] += static_cast<uint32_t>(
+        values_before(list_starts_[list + 1]) - values_before(list_starts_[list]));
   }
-  return true;
+  return EndShortLists(index, first, rows);
+}
+
+// It does what EndFeatureList would for each list, in one go unless some list has no steps.
+bool NestedReader::EndShortLists(size_t index, size_t first, absl::Span<const uint32_t> rows) {
+  const absl::Span<const size_t> starts(list_starts_.data(), rows.size() + 1);
+  if (std::adjacent_find(starts.begin(), starts.end()) != starts.end()) {
+    for (size_t list = 0; list < rows.size(); ++list) {
+      if (!EndFeatureList(index, first + rows[list], starts[list + 1] - starts[list], {}))
+        return false;
+    }
+    return true;
+  }
+  LevelBuilder& lists = parts_.columns[index].lists;
+  Allowance& allowance = parts_.job->allowance;
+  int64_t* const ends = lists.AddRows(first - parts_.first_record, rows, allowance)
+                            ? lists.AddEnds(rows.size(), allowance)
+                            : nullptr;
+  if (ends == nullptr) return false;
+  const int64_t before = ends[-1];
+  for (size_t list = 0; list < rows.size(); ++list)
+    ends[list] = before + static_cast<int64_t>(starts[list + 1]);
+  parts_.scanner->entries().all += starts.back();
+  parts_.reader->presence(index).found += rows.size();
+  return parts_.bounds.meter->Spend(rows.size() * Meter::kStep);
 }
 
 // However many inputs read the list, it is walked once.

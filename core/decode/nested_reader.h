@@ -48,6 +48,7 @@ class NestedReader {
   bool ReadShortLists(size_t index, size_t first, absl::Span<const uint32_t> rows);
   bool ReadFeatureList(Readers readers, size_t record, const Cell& list);
   bool ReadSteps(Readers readers, Units& units);
+  bool EndShortLists(size_t index, size_t first, absl::Span<const uint32_t> rows);
   bool EndFeatureList(size_t index, size_t record, size_t steps, const wire::Damage& damage);
   bool ReadItems(size_t record, std::string_view bytes);
 

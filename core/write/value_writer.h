@@ -65,6 +65,7 @@ class StringWriter {
         at_(start),
         end_(end),
         ends_(ends),
+        are_tiny_(end - start <= kTinyBytes * staged.size()),
         meter_(meter) {}
 
   bool Copy(size_t count) {
@@ -86,6 +87,8 @@ class StringWriter {
   }
 
  private:
+  static constexpr size_t kTinyBytes = 10;
+
   bool WriteInSlices(absl::Span<const StringRef> strings, size_t count) {
     if (count <= Meter::kSlice / Meter::kStep)
       return Write(strings, count) && meter_.Spend(count * Meter::kStep);
@@ -97,8 +100,12 @@ class StringWriter {
 
   // Writes the first `count`.
   bool Write(absl::Span<const StringRef> strings, size_t count) {
-    // A copy of constant size needs no call. The next string overwrites the excess.
-    constexpr size_t kShortBytes = 32;
+    return are_tiny_ ? Write<16>(strings, count) : Write<32>(strings, count);
+  }
+
+  // A copy of constant size needs no call. The next string overwrites the excess.
+  template <size_t kShortBytes>
+  bool Write(absl::Span<const StringRef> strings, size_t count) {
     static_assert(kShortBytes <= kSlack);
     char* const content = content_;
     const size_t end = end_;
@@ -130,6 +137,7 @@ class StringWriter {
   size_t at_;
   size_t end_;
   int32_t* ends_;
+  bool are_tiny_;  // The strings have at most kTinyBytes on average.
   Meter& meter_;
 };
 
