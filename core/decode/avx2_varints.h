@@ -32,8 +32,8 @@ EXPARSE_AVX2 __m256i Pack28(__m256i bytes) {
 
 // Joins those of each 64-bit lane into 56 bits.
 EXPARSE_AVX2 __m256i Pack56(__m256i bytes) {
-  const __m256i halves = Pack28(bytes);
-  return (halves & 0xFFFFFFFF) | _mm256_slli_epi64(_mm256_srli_epi64(halves, 32), 28);
+  // The low half moves up to meet the high one, and then both move down.
+  return _mm256_srli_epi64(_mm256_sllv_epi32(Pack28(bytes), _mm256_set1_epi64x(4)), 4);
 }
 
 // The first and the second 8 bytes at each of four addresses.
@@ -67,8 +67,9 @@ alignas(32) inline constexpr auto kGatherShuffles = [] {
   return shuffles;
 }();
 
-// These two decode the varints that start at the set bits of `starts`, and write up to
-// 8 values of rubbish after them.
+// These decode the varints that start at the set bits of `starts`, and write up to 8 values of
+// rubbish after them. Subtracting 1 from a lane's stops leaves ones below the first stop. Above it,
+// only continuation bits are left, which packing ignores.
 
 // For varints of up to 4 bytes, which start in the first `size` bytes.
 EXPARSE_AVX2 void DecodeShort(const char* p, size_t size, uint64_t starts, int64_t* out) {
@@ -78,33 +79,40 @@ EXPARSE_AVX2 void DecodeShort(const char* p, size_t size, uint64_t starts, int64
     const auto* shuffle = reinterpret_cast<const __m256i*>(kGatherShuffles[starts & 0xFF].data());
     const __m256i words = _mm256_shuffle_epi8(bytes, _mm256_load_si256(shuffle));
     const __m256i stops = ~words & ContinuationBits();
-    const __m256i values = Pack28(words & (stops ^ _mm256_sub_epi32(stops, _mm256_set1_epi32(1))));
+    const __m256i values = Pack28(words & _mm256_sub_epi32(stops, _mm256_set1_epi32(1)));
     Store(_mm256_cvtepu32_epi64(_mm256_castsi256_si128(values)), out);
     Store(_mm256_cvtepu32_epi64(_mm256_extracti128_si256(values, 1)), out + 4);
     out += _mm_popcnt_u32(starts & 0xFF);
   }
 }
 
-// Ones in each lane up to its first stop, or throughout if it has none.
-EXPARSE_AVX2 __m256i ThroughFirstStop(__m256i stops) {
-  return stops ^ _mm256_sub_epi64(stops, _mm256_set1_epi64x(1));
+// For the first four varints, whose bits it clears. The result's sign bits are set for those that
+// have more than 10 bytes.
+EXPARSE_AVX2 __m256i DecodeFour(const char* p, uint64_t& starts, int64_t* out) {
+  std::array<const char*, 4> at{};
+  for (const char*& start : at) {
+    start = p + _tzcnt_u64(starts);
+    starts &= starts - 1;
+  }
+  const auto [words, tails] = LoadQuad(at[0], at[1], at[2], at[3]);
+  const __m256i stops = ~words & ContinuationBits();
+  // The ninth byte's continuation bit lies just where the tenth's one bit goes.
+  const __m256i ninth = _mm256_slli_epi64(tails, 56) & (stops == 0);
+  Store(Pack56(words & (stops - 1)) | (ninth & (_mm256_slli_epi64(tails, 55) | INT64_MAX)), out);
+  return ninth & _mm256_slli_epi64(tails, 48);
 }
 
-// For `count` varints of up to 10 bytes.
-EXPARSE_AVX2 void DecodeLong(const char* p, size_t count, uint64_t starts, int64_t* out) {
-  for (size_t i = 0; i < count; i += 4) {
-    std::array<const char*, 4> at{};
-    for (const char*& start : at) {
-      start = p + _tzcnt_u64(starts);
-      starts &= starts - 1;
-    }
-    const auto [words, tails] = LoadQuad(at[0], at[1], at[2], at[3]);
-    const __m256i stops = ~words & ContinuationBits();
-    // The ninth byte's continuation bit lies just where the tenth's one bit goes.
-    const __m256i top = _mm256_slli_epi64(tails, 56) & (_mm256_slli_epi64(tails, 55) | INT64_MAX);
-    Store(Pack56(words & ThroughFirstStop(stops)) | (top & (stops == 0)), out + i);
-  }
+// For `count` varints of any length. Returns true only if none has more than 10 bytes. The bytes
+// after the window may make it return false too.
+EXPARSE_AVX2 bool DecodeLong(const char* p, size_t count, uint64_t starts, int64_t* out) {
+  __m256i too_long = DecodeFour(p, starts, out);
+  too_long |= DecodeFour(p, starts, out + 4);
+  for (size_t i = 8; i < count; i += 4) too_long |= DecodeFour(p, starts, out + i);
+  return _mm256_movemask_pd(_mm256_castsi256_pd(too_long)) == 0;
 }
+
+// Ones in each lane up to its first stop, or throughout if it has none.
+EXPARSE_AVX2 __m256i ThroughFirstStop(__m256i stops) { return stops ^ (stops - 1); }
 
 // The low half of each lane.
 EXPARSE_AVX2 __m128i Narrow(__m256i lanes) {

@@ -50,7 +50,7 @@ struct ScanTask {
   CellTable* table = nullptr;
   KeyCounter* counter = nullptr;
   EntryCounts counts;
-  // The address this far after each entry is prefetched. It may be any address at all.
+  // The address this far after each long entry is prefetched. It may be any address at all.
   uintptr_t ahead = kPrefetchAhead;
 };
 

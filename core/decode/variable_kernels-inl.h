@@ -127,11 +127,6 @@ HWY_NOINLINE size_t DecodeGathered(VariableTask& task, size_t unit) {
   const size_t end_unit = HWY_MIN(cells.size(), unit + UINT8_MAX);
   for (; unit < end_unit && bytes <= kMaxBytes - kShortLists.size(); ++unit) {
     const Cell cell = cells[unit];
-    if constexpr (kCopyBytes > kWindow) {
-      const char* const later = cells[HWY_MIN(unit + 6, end_unit - 1)].data;
-      PrefetchAhead(later, 0);
-      PrefetchAhead(later, kWindow);
-    }
     const ShortList& list = kShortLists[HWY_MIN(cell.size, kShortLists.size() - 1)];
     const char* run = cell.data + list.run_offset;
     size_t size = list.run_bytes;

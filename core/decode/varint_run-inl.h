@@ -136,6 +136,14 @@ HWY_INLINE int64_t* DecodeVarintRun(const char* p, const char* end, int64_t* out
     carried = goes_on >> (kWindow - 1);
     const size_t count = hwy::PopCount(starts);
     if (HWY_UNLIKELY(count > room)) return nullptr;
+#if EXPARSE_TARGET_IS_AVX2 && !EXPARSE_TARGET_IS_AVX512
+    // A window of so few varints has long ones, and the decoder for those checks them itself.
+    if (count <= kOvershoot && size == kWindow && HWY_LIKELY(room >= kOvershoot) &&
+        HWY_LIKELY(avx2::DecodeLong(p, kOvershoot, starts, out))) {
+      out += count;
+      continue;
+    }
+#endif
     const uint64_t run_of_2 = goes_on & ShiftAcross(goes_on, next, 1);
     const uint64_t next_2 = next & next >> 1;
     const uint64_t run_of_4 = run_of_2 & ShiftAcross(run_of_2, next_2, 2);

@@ -133,14 +133,13 @@ void KeyTable::Insert(size_t size, const Group& group, const Rule& rule,
     at = static_cast<uint32_t>(memory_.size() * sizeof(Line));
     memory_.resize(memory_.size() + LinesFor(size));
     const ScalarPlace place = scalars.empty() ? ScalarPlace() : scalars[slot];
-    At<Entry>(at) = {
-        .slot = slot,
-        .scalar_offset = static_cast<uint32_t>(place.first_cell * sizeof(ScalarCell)),
-        .scalar_tag = place.kind == ListKind::kNone ? kNoTag : TagOf(place.kind),
-        .key_mask = (uint32_t{2} << std::min(size, kKeyBlock - 1)) - 1,
-        .crowded = false,
-        .unused = {},
-        .size = static_cast<uint8_t>(size)};
+    At<Entry>(at) = {.slot = slot,
+                     .scalar_offset = static_cast<uint32_t>(place.first_cell * sizeof(ScalarCell)),
+                     .scalar_tag = place.kind == ListKind::kNone ? kNoTag : TagOf(place.kind),
+                     .key_mask = (uint32_t{2} << std::min(size, kKeyBlock - 1)) - 1,
+                     .crowded = false,
+                     .unused = {},
+                     .size = static_cast<uint8_t>(size)};
     std::memcpy(&At<char>(at + sizeof(Entry)), key.data(), key.size());
   }
 }

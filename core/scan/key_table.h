@@ -39,8 +39,8 @@ class KeyTable {
     // For a scalar, where its column starts in the bytes of the table, and the tag of its list.
     uint32_t scalar_offset;
     uint32_t scalar_tag;  // It is kNoTag for other keys.
-    uint32_t key_mask;  // A bit for each of the first kKeyBlock bytes of the encoded key.
-    bool crowded;       // Other keys have this bucket too, and only Find knows them.
+    uint32_t key_mask;    // A bit for each of the first kKeyBlock bytes of the encoded key.
+    bool crowded;         // Other keys have this bucket too, and only Find knows them.
     std::array<uint8_t, 2> unused;
     uint8_t size;
 

@@ -48,15 +48,23 @@ HWY_INLINE size_t ReadShortLength(const char*& p) {
   return kTooLong;
 }
 
-// The same with no branch between one byte and two.
-HWY_INLINE size_t ReadLength(const char*& p) {
+// Reads a length with no branch between one byte and two. A longer one gives at least
+// kLeastOfThreeBytes, which is not its value.
+inline constexpr size_t kLeastOfThreeBytes = 1 << 14;
+HWY_INLINE size_t ReadUpToTwoBytes(const char*& p) {
   const int64_t low = wire::Load<int8_t>(p);
   const size_t high = wire::Byte(p + 1);
-  if (HWY_UNLIKELY((low & high & 0x80) != 0)) return ReadShortLength(p);
   const int64_t more = low >> 7;  // All ones, or none.
   p += 1 - more;
   // With more to come, `low` is 0x80 short of its seven bits.
   return low + ((high + 1) << 7 & more);
+}
+
+// The same for a length of up to 4 bytes.
+HWY_INLINE size_t ReadLength(const char*& p) {
+  const char* const start = p;
+  const size_t length = ReadUpToTwoBytes(p);
+  return HWY_LIKELY(length < kLeastOfThreeBytes) ? length : ReadShortLength(p = start);
 }
 
 // The first byte of the length of the field that follows the `size` bytes at `body`. The load does
@@ -127,9 +135,9 @@ class RowWriter {
     if (HWY_UNLIKELY(!hn::AllTrue(d, hn::Eq(hn::And(bytes, hn::Load(d, form.mask.data())),
                                             hn::Load(d, form.expected.data())))))
       return false;
-    const auto address = hn::BitCast(
-        d, hn::Set(hn::Full128<uint64_t>(),
-                   reinterpret_cast<uintptr_t>(feature + kScalarHeaderBytes)));
+    const auto address =
+        hn::BitCast(d, hn::Set(hn::Full128<uint64_t>(),
+                               reinterpret_cast<uintptr_t>(feature + kScalarHeaderBytes)));
     const auto value = hn::OrAnd(hn::TableLookupBytesOr0(bytes, hn::Load(d, form.shuffle.data())),
                                  address, hn::Load(d, form.address_mask.data()));
     StoreScalar();
@@ -219,7 +227,6 @@ const char* ScanPlainEntries(ScanTask& task, const char* p, const char* end) {
   constexpr uint32_t kShort = wire::kField1 | wire::kField1 << 16;
   static_assert(kSlack >= 4 + KeyTable::kMaxProbeSize + 2, "a header is read before it is checked");
 
-  const uintptr_t ahead = task.ahead;
   const KeyTable::Probe probe(task.table->scope().keys);
   ScalarCell idle;
   RowWriter row(task, idle);
@@ -227,7 +234,6 @@ const char* ScanPlainEntries(ScanTask& task, const char* p, const char* end) {
   uint64_t long_count = 0;
   // At the end, whatever the slack holds is no entry that fits.
   for (;; ++count) {
-    PrefetchAhead(p, ahead);
     if (!kMixed && HWY_LIKELY((wire::Load<uint32_t>(p) & kShortMask) == kShort)) {
       const size_t size = Byte(p + 1);
       const size_t key_size = Byte(p + 3);
@@ -235,24 +241,25 @@ const char* ScanPlainEntries(ScanTask& task, const char* p, const char* end) {
       const char* const next = Opaque(p + 2) + size;
       // One comparison checks the value's tag and its length, which the other two imply.
       const size_t value_size = size - key_size - 4;
-      if (HWY_UNLIKELY(wire::Load<uint16_t>(key + key_size) != ValueHeader(value_size)))
-        break;
+      if (HWY_UNLIKELY(wire::Load<uint16_t>(key + key_size) != ValueHeader(value_size))) break;
       if (HWY_UNLIKELY(next > end)) break;
       p = next;
       TakeEntry<kTwoWindows, kCounting>(task, probe, row, {key, key_size},
                                         {key + key_size + 2, value_size}, true);
     } else {
+      PrefetchAhead(p, task.ahead);  // Hardware follows the strides of short entries by itself.
       const char* q = p + 1;
       const size_t size = kMixed ? ReadLength(q) : ReadShortLength(q);
-      if (Byte(p) != wire::kField1 || static_cast<ptrdiff_t>(size) > end - q) break;
+      if (HWY_UNLIKELY(Byte(p) != wire::kField1)) break;
+      if (HWY_UNLIKELY(static_cast<ptrdiff_t>(size) > end - q)) break;
       const char* const next = Opaque(q + size);
       const char* const key = q + 2;
       const size_t key_size = Byte(q + 1);
-      if (Byte(q) != wire::kField1 || key_size > KeyTable::kMaxProbeSize) break;
+      if (HWY_UNLIKELY((wire::Load<uint32_t>(q) & kShortMask & 0xFFFF) != wire::kField1)) break;
       q = key + key_size;
-      if (Byte(q++) != wire::kField2) break;
+      if (HWY_UNLIKELY(Byte(q++) != wire::kField2)) break;
       const size_t value_size = kMixed ? ReadLength(q) : ReadShortLength(q);
-      if (static_cast<size_t>(next - q) != value_size) break;
+      if (HWY_UNLIKELY(q + value_size != next)) break;
       (kMixed ? long_count : task.counts.long_entries) += size >= 0x80;
       p = next;
       TakeEntry<kTwoWindows, kCounting>(task, probe, row, {key, key_size}, {q, value_size},
