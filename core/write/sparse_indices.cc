@@ -33,6 +33,36 @@ bool ReadSplits(absl::Span<const int64_t> indices, size_t rank, absl::Span<int64
   return wrong == 0;
 }
 
+// The same for pairs of a row and a position, with less work for each. A row's last pair tells its
+// length, so the splits come from those alone. Every other pair must be one step from the one
+// before it, which a count of such steps confirms.
+bool ReadSplitsOfPairs(absl::Span<const int64_t> indices, absl::Span<int64_t> splits) {
+  using Words = uint32_t __attribute__((vector_size(2 * sizeof(int64_t))));
+  const auto words_that_step = [&](size_t pair) {  // All ones in each.
+    Words before;
+    Words after;
+    std::memcpy(&before, &indices[2 * pair - 2], sizeof(Words));
+    std::memcpy(&after, &indices[2 * pair], sizeof(Words));
+    return after - before == Words{0, 0, 1, 0};
+  };
+  const size_t pairs = indices.size() / 2;
+  decltype(words_that_step(0)) missing_steps{};
+#pragma GCC unroll 4
+  for (size_t pair = 1; pair < pairs; ++pair) missing_steps += words_that_step(pair) + 1;
+
+  size_t next_row = splits.size() - 1;
+  for (size_t end = pairs; end > 0;) {
+    const auto row = static_cast<size_t>(indices[2 * end - 2]);
+    const auto last = static_cast<size_t>(indices[2 * end - 1]);
+    if (row >= next_row || last >= end) return false;
+    while (next_row > row) splits[next_row--] = static_cast<int64_t>(end);
+    end -= last + 1;
+    if (end > 0) missing_steps -= words_that_step(end) + 1;
+  }
+  std::fill_n(splits.begin(), next_row + 1, 0);
+  return (missing_steps[0] | missing_steps[1] | missing_steps[2] | missing_steps[3]) == 0;
+}
+
 }  // namespace
 
 bool WriteIndexPairs(const Level& level, int64_t first_row, int64_t* out, Meter& meter) {
@@ -81,10 +111,8 @@ size_t SparseRows::count() const {
 bool ReadRowSplits(absl::Span<const int64_t> indices, const SparseRows& rows,
                    absl::Span<int64_t> splits) {
   const absl::Span<const int64_t> dims = rows.dims;
-  if (dims.size() == 1)
-    return ReadSplits(indices, 2, splits,
-                      [](const int64_t* index) { return static_cast<size_t>(*index); });
-  const bool has_steps = !rows.starts.empty() && !dims.empty();
+  if (dims.size() == 1 && indices.size() <= UINT32_MAX) return ReadSplitsOfPairs(indices, splits);
+  const bool has_steps = !rows.starts.empty() && dims.size() >= 2;
   if (has_steps && std::ssize(rows.starts) - 1 != dims[0]) return false;
   return ReadSplits(indices, dims.size() + 1, splits, [&](const int64_t* index) {
     size_t row = 0;

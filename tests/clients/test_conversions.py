@@ -8,7 +8,13 @@ import pyarrow as pa
 import pytest
 
 import exparse
-from exparse import FixedLenFeature, FixedLenSequenceFeature, RaggedFeature, VarLenFeature
+from exparse import (
+    FixedLenFeature,
+    FixedLenSequenceFeature,
+    RaggedFeature,
+    VarLenFeature,
+    extension,
+)
 from exparse.results import numpy_kernels
 from harness import example, plain, ranking_list, sh
 
@@ -145,3 +151,19 @@ def test_a_change_through_a_held_part_of_a_large_message_is_seen(hold, change):
     frozen = config.freeze()
     change(held)
     assert config.freeze() is not frozen
+
+
+def test_both_kernels_agree_on_which_index_pairs_have_no_gaps():
+    rng = np.random.default_rng(0)
+    verdicts = set()
+    for _ in range(2000):
+        lengths = rng.integers(0, 4, rng.integers(1, 5))
+        pairs = [(row, at) for row, length in enumerate(lengths) for at in range(length)]
+        indices = np.array(pairs, np.int64).reshape(-1, 2)
+        for _ in range(rng.integers(0, 3) if pairs else 0):
+            indices.flat[rng.integers(indices.size)] += rng.choice([-1, 1, 1 << 32, -(1 << 32)])
+        native = extension.native.row_splits(indices, [len(lengths)], None)
+        expected = numpy_kernels.row_splits(indices, [len(lengths)], None)
+        assert np.array_equal(native, expected), indices
+        verdicts.add(native is None)
+    assert verdicts == {True, False}
