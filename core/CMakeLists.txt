@@ -1,5 +1,6 @@
 add_library(exparse_core STATIC
   base/allowance.cc
+  base/inflater.cc
   base/text.cc
   base/threads.cc
   buffer.cc

@@ -4,9 +4,9 @@
 #include <filesystem>
 #include <memory>
 
-#include <isa-l/igzip_lib.h>
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "core/base/inflater.h"
 #include "core/base/text.h"
 #include "core/base/tfrecord_frame.h"
 #include "core/config/canonical.h"
@@ -59,28 +59,23 @@ absl::Status AddLines(std::string_view text, WordTable::Words& words, Meter& met
 }
 
 // The size is not known beforehand, so it is taken from the allowance a piece at a time.
-absl::StatusOr<std::string> Gunzip(std::string compressed, Meter& meter) {
+absl::StatusOr<std::string> Gunzip(std::string_view compressed, Meter& meter) {
   constexpr size_t kPieceBytes = size_t{64} << 10;
-  const auto state = std::make_unique<inflate_state>();
-  isal_inflate_init(state.get());
-  state->crc_flag = ISAL_GZIP;
-  state->next_in = reinterpret_cast<uint8_t*>(compressed.data());
-  state->avail_in = static_cast<uint32_t>(compressed.size());
+  const auto inflater = std::make_unique<Inflater>(true, "", [&](char* out, size_t size) {
+    const size_t count = compressed.copy(out, size);
+    compressed.remove_prefix(count);
+    return count;
+  });
   std::string bytes;
-  do {
+  for (std::string piece(kPieceBytes, 0); !inflater->ended();) {
     if (bytes.size() >= kMaxFileBytes)
       return absl::InvalidArgumentError("it must be under 1 GiB once it is decompressed");
-    if (!meter.Spend(kPieceBytes) || !meter.allowance().Take(2 * kPieceBytes))
+    const absl::StatusOr<size_t> count = inflater->Read(piece.data(), piece.size());
+    if (!count.ok()) return absl::InvalidArgumentError(count.status().message());
+    if (!meter.Spend(Meter::kStep + *count) || !meter.allowance().Take(2 * *count))
       return WhyStopped(meter.allowance());
-    bytes.resize(bytes.size() + kPieceBytes);
-    state->next_out = reinterpret_cast<uint8_t*>(&bytes[bytes.size() - kPieceBytes]);
-    state->avail_out = kPieceBytes;
-    if (isal_inflate(state.get()) != ISAL_DECOMP_OK)
-      return absl::InvalidArgumentError("its compressed data is damaged");
-    bytes.resize(bytes.size() - state->avail_out);
-  } while (state->block_state != ISAL_BLOCK_FINISH && state->avail_out == 0);
-  if (state->block_state != ISAL_BLOCK_FINISH || state->avail_in > 0 || state->read_in_length >= 8)
-    return absl::InvalidArgumentError("it is cut short, or is several gzip files joined");
+    bytes.append(piece, 0, *count);
+  }
   return bytes;
 }
 
@@ -88,7 +83,7 @@ absl::StatusOr<std::string> Gunzip(std::string compressed, Meter& meter) {
 // record.
 absl::Status AddWords(absl::StatusOr<std::string> bytes, WordTable::Words& words, Meter& meter) {
   if (bytes.ok() && bytes->starts_with("\x1f\x8b") && !tfrecord::StartsWithHeader(*bytes))
-    bytes = Gunzip(*std::move(bytes), meter);
+    bytes = Gunzip(*bytes, meter);
   if (!bytes.ok()) return bytes.status();
   bool stopped = false;
   const auto add = [&](std::string_view word) { return !(stopped = !AddWord(word, words, meter)); };

@@ -208,6 +208,13 @@ def test_unequal_steps_name_the_option(short):
         exparse.parse_sequence_example([b""], None, spec)
 
 
+def test_a_compressed_vocabulary_is_read_whole_or_refused(tmp_path):
+    members = [gzip.compress(f"{word}\n".encode()) for word in WORDS]
+    assert ids(exparse, exparse.Config.load(save(tmp_path, b"".join(members)))) == [2, 1, 0, -1, -1]
+    with pytest.raises(exparse.InvalidSpecError, match="cut short"):
+        exparse.Config.load(save(tmp_path, b"".join(members)[:-3]))
+
+
 def test_tf_transforms_tfrecord_gzip_form_is_read(tmp_path):
     words = [word.encode() for word in WORDS]
     config = exparse.Config.load(save(tmp_path, gzip.compress(tfrecord(words))))
