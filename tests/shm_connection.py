@@ -36,7 +36,7 @@ class ShmConnection:
         if self.file is not None:
             os.close(self.file)
 
-    def ring_control(self, kind, position=0, size=0, microseconds=0):
+    def send_control(self, kind, position=0, size=0, microseconds=0):
         self.socket.sendall(CONTROL_MESSAGE.pack(kind, position, size, microseconds))
 
     def control(self):
@@ -62,7 +62,7 @@ class ShmConnection:
                     break
             part = body[start : start + room]
             self.ring[: len(part)] = part
-            self.ring_control(
+            self.send_control(
                 WRITTEN if start else CALL, start + len(part), len(body), microseconds
             )
         return None
@@ -80,7 +80,7 @@ class ShmConnection:
                 self.region[IN_USE] = 0
                 return bytes(data)
             if told + room < size:
-                self.ring_control(TAKEN, told := len(data))
+                self.send_control(TAKEN, told := len(data))
             _, written, _ = self.control()
 
     def call(self, body, microseconds=0):

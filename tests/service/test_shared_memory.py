@@ -107,7 +107,7 @@ LIES = {
     "two requests at once": [(CALL, 10, 20), (STREAM_BATCH, 10, 20)],
     "more with no request": [(WRITTEN, 1)],
     "taken with no answer": [(TAKEN, 1)],
-    "the server's controls": [(OFFER,), (ANSWER, 1, 1)],
+    "the server's control messages": [(OFFER,), (ANSWER, 1, 1)],
     "an unknown kind": [(99, 1, 1)],
 }
 
@@ -127,14 +127,14 @@ def test_lie_ends_the_connection_and_frees_the_region(server, lie):
 def test_taking_more_than_was_written_ends_the_connection(server):
     with ShmConnection(server) as connection:
         connection.send(asking_for(1000, 1000))
-        connection.ring_control(TAKEN, connection.control()[2])
+        connection.send_control(TAKEN, connection.control()[2])
         assert {control[0] for control in iter(connection.control, None)} <= {WRITTEN}
 
 
 @pytest.mark.parametrize("size", [64 * MIB + 1, 2**64 - 1])
 def test_oversized_request_is_refused_before_it_is_sent(server, size):
     with ShmConnection(server) as connection:
-        connection.ring_control(CALL, len(connection.ring), size)
+        connection.send_control(CALL, len(connection.ring), size)
         assert Response.FromString(connection.receive()).error.limit == "max-request-bytes"
         assert not connection.call(SMALL).HasField("error")
 
@@ -182,7 +182,7 @@ def test_silent_senders_lose_their_slots(tight):
     with contextlib.ExitStack() as stack:
         connections = [stack.enter_context(ShmConnection(server)) for _ in range(4)]
         for connection in connections:
-            connection.ring_control(CALL, 10, 60 * MIB)
+            connection.send_control(CALL, 10, 60 * MIB)
         eventually(lambda: server.metric("exparse_open_calls") == 4)
         assert_well(server)
         assert any(connection.control() is None for connection in connections)
@@ -205,10 +205,10 @@ def test_stalled_readers_give_way(tight):
     assert_all_is_given_back(server)
 
 
-def test_client_that_never_reads_its_controls_is_dropped(server):
+def test_client_that_never_reads_its_control_messages_is_dropped(server):
     with ShmConnection(server) as connection, pytest.raises(ConnectionError):
         for _ in range(20_000):
-            connection.ring_control(CALL)
+            connection.send_control(CALL)
             time.sleep(0.0005)
     assert_well(server)
 
@@ -298,7 +298,7 @@ def test_drain_leaves_the_last_answer_and_waits_for_no_staller(serve):
     ):
         answered.send(SMALL)
         reader.send(asking_for(1000, 1000))
-        sender.ring_control(CALL, 1, 2)
+        sender.send_control(CALL, 1, 2)
         busy.send(LONG)
         start = time.monotonic()
         server.stop()
