@@ -21,8 +21,6 @@ namespace {
 
 using Kinds = std::bitset<kKindDTypes.size()>;
 
-const char* KindName(RecordKind kind) { return kRecordKindNames[static_cast<size_t>(kind)]; }
-
 // What one key held, over all records, items or steps.
 struct KeyProfile {
   uint64_t present = 0;  // Records or items that have it: with a kind, unless it is a list.
@@ -61,7 +59,7 @@ absl::Status NoteKind(RecordKind seen, const RecordPlace& place, Profile& profil
   if ((before == RecordKind::kExampleList) != (seen == RecordKind::kExampleList)) {
     return absl::InvalidArgumentError(absl::StrFormat(
         "%s: the record looks like kind %s, and those before it like %s; use --kind to choose",
-        place.ToString(), KindName(seen), KindName(before)));
+        place.ToString(), NameOf(seen), NameOf(before)));
   }
   profile.kind = std::max(before, seen);
   return absl::OkStatus();
@@ -140,7 +138,7 @@ InferReport Propose(const Profile& all, const std::map<Profile::Place, KeyProfil
   report.kind = all.kind.value_or(RecordKind::kExample);
   report.records = all.records;
   v1::Config config;
-  config.set_kind(KindName(report.kind));
+  config.set_kind(NameOf(report.kind));
   for (const auto& [place, profile] : keys) {
     const auto& [section, key] = place;
     const uint64_t units = section == v1::SECTION_ITEM_FEATURES
@@ -163,7 +161,7 @@ InferReport Propose(const Profile& all, const std::map<Profile::Place, KeyProfil
 absl::Status UnreadableRecordError(const RecordPlace& place, RecordKind kind) {
   return absl::DataLossError(absl::StrCat(
       place.ToString(), ": the record is damaged, has a key that is not UTF-8, or is not of kind ",
-      KindName(kind)));
+      NameOf(kind)));
 }
 
 absl::StatusOr<InferReport> InferFromFiles(const Inputs& inputs, std::optional<RecordKind> kind) {

@@ -98,10 +98,11 @@ nb::list Find(const nb::str& text, nb::handle system) {
 
 Source ToSource(nb::handle source) {
   const nb::object opener = source.attr("opener");
-  const std::string name = PathOf(source.attr("name"));
-  Source converted = PathSource(name == "-" ? "./-" : name);
-  converted.can_reread = nb::cast<bool>(source.attr("can_reread"));
-  converted.size = nb::cast<std::optional<uint64_t>>(source.attr("size"));
+  using Kind = FileSystem::Entry::Kind;
+  Source converted =
+      FileSystem().Open({PathOf(source.attr("name")),
+                         nb::cast<bool>(source.attr("can_reread")) ? Kind::kFile : Kind::kPipe,
+                         nb::cast<std::optional<uint64_t>>(source.attr("size"))});
   if (opener.is_none()) return converted;
   converted.open = [shared = Share(opener)](const ShouldStop& stop) {
     return std::make_unique<ObjectReader>(shared, stop);

@@ -42,8 +42,7 @@ absl::StatusOr<v1::Config> FromRecords(const InferOptions& options) {
                                             : absl::StrCat(key.fewest, " to ", key.most)});
     if (!key.note.empty()) absl::StrAppend(&notes, "note: ", Quote(key.key), " ", key.note, "\n");
   }
-  std::cerr << report->records << " records of kind "
-            << kRecordKindNames[static_cast<size_t>(report->kind)] << "\n"
+  std::cerr << report->records << " records of kind " << NameOf(report->kind) << "\n"
             << FormatTable(table) << notes;
   return report->config;
 }

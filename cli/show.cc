@@ -173,8 +173,8 @@ absl::Status RunShow(const ShowOptions& options) {
         if (options.json) {
           std::cout << FormatJson(*parts, kind, place, filter);
         } else {
-          std::cout << place.ToString() << " (" << kRecordKindNames[static_cast<size_t>(kind)]
-                    << ", " << bytes.size() << " bytes)\n"
+          std::cout << place.ToString() << " (" << NameOf(kind) << ", " << bytes.size()
+                    << " bytes)\n"
                     << printer.Format(*parts);
         }
         return absl::OkStatus();

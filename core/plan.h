@@ -24,6 +24,9 @@ enum class RecordKind : uint8_t { kExample, kSequenceExample, kExampleList };
 // The values of Config.kind, indexed by RecordKind.
 inline constexpr std::array<const char*, 3> kRecordKindNames = {"example", "sequence_example",
                                                                 "example_list"};
+constexpr const char* NameOf(RecordKind kind) {
+  return kRecordKindNames[static_cast<size_t>(kind)];
+}
 
 // A key that a plan reads.
 struct KeyInfo {

@@ -45,7 +45,6 @@ void CheckedReader::ReadAndCheck() {
 void CheckedReader::Examine(const RecordBlock& block, size_t index) {
   const std::string_view record = block.records[index];
   const auto looks = [&] { return GuessRecordKind(record).value_or(RecordKind::kExample); };
-  const auto name_of = [](RecordKind kind) { return kRecordKindNames[static_cast<size_t>(kind)]; };
   const RecordKind kind = check_.kind ? *check_.kind : looks();
   const RecordContent content = ContentOf(record, kind);
   if (content == RecordContent::kFeatures) {
@@ -56,8 +55,8 @@ void CheckedReader::Examine(const RecordBlock& block, size_t index) {
     return;
   const std::string cause =
       content == RecordContent::kOtherKind
-          ? absl::StrCat("no record has any features of kind ", name_of(kind), "; they look like ",
-                         name_of(looks()))
+          ? absl::StrCat("no record has any features of kind ", NameOf(kind), "; they look like ",
+                         NameOf(looks()))
           : "no record has any keys of a tf.Example; the file holds some other protobuf message";
   doubt_ = {{name_, block.first_number + index, block.OffsetOf(index)},
             absl::StrCat(PrintableName(name_), ": ", cause),

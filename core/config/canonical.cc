@@ -358,7 +358,7 @@ absl::Status NormalizeKind(v1::Config& config) {
   RecordKind implied = RecordKind::kExample;
   if (lists) implied = RecordKind::kSequenceExample;
   if (items) implied = RecordKind::kExampleList;
-  const char* implied_name = kRecordKindNames[static_cast<size_t>(implied)];
+  const char* implied_name = NameOf(implied);
 
   std::string& kind = *config.mutable_kind();
   absl::AsciiStrToLower(&kind);

@@ -178,7 +178,9 @@ absl::Status ConfigDir::Apply(const Key& key, Known& known) {
     Log(Severity::kWarning, "file_ignored", {{"cause", std::string(status.message())}});
     return absl::OkStatus();
   }
-  if (status.ok() && baseline != nullptr) status = CheckReplacement(key.name, baseline, path);
+  std::shared_ptr<const Comparison> comparison;
+  if (status.ok() && baseline != nullptr)
+    status = CheckReplacement(key.name, baseline, path, comparison);
   known.broken_since =
       status.ok() ? std::nullopt : std::optional(known.broken_since.value_or(absl::Now()));
   if (!status.ok()) return status;
@@ -193,7 +195,7 @@ absl::Status ConfigDir::Apply(const Key& key, Known& known) {
       !key.is_baseline && other != known_.end() && other->second.broken_since)
     other->second.applied = {};
   known.baseline = std::move(baseline);
-  Publish(key.name);
+  Publish(key.name, std::move(comparison));
   return absl::OkStatus();
 }
 
@@ -211,9 +213,9 @@ absl::Status ConfigDir::CheckBaselineBytes(const std::string& name, size_t bytes
 
 absl::Status ConfigDir::CheckReplacement(const std::string& name,
                                          const std::shared_ptr<const Baseline>& baseline,
-                                         const std::string& path) const {
+                                         const std::string& path,
+                                         std::shared_ptr<const Comparison>& comparison) const {
   const std::shared_ptr<const Plan> plan = PlanNamed(name);
-  std::shared_ptr<const Comparison> comparison;
   absl::Status status =
       plan ? Keep(Comparison::Make(plan, baseline), comparison) : absl::OkStatus();
   // A config and its baseline may be changing together, so one that does not fit yet is kept. That
@@ -226,7 +228,7 @@ absl::Status ConfigDir::CheckReplacement(const std::string& name,
                      : absl::InvalidArgumentError(absl::StrCat(path, ": ", status.message()));
 }
 
-void ConfigDir::Publish(const std::string& name) {
+void ConfigDir::Publish(const std::string& name, std::shared_ptr<const Comparison> comparison) {
   const std::shared_ptr<const Plan> plan = PlanNamed(name);
   const auto found = known_.find({name, true});
   if (found == known_.end() || found->second.baseline == nullptr)
@@ -235,9 +237,9 @@ void ConfigDir::Publish(const std::string& name) {
   Known& known = found->second;
   const std::string path =
       (fs::path(folder_) / absl::StrCat(name, std::string(kBaselineEnding))).string();
-  std::shared_ptr<const Comparison> comparison;
-  absl::Status status =
-      plan ? Keep(Comparison::Make(plan, known.baseline), comparison) : absl::OkStatus();
+  absl::Status status = plan && !comparison
+                            ? Keep(Comparison::Make(plan, known.baseline), comparison)
+                            : absl::OkStatus();
   known.baseline_bytes =
       comparison ? DriftWatch::BytesFor(*comparison) : known.baseline->MemoryBytes();
   if (const absl::Status room = CheckBaselineBytes(name, known.baseline_bytes); !room.ok()) {

@@ -93,15 +93,18 @@ class ConfigDir {
                     absl::FunctionRef<absl::Status(Meter&)> read) const;
   // UNAVAILABLE means that it should be tried again later.
   absl::Status Apply(const Key& key, Known& known);
-  // Gives the store the config of this name, with its baseline.
-  void Publish(const std::string& name);
+  // Gives the store the config of this name, with its baseline. It compares the two unless
+  // `comparison` has done so.
+  void Publish(const std::string& name, std::shared_ptr<const Comparison> comparison = nullptr);
   std::shared_ptr<const Plan> PlanNamed(const std::string& name) const;
   // Fails if the baselines have no room for `bytes` in place of this name's.
   absl::Status CheckBaselineBytes(const std::string& name, size_t bytes) const;
-  // Fails if the baseline should not replace the last good one.
+  // Fails if the baseline should not replace the last good one. Sets `comparison` if it fits the
+  // config.
   absl::Status CheckReplacement(const std::string& name,
                                 const std::shared_ptr<const Baseline>& baseline,
-                                const std::string& path) const;
+                                const std::string& path,
+                                std::shared_ptr<const Comparison>& comparison) const;
   bool IsUnsettled(const std::string& path);
   static void ReportDelay(const Key& key, Known& known, const absl::Status& status);
   void ReportFailure(bool is_baseline, const absl::Status& status);

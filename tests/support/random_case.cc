@@ -24,7 +24,7 @@ class Generator {
   Case Make() {
     Case made;
     const auto kind = static_cast<RecordKind>(c_.Below(3));
-    made.config.set_kind(kRecordKindNames[static_cast<size_t>(kind)]);
+    made.config.set_kind(NameOf(kind));
     made.config.set_value_statistics(c_.OneIn(4));
     AddSpecs(v1::SECTION_FEATURES, made.config);
     if (kind != RecordKind::kExample) {

@@ -115,29 +115,16 @@ _TYPES: dict[str | None, type[Error]] = {
 }
 
 
-def make(code: int, reason: int, message: str, **fields: Any) -> Error:
-    """The exception for the parts of an ``exparse.v1.Error``. The extension raises its errors so.
-
-    `fields` are the exception's attributes, for those that apply.
-    """
-    code_name, reason_name = _CODES.get(code), _REASONS.get(reason or -1)
-    kind = _TYPES.get(reason_name, _TYPES.get(code_name, Error))
-    if "index" in fields:
-        kind = InvalidRecordError
-    elif "file" in fields:
-        kind = NoFilesError if code_name == "NOT_FOUND" else TFRecordError
-    error = kind(message)
-    vars(error).update(fields, code=code_name, reason=reason_name)
-    return error
-
-
-def from_message(message: Any) -> Error:
-    """The exception for an ``exparse.v1.Error``."""
+def from_message(message: Any, **place: Any) -> Error:
+    """The exception for an ``exparse.v1.Error``. `place` is its `file`, `record` and `offset`."""
+    code, reason = _CODES.get(message.code), _REASONS.get(message.reason or -1)
+    kind = _TYPES.get(reason, _TYPES.get(code, Error))
     fields = {
         "feature": message.feature if message.HasField("feature") else None,
         "limit": message.limit or None,
     }
     if message.HasField("record_index"):
+        kind = InvalidRecordError
         fields |= {
             "index": message.record_index,
             "record_name": message.record_name or None,
@@ -146,7 +133,16 @@ def from_message(message: Any) -> Error:
             "hint": message.hint or None,
             "other_features": list(message.other_features),
         }
-    return make(message.code, message.reason, message.message, **fields)
+    elif place:
+        kind = NoFilesError if code == "NOT_FOUND" else TFRecordError
+    error = kind(message.message)
+    vars(error).update(fields, **place, code=code, reason=reason)
+    return error
+
+
+def from_bytes(serialized: bytes, **place: Any) -> Error:
+    """The same for the serialized message, which is how the extension raises its errors."""
+    return from_message(_ErrorMessage.FromString(serialized), **place)
 
 
 def from_call(call: Any) -> Error:
