@@ -142,7 +142,7 @@ void DefineParsing(nb::module_& module) {
   nb::class_<PlanHandle>(module, "Plan")
       .def("__init__", Compile, "config"_a)
       .def_prop_ro("id", [](const PlanHandle& handle) { return handle.plan->id(); })
-      .def_prop_ro("kind", [](const PlanHandle& handle) { return handle.plan->config().kind(); })
+      .def_prop_ro("kind", [](const PlanHandle& handle) { return NameOf(handle.plan->kind()); })
       .def_prop_ro("memory_bytes",
                    [](const PlanHandle& handle) { return handle.plan->MemoryBytes(); })
       .def("outputs", Outputs, "single"_a)

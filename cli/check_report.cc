@@ -102,7 +102,7 @@ std::string FormatOutputs(const Plan& plan) {
     table.push_back({std::string(SectionField(tensor.section)->name()), DisplayName(tensor.name),
                      DTypeName(tensor.dtype), "[" + absl::StrJoin(dims, ", ") + "]"});
   }
-  std::string text = absl::StrCat("id    ", plan.id(), "\nkind  ", plan.config().kind(), "\n\n",
+  std::string text = absl::StrCat("id    ", plan.id(), "\nkind  ", NameOf(plan.kind()), "\n\n",
                                   FormatTable(table));
   std::set<std::pair<v1::Section, std::string>> names;
   for (const TensorInfo& tensor : plan.tensors()) {

@@ -2,7 +2,6 @@
 #include <filesystem>
 #include <iostream>
 #include <optional>
-#include <set>
 #include <string>
 #include <utility>
 
@@ -11,7 +10,6 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "analysis/infer.h"
 #include "analysis/saved_model/infer_model.h"
 #include "cli/commands.h"
@@ -53,17 +51,16 @@ absl::StatusOr<v1::Config> FromModel(const std::string& path,
   if (!report.ok()) return report.status();
   std::cerr << "This is the parse op of the signature " << Quote(report->signature)
             << ". What the graph does after the parse is not carried over.\n";
-  const auto print = [](const char* title, const std::set<std::string>& lines) {
-    if (!lines.empty()) std::cerr << title << "\n  " << absl::StrJoin(lines, "\n  ") << "\n";
-  };
-  print("It hashes strings. Each needs hash_buckets, or oov_buckets if it follows a vocabulary:",
-        report->hashes);
-  std::set<std::string> assets;
-  for (const std::string& name : report->assets) assets.insert(DisplayName("assets/" + name));
-  print("It has files. Each that is a vocabulary needs vocabulary_file:", assets);
-  if (report->has_tables)
-    std::cerr << "It has lookup tables. Those with no file keep their words in the graph, and need "
-                 "vocabulary.\n";
+  if (report->makes_ids) {
+    std::cerr << "The graph goes on to make IDs, which this config does not. To carry those steps "
+                 "over, run:\n"
+                 "  python -m exparse.migrate SAVED_MODEL OUT --records FILE...\n";
+  }
+  if (report->parses_more) {
+    std::cerr
+        << "The graph has a second parse op, inside a loop or a condition or fed by other ops. "
+           "This config leaves out its features.\n";
+  }
   return report->config;
 }
 
@@ -83,9 +80,10 @@ absl::StatusOr<v1::Config> Infer(const InferOptions& options) {
       (alone && (is_text || absl::c_linear_search(kBinaryConfigExtensions, extension)))) {
     Allowance unlimited;
     Meter meter(unlimited);
-    absl::StatusOr<v1::Config> config =
+    const absl::StatusOr<PackedConfig> config =
         ReadConfigFile(path, meter, {.environment = options.environment});
-    if (config.ok() || options.environment || is_text) return config;
+    if (config.ok()) return config->Unpack();
+    if (options.environment || is_text) return config.status();
   }
   return FromRecords(options);
 }

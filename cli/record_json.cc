@@ -101,7 +101,7 @@ void AppendSection(const Plan& plan, v1::Section section, absl::Span<const Tenso
                    std::string& out) {
   out += '{';
   for (const FeatureInfo& feature : plan.features()) {
-    if (feature.section != section) continue;
+    if (feature.section != section || feature.tensor_count == 0) continue;
     if (out.back() != '{') out += ',';
     AppendBytesJson(feature.spec->name(), out);
     // A single record has fewer than the plan lists.

@@ -12,7 +12,10 @@ add_library(exparse_core STATIC
   config/canonical.cc
   config/config_file.cc
   config/config_id.cc
+  config/cross_options.cc
+  config/id_options.cc
   config/json_document.cc
+  config/packed_config.cc
   config/read_file.cc
   config/text_document.cc
   config/tfx_schema.cc
@@ -21,6 +24,7 @@ add_library(exparse_core STATIC
   decode/column_reader.cc
   decode/diagnosis.cc
   decode/fault_log.cc
+  decode/finisher.cc
   decode/general_list.cc
   decode/kernels.cc
   decode/list_reader.cc
@@ -42,10 +46,14 @@ add_library(exparse_core STATIC
   scan/key_table.cc
   scan/record_scanner.cc
   scan/tail_copies.cc
+  steps/boundaries_step.cc
+  steps/cross.cc
   steps/fingerprint.cc
   steps/hash_step.cc
+  steps/length.cc
+  steps/sip_hash.cc
+  steps/vocabulary.cc
   steps/vocabulary_step.cc
-  steps/word_table.cc
   survey/record_kind.cc
   survey/record_walker.cc
   tensor.cc

@@ -17,7 +17,7 @@ absl::Status Convert(const Plan& plan, RecordKind kind, absl::Span<const Message
   if (plan.kind() != kind) {
     result = {};
     return Refusal(v1::REASON_INVALID_REQUEST,
-                   absl::StrCat("the config is of kind ", plan.config().kind()));
+                   absl::StrCat("the config is of kind ", NameOf(plan.kind())));
   }
   std::vector<std::string> records(messages.size());
   for (size_t i = 0; i < records.size(); ++i) {

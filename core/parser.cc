@@ -91,7 +91,8 @@ void MergeStatistics(absl::Span<Chunk> chunks, Statistics& all) {
 // Sparse indices were written without it.
 void DropBatchDimension(const Program& program, Result& result) {
   if (program.kind() == RecordKind::kExampleList) result.tensors.back().shape.remove_prefix(1);
-  for (const Program::Feature& feature : program.features()) {
+  for (size_t index = 0; const Program::Feature& feature : program.features()) {
+    if (feature.owner != index++) continue;
     const Program::Outputs& outputs = feature.outputs;
     if (feature.layout == Program::Layout::kRagged)
       result.tensors[outputs.row_splits[0]].info = nullptr;

@@ -21,12 +21,18 @@ Plan::Plan(std::unique_ptr<const Program> program) : program_(std::move(program)
 Plan::~Plan() = default;
 
 const std::string& Plan::id() const { return program_->id(); }
-const v1::Config& Plan::config() const { return program_->config(); }
+v1::Config Plan::config() const { return program_->config().Unpack(); }
+bool Plan::value_statistics() const { return program_->value_statistics(); }
 RecordKind Plan::kind() const { return program_->kind(); }
 absl::Span<const FeatureInfo> Plan::features() const { return program_->feature_infos(); }
 absl::Span<const KeyInfo> Plan::keys() const { return program_->keys(); }
 absl::Span<const TensorInfo> Plan::tensors() const { return program_->tensors(); }
 size_t Plan::MemoryBytes() const { return program_->memory_bytes(); }
+
+size_t Plan::ConfigBytes() const {
+  const PackedConfig& config = program_->config();
+  return MemoryBytes() - config.VocabularyBytes() + config.UnpackedWordBytes();
+}
 
 std::vector<const TensorInfo*> Plan::TensorsFor(const ParseOptions& options) const {
   const absl::Span<const TensorInfo> all =
@@ -34,7 +40,8 @@ std::vector<const TensorInfo*> Plan::TensorsFor(const ParseOptions& options) con
   std::vector<const TensorInfo*> infos;
   infos.reserve(all.size());
   for (const TensorInfo& info : all) infos.push_back(&info);
-  for (const Program::Feature& feature : program_->features()) {
+  for (const size_t index : program_->written_features()) {
+    const Program::Feature& feature = program_->features()[index];
     if (options.single && feature.layout == Program::Layout::kRagged)
       infos[feature.outputs.row_splits[0]] = nullptr;
   }
@@ -58,6 +65,8 @@ std::vector<int64_t> Plan::ShapeOf(size_t tensor) const {
   }
   std::vector<int64_t> shape(dense ? 1 + feature.levels : 1, kVaries);
   if (dense) shape[0] = kBatch;
+  if (feature.length)
+    shape[1 + feature.length->level] = static_cast<int64_t>(feature.length->steps);
   shape.insert(shape.end(), feature.inner_shape.begin(), feature.inner_shape.end());
   return shape;
 }

@@ -35,13 +35,15 @@ struct KeyInfo {
   DType dtype = v1::DATA_TYPE_UNSPECIFIED;  // As the first feature on the key reads its values.
 };
 
-// What a plan makes of one of its config's features.
+// What a plan makes of one of its config's features, or of an input of a cross. Such an input has
+// no tensors, and a cross has no keys.
 struct FeatureInfo {
-  const v1::FeatureSpec* spec = nullptr;  // In the plan's config.
+  const v1::FeatureSpec* spec = nullptr;  // In canonical form, without its words.
   v1::Section section = v1::SECTION_UNSPECIFIED;
   DType dtype =
       v1::DATA_TYPE_UNSPECIFIED;  // Of its values as they are read, before any become IDs.
   bool required = false;          // A record or an item that lacks it is refused.
+  bool has_vocabulary = false;
   // Its tensors in Plan::tensors(). The values come first.
   size_t first_tensor = 0;
   size_t tensor_count = 0;
@@ -66,10 +68,12 @@ class Plan : public std::enable_shared_from_this<Plan> {
   ~Plan();
 
   const std::string& id() const;
-  // In canonical form.
-  const v1::Config& config() const;
+  // A copy of its config, in canonical form.
+  v1::Config config() const;
   RecordKind kind() const;
-  // By section, and then by name.
+  // As the config's field of that name.
+  bool value_statistics() const;
+  // By section, and then by name. The inputs of a cross come just before it.
   absl::Span<const FeatureInfo> features() const;
   // Each once, however many features read it.
   absl::Span<const KeyInfo> keys() const;
@@ -81,6 +85,8 @@ class Plan : public std::enable_shared_from_this<Plan> {
   std::vector<int64_t> ShapeOf(size_t tensor) const;
   // The most memory that the plan holds, its config included.
   size_t MemoryBytes() const;
+  // The most memory that a result of config() takes.
+  size_t ConfigBytes() const;
 
  private:
   friend class Program;

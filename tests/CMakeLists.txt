@@ -5,9 +5,9 @@ find_library(FARMHASH NAMES libfarmhash.a farmhash REQUIRED
   PATHS /usr/lib/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu NO_CMAKE_FIND_ROOT_PATH)
 
 add_library(exparse_test_support STATIC
-  support/heap_watch.cc support/model.cc support/model_rules.cc support/oracle.cc support/value_tree.cc
-  support/random_case.cc support/random_encoding.cc)
-target_link_libraries(exparse_test_support PUBLIC exparse_core PRIVATE hwy::hwy ${FARMHASH})
+  support/derived_trees.cc support/heap_watch.cc support/model.cc support/model_rules.cc support/oracle.cc
+  support/random_case.cc support/random_encoding.cc support/random_ids.cc support/value_tree.cc)
+target_link_libraries(exparse_test_support PUBLIC exparse_core PRIVATE hwy::hwy OpenSSL::Crypto ${FARMHASH})
 
 add_library(exparse_fuzz_targets STATIC
   fuzz/control_socket_target.cc fuzz/drift_target.cc fuzz/file_targets.cc fuzz/lean_target.cc

@@ -2,6 +2,7 @@ import tempfile
 
 import pytest
 
+import exparse
 from exparse import extension
 from harness import Server
 
@@ -69,6 +70,11 @@ def server(servers, transport):
 def client(server):
     with server.client() as connected:
         yield connected
+
+
+@pytest.fixture(params=["in process", "on a server"])
+def parser(request):
+    return exparse if request.param == "in process" else request.getfixturevalue("client")
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,7 @@
 #include "analysis/saved_model/graph.h"
 
 #include <algorithm>
-#include <set>
+#include <utility>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
@@ -59,7 +59,7 @@ const Frame* Graph::Enter(const Frame* caller, const v1::Node& call) {
   return &frames_.try_emplace({caller, &call}, Frame{CalledBy(call), &call, caller}).first->second;
 }
 
-std::vector<Origin> Graph::FindCalled(const std::function<bool(const v1::Node&)>& wanted) {
+std::vector<Origin> Graph::FindCalled(const Wanted& wanted) {
   std::vector<Origin> found;
   std::vector<const Frame*> frames = {&root_};
   for (size_t i = 0, visited = 0; i < frames.size() && visited < kMaxVisitedNodes; ++i) {
@@ -73,13 +73,59 @@ std::vector<Origin> Graph::FindCalled(const std::function<bool(const v1::Node&)>
   return found;
 }
 
-std::vector<const v1::Node*> Graph::FindAll(
-    const std::function<bool(const v1::Node&)>& wanted) const {
-  std::vector<const v1::Node*> found;
-  for (const auto& [place, node] : nodes_) {
-    if (wanted(*node)) found.push_back(node);
+bool Graph::Has(const Wanted& wanted) const {
+  return std::ranges::any_of(nodes_, [&](const auto& entry) { return wanted(*entry.second); });
+}
+
+bool Graph::Encloses(const v1::Node& node, const Wanted& wanted) const {
+  if (CalledBy(node) != nullptr) return false;
+  std::set<const v1::Function*> seen;
+  std::vector<const v1::Node*> pending = {&node};
+  const auto enter = [&](const std::string& name) {
+    const auto found = functions_.find(name);
+    if (found == functions_.end() || !seen.insert(found->second).second) return;
+    for (const v1::Node& inner : found->second->nodes()) pending.push_back(&inner);
+  };
+  for (size_t i = 0; i < pending.size(); ++i) {
+    const v1::Node& next = *pending[i];
+    if (i > 0 && wanted(next)) return true;
+    enter(next.op());
+    for (const auto& [name, attribute] : next.attributes()) {
+      enter(attribute.function().name());
+      for (const auto& branch : attribute.list().functions()) enter(branch.name());
+    }
   }
-  return found;
+  return false;
+}
+
+std::vector<Origin> Graph::FedBy(std::vector<Origin> origins,
+                                 const std::set<const v1::Node*>& sources) {
+  // It finds all that the origins are computed from, and then goes forward from the sources.
+  using Place = std::pair<const Frame*, const v1::Node*>;
+  std::map<Place, std::vector<Place>> consumers;
+  std::vector<Origin> pending = origins;
+  for (size_t i = 0; i < pending.size() && i < kMaxFrames; ++i) {
+    const Origin consumer = pending[i];
+    for (int input = 0; input < consumer.node->inputs_size(); ++input) {
+      const std::optional<Origin> from = TraceInput(consumer, static_cast<size_t>(input));
+      if (!from) continue;
+      const auto [it, is_new] = consumers.try_emplace({from->frame, from->node});
+      it->second.emplace_back(consumer.frame, consumer.node);
+      if (is_new) pending.push_back(*from);
+    }
+  }
+  std::vector<Place> reached;
+  reached.reserve(sources.size());
+  for (const v1::Node* source : sources) reached.emplace_back(&root_, source);
+  std::set<Place> fed;
+  for (size_t i = 0; i < reached.size(); ++i) {
+    for (const Place& consumer : consumers[reached[i]]) {
+      if (fed.insert(consumer).second) reached.push_back(consumer);
+    }
+  }
+  std::erase_if(origins,
+                [&](const Origin& origin) { return !fed.contains({origin.frame, origin.node}); });
+  return origins;
 }
 
 std::optional<Origin> Graph::TraceInput(const Origin& of, size_t input) {

@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -36,15 +37,21 @@ const v1::Attribute& AttributeOf(const v1::Node& node, const std::string& name);
 // It views the graph.
 class Graph {
  public:
+  using Wanted = std::function<bool(const v1::Node&)>;
+
   explicit Graph(const v1::Graph& graph);
 
   const Frame& root() const { return root_; }
 
   // The nodes for which wanted(node) holds, once for each chain of calls from the graph to them.
   // A function that is a loop's body or a condition's branch is not followed.
-  std::vector<Origin> FindCalled(const std::function<bool(const v1::Node&)>& wanted);
-  // Each such node of the graph and of all its functions, once.
-  std::vector<const v1::Node*> FindAll(const std::function<bool(const v1::Node&)>& wanted) const;
+  std::vector<Origin> FindCalled(const Wanted& wanted);
+  // True if any node of the graph or of its functions is wanted.
+  bool Has(const Wanted& wanted) const;
+  // True if the node is a loop or a condition, and a wanted node lies anywhere inside it.
+  bool Encloses(const v1::Node& node, const Wanted& wanted) const;
+  // Those of `origins` whose inputs are computed from any of `sources`, by any ops.
+  std::vector<Origin> FedBy(std::vector<Origin> origins, const std::set<const v1::Node*>& sources);
 
   // Where a tensor's values are made, looking through calls and through ops that change at most
   // their shape. Nothing if the graph does not say.

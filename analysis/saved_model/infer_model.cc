@@ -1,6 +1,7 @@
 #include "analysis/saved_model/infer_model.h"
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <fstream>
 #include <set>
@@ -66,10 +67,21 @@ absl::StatusOr<v1::MetaGraph> ReadGraph(const fs::path& folder) {
       model.meta_graphs(0).graph().nodes().empty())
     return absl::InvalidArgumentError("saved_model.pb is cut short, damaged, or not a SavedModel");
   auto& graphs = *model.mutable_meta_graphs();
-  const auto serves = std::find_if(graphs.begin(), graphs.end(), [](const v1::MetaGraph& graph) {
-    return std::count(graph.info().tags().begin(), graph.info().tags().end(), "serve") > 0;
-  });
-  return std::move(serves == graphs.end() ? graphs[0] : *serves);
+  // TensorFlow Serving loads the graph whose only tag is "serve". Others are for GPUs or TPUs.
+  const auto fitness = [](const v1::MetaGraph& graph) {
+    const auto& tags = graph.info().tags();
+    const int64_t serves = std::ranges::count(tags, "serve");
+    return serves == 0 ? 0 : serves < tags.size() ? 1 : 2;
+  };
+  return std::move(*std::ranges::max_element(graphs, {}, fitness));
+}
+
+bool MakesIds(const v1::Node& node) {
+  constexpr std::array<std::string_view, 7> kPrefixes = {
+      "StringToHashBucket", "LookupTableFind", "Bucketize",  "BoostedTreesBucketize",
+      "UpperBound",         "SparseCross",     "RaggedCross"};
+  return std::ranges::any_of(
+      kPrefixes, [&](std::string_view prefix) { return node.op().starts_with(prefix); });
 }
 
 class Model {
@@ -107,47 +119,30 @@ class Model {
     return std::pair(chosen->first, *chosen->second);
   }
 
-  // Each string hash, with the key that it hashes where that can be told.
-  std::set<std::string> Hashes() {
-    const auto is_hash = [](const v1::Node& node) {
-      return AttributeOf(node, "num_buckets").number() > 0;
+  // How many of the wanted nodes the signature's input reaches. A loop or a condition that holds
+  // any counts as one.
+  size_t CountReached(const std::string& signature, const Graph::Wanted& wanted) {
+    const auto is_or_encloses = [&](const v1::Node& node) {
+      return wanted(node) || graph_.Encloses(node, wanted);
     };
-    const auto describe = [](const v1::Node& node) {
-      return absl::StrCat(
-          AttributeOf(node, "num_buckets").number(), " buckets, by ", DisplayName(node.op()),
-          node.op() == "StringToHashBucketFast" ? "" : ", which is NOT the hash of hash_buckets");
-    };
-    std::set<std::string> lines;
-    std::set<std::string> placed;
-    for (const Origin& hash : graph_.FindCalled(is_hash)) {
-      const std::optional<Origin> input = graph_.TraceInput(hash, 0);
-      const std::optional<std::string> key = input ? KeyOfOutput(graph_, *input) : std::nullopt;
-      lines.insert(absl::StrCat(key ? Quote(*key) : "a string that the graph computes", ": ",
-                                describe(*hash.node)));
-      placed.insert(describe(*hash.node));
-    }
-    for (const v1::Node* hash : graph_.FindAll(is_hash)) {
-      if (!placed.contains(describe(*hash)))
-        lines.insert("in some other function: " + describe(*hash));
-    }
-    return lines;
-  }
-
-  bool HasTables() const {
-    return !graph_
-                .FindAll(
-                    [](const v1::Node& node) { return node.op().starts_with("LookupTableFind"); })
-                .empty();
+    return graph_
+        .FedBy(graph_.FindCalled(is_or_encloses), InputsOf(meta_.signatures().at(signature)))
+        .size();
   }
 
  private:
-  // NOT_FOUND if it takes no records.
-  absl::StatusOr<Config> ConfigFor(const v1::Signature& signature) {
+  std::set<const v1::Node*> InputsOf(const v1::Signature& signature) {
     std::set<const v1::Node*> inputs;
     for (const auto& [name, input] : signature.inputs()) {
       if (const std::optional<Origin> origin = graph_.Trace(&graph_.root(), input.tensor()))
         inputs.insert(origin->node);
     }
+    return inputs;
+  }
+
+  // NOT_FOUND if it takes no records.
+  absl::StatusOr<Config> ConfigFor(const v1::Signature& signature) {
+    const std::set<const v1::Node*> inputs = InputsOf(signature);
     std::vector<const Origin*> fed;
     for (const Origin& op : ops_) {
       const std::optional<Origin> records = graph_.TraceInput(op, 0);
@@ -157,15 +152,16 @@ class Model {
     if (fed.size() > 1)
       return absl::InvalidArgumentError(
           absl::StrCat("its input feeds ", fed.size(), " parse ops, and a config stands for one"));
-    if (fed.empty() && graph_.FindAll(IsParseOp).empty())
+    if (fed.empty() && !graph_.Has(IsParseOp))
       return absl::NotFoundError("it takes tensors, and the model has no parse op");
     if (fed.empty())
       return absl::NotFoundError(
           "its input feeds no parse op, unless in a loop or a condition or by way of other ops");
     if (IsReadableParseOp(*fed[0]->node)) return ConfigOf(graph_, *fed[0]);
-    return absl::InvalidArgumentError(absl::StrCat(
-        "its parse op is ", DisplayName(fed[0]->node->op()),
-        ", and only ParseExample, ParseExampleV2 and ParseSequenceExampleV2 are read"));
+    return absl::InvalidArgumentError(
+        absl::StrCat("its parse op is ", DisplayName(fed[0]->node->op()),
+                     ", and only ParseExample, ParseExampleV2, ParseSequenceExampleV2 and "
+                     "ParseSingleSequenceExample are read"));
   }
 
   const v1::MetaGraph& meta_;
@@ -192,8 +188,12 @@ absl::StatusOr<ModelReport> InferConfig(const std::string& path,
   Model model(*meta);
   auto chosen = model.Choose(signature);
   if (!chosen.ok()) return located(chosen.status());
-  return ModelReport{std::move(chosen->second), chosen->first, model.Hashes(),
-                     NamesIn(folder / "assets"), model.HasTables()};
+  const auto& tags = meta->info().tags();
+  return ModelReport{std::move(chosen->second),
+                     chosen->first,
+                     {tags.begin(), tags.end()},
+                     model.CountReached(chosen->first, MakesIds) > 0,
+                     model.CountReached(chosen->first, IsParseOp) > 1};
 }
 
 }  // namespace exparse::saved_model

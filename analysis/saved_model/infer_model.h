@@ -5,8 +5,8 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
-#include <set>
 #include "absl/status/statusor.h"
 #include "exparse/v1/config.pb.h"
 
@@ -19,9 +19,9 @@ bool LooksLikeModel(const std::string& path);
 struct ModelReport {
   exparse::v1::Config config;
   std::string signature;
-  std::set<std::string> hashes;  // Each hash op, in words.
-  std::set<std::string> assets;  // The names of the files in its folder "assets".
-  bool has_tables = false;
+  std::vector<std::string> tags;  // Those of the graph that has the signature.
+  bool makes_ids = false;         // It hashes, looks up, bucketizes or crosses what it is given.
+  bool parses_more = false;       // It has another parse op, in a loop or fed by other ops.
 };
 
 absl::StatusOr<ModelReport> InferConfig(const std::string& path,

@@ -26,35 +26,51 @@ struct Group {
 
   config::Section section;
   Layout layout;
-  size_t keys_input;  // A vector of keys. ParseExample has an input for each key instead.
   const char* types;  // An attribute, as is the next.
   const char* shapes_or_split_types;
-  const char* values_output;
 };
 
-// The groups are in the order of the op's outputs, and the defaults are its last inputs.
-std::vector<Group> GroupsOf(const std::string& op) {
+// Where an op has its keys and defaults.
+struct OpForm {
+  const char* name;
+  const char* kind;
+  // In the order of their keys, which start at input 2.
+  std::vector<Group> groups;
+  bool has_input_for_each_key;  // Otherwise each group has a vector of keys.
+  size_t inputs_after_defaults;
+};
+
+const OpForm* FormOf(const std::string& op) {
   constexpr config::Section kOuter = config::SECTION_FEATURES;
   constexpr config::Section kLists = config::SECTION_FEATURE_LISTS;
-  if (op == "ParseExample" || op == "ParseExampleV2") {
-    return {
-        {kOuter, Group::kSparse, 2, "sparse_types", "", "sparse_values"},
-        {kOuter, Group::kDense, 3, "Tdense", "dense_shapes", "dense_values"},
-        {kOuter, Group::kRagged, 4, "ragged_value_types", "ragged_split_types", "ragged_values"}};
-  }
-  if (op != "ParseSequenceExampleV2") return {};
-  return {
-      {kOuter, Group::kSparse, 2, "context_sparse_types", "", "context_sparse_values"},
-      {kOuter, Group::kDense, 3, "Tcontext_dense", "context_dense_shapes", "context_dense_values"},
-      {kOuter, Group::kRagged, 4, "context_ragged_value_types", "context_ragged_split_types",
-       "context_ragged_values"},
-      {kLists, Group::kSparse, 5, "feature_list_sparse_types", "", "feature_list_sparse_values"},
-      {kLists, Group::kDense, 6, "feature_list_dense_types", "feature_list_dense_shapes",
-       "feature_list_dense_values"},
-      {kLists, Group::kRagged, 7, "feature_list_ragged_value_types",
-       "feature_list_ragged_split_types", "feature_list_ragged_values"}};
+  constexpr Group kSparse = {kOuter, Group::kSparse, "sparse_types", ""};
+  constexpr Group kDense = {kOuter, Group::kDense, "Tdense", "dense_shapes"};
+  constexpr Group kRagged = {kOuter, Group::kRagged, "ragged_value_types", "ragged_split_types"};
+  constexpr Group kSparseContext = {kOuter, Group::kSparse, "context_sparse_types", ""};
+  constexpr Group kDenseContext = {kOuter, Group::kDense, "Tcontext_dense", "context_dense_shapes"};
+  constexpr Group kRaggedContext = {kOuter, Group::kRagged, "context_ragged_value_types",
+                                    "context_ragged_split_types"};
+  constexpr Group kSparseLists = {kLists, Group::kSparse, "feature_list_sparse_types", ""};
+  constexpr Group kDenseLists = {kLists, Group::kDense, "feature_list_dense_types",
+                                 "feature_list_dense_shapes"};
+  constexpr Group kRaggedLists = {kLists, Group::kRagged, "feature_list_ragged_value_types",
+                                  "feature_list_ragged_split_types"};
+  static const std::vector<OpForm> forms = {
+      {"ParseExample", "example", {kSparse, kDense}, true, 0},
+      {"ParseExampleV2", "example", {kSparse, kDense, kRagged}, false, 0},
+      {"ParseSingleSequenceExample",
+       "sequence_example",
+       {kSparseContext, kDenseContext, kSparseLists, kDenseLists},
+       true,
+       1},
+      {"ParseSequenceExampleV2",
+       "sequence_example",
+       {kSparseContext, kDenseContext, kRaggedContext, kSparseLists, kDenseLists, kRaggedLists},
+       false,
+       0}};
+  const auto found = std::ranges::find(forms, op, &OpForm::name);
+  return found == forms.end() ? nullptr : &*found;
 }
-constexpr size_t kAllowMissingInput = 8;
 
 absl::Status NotWhole(const v1::Node& op) {
   return absl::InvalidArgumentError(absl::StrCat("its ", op.op(), " op is not well formed"));
@@ -68,16 +84,21 @@ bool Expand(const v1::Constant& constant, config::Values& values) {
   if (count > kMaxConstantValues) return false;
   const std::string& content = constant.content();
   const auto expand = [&]<typename T>(T, const auto& listed, auto& out) {
-    if (!content.empty() && content.size() != count * sizeof(T)) return false;
+    const bool has_one = content.size() == sizeof(T);  // As the value of a Fill may.
+    if (!content.empty() && !has_one && content.size() != count * sizeof(T)) return false;
     for (int i = 0; std::cmp_less(i, count); ++i) {
       const T last = listed.empty() ? T{} : static_cast<T>(listed[std::min(i, listed.size() - 1)]);
-      out.Add(content.empty() ? last : wire::Load<T>(&content[static_cast<size_t>(i) * sizeof(T)]));
+      out.Add(content.empty()
+                  ? last
+                  : wire::Load<T>(&content[has_one ? 0 : static_cast<size_t>(i) * sizeof(T)]));
     }
     return true;
   };
   switch (constant.dtype()) {
     case config::DATA_TYPE_FLOAT32:
       return expand(float{}, constant.floats(), *values.mutable_floats());
+    case config::DATA_TYPE_INT32:
+      return expand(int32_t{}, constant.int32s(), *values.mutable_ints());
     case config::DATA_TYPE_INT64:
       return expand(int64_t{}, constant.int64s(), *values.mutable_ints());
     case kBoolDType: return expand(uint8_t{}, constant.bools(), *values.mutable_ints());
@@ -94,13 +115,14 @@ bool Expand(const v1::Constant& constant, config::Values& values) {
 
 class OpReader {
  public:
-  OpReader(Graph& graph, const Origin& op) : graph_(graph), op_(op), node_(*op.node) {}
+  OpReader(Graph& graph, const Origin& op)
+      : graph_(graph), op_(op), node_(*op.node), form_(*FormOf(node_.op())) {}
 
   absl::StatusOr<config::Config> Read() {
     config::Config made;
-    made.set_kind(node_.op() == "ParseSequenceExampleV2" ? "sequence_example" : "example");
-    for (const Group& group : GroupsOf(node_.op())) {
-      const absl::StatusOr<config::Values> keys = KeysOf(group);
+    made.set_kind(form_.kind);
+    for (const Group& group : form_.groups) {
+      const absl::StatusOr<config::Values> keys = NextKeys(group);
       if (!keys.ok()) return keys.status();
       for (int i = 0; i < keys->bytes_size(); ++i) {
         config::FeatureSpec& spec = *SpecsOf(made, group.section).Add();
@@ -112,16 +134,12 @@ class OpReader {
     return Canonicalize(std::move(made));
   }
 
-  absl::StatusOr<config::Values> KeysOf(const Group& group) {
-    const auto count = static_cast<size_t>(Count(group));
+ private:
+  absl::StatusOr<config::Values> NextKeys(const Group& group) {
     config::Values keys;
-    if (node_.op() == "ParseExample") {
-      const size_t before =
-          group.layout == Group::kSparse ? 0 : static_cast<size_t>(Count(GroupsOf(node_.op())[0]));
-      for (size_t i = 0; i < count; ++i)
-        EXPARSE_RETURN_IF_ERROR(AddConstant(2 + before + i, "a key", keys));
-    } else if (count > 0) {
-      EXPARSE_RETURN_IF_ERROR(AddConstant(group.keys_input, "a list of keys", keys));
+    const int inputs = form_.has_input_for_each_key ? Count(group) : 1;
+    for (int i = 0; i < inputs; ++i, ++next_keys_) {
+      if (Count(group) > 0) EXPARSE_RETURN_IF_ERROR(AddConstant(next_keys_, "a key", keys));
     }
     if (keys.bytes_size() != Count(group)) return NotWhole(node_);
     return keys;
@@ -131,16 +149,42 @@ class OpReader {
     return AttributeOf(node_, group.types).list().types_size();
   }
 
- private:
-  absl::Status AddConstant(size_t input, const char* what, config::Values& values) {
-    const std::optional<Origin> origin = graph_.TraceInput(op_, input);
+  absl::StatusOr<v1::Constant> ConstantAt(const Origin& of, size_t input, const char* what) {
+    const std::optional<Origin> origin = graph_.TraceInput(of, input);
     if (!origin) return NotWhole(node_);
-    if (origin->node->op() != "Const") {
+    if (origin->node->op() == "Const") return AttributeOf(*origin->node, "value").constant();
+    if (origin->node->op() != "Fill" || of.node != &node_) {
       return absl::InvalidArgumentError(
           absl::StrCat(what, " is no constant, but comes from the op ", Quote(origin->node->op())));
     }
-    return Expand(AttributeOf(*origin->node, "value").constant(), values) ? absl::OkStatus()
-                                                                          : NotWhole(node_);
+    const absl::StatusOr<v1::Constant> shape = ConstantAt(*origin, 0, what);
+    absl::StatusOr<v1::Constant> filled = shape.ok() ? ConstantAt(*origin, 1, what) : shape;
+    if (!filled.ok()) return filled;
+    config::Values dims;
+    if (!Expand(*shape, dims)) return NotWhole(node_);
+    filled->clear_shape();
+    for (const int64_t dim : dims.ints()) filled->mutable_shape()->add_dims()->set_size(dim);
+    return filled;
+  }
+
+  absl::Status AddConstant(size_t input, const char* what, config::Values& values) {
+    const absl::StatusOr<v1::Constant> constant = ConstantAt(op_, input, what);
+    if (!constant.ok()) return constant.status();
+    return Expand(*constant, values) ? absl::OkStatus() : NotWhole(node_);
+  }
+
+  // The older op lists the keys that may be missing, and the newer has a flag for each.
+  absl::Status SetAllowMissing(int index, config::FeatureSpec& spec) {
+    constexpr size_t kKeysInput = 1;
+    constexpr size_t kFlagsInput = 8;
+    const bool by_key = form_.has_input_for_each_key;
+    config::Values values;
+    EXPARSE_RETURN_IF_ERROR(
+        AddConstant(by_key ? kKeysInput : kFlagsInput, "allow_missing", values));
+    if (!by_key && index >= values.ints_size()) return NotWhole(node_);
+    spec.mutable_padded()->set_allow_missing(
+        by_key ? std::ranges::count(values.bytes(), spec.name()) > 0 : values.ints(index) != 0);
+    return absl::OkStatus();
   }
 
   absl::Status Describe(const Group& group, int index, config::FeatureSpec& spec) {
@@ -172,19 +216,15 @@ class OpReader {
                                      : spec.mutable_fixed()->mutable_shape());
     for (int i = varies ? 1 : 0; i < shape.dims_size(); ++i) dims.Add(shape.dims(i).size());
 
+    if (is_list) return SetAllowMissing(index, spec);
     config::Values values;
-    if (is_list) {
-      EXPARSE_RETURN_IF_ERROR(AddConstant(kAllowMissingInput, "allow_missing", values));
-      if (index >= values.ints_size()) return NotWhole(node_);
-      spec.mutable_padded()->set_allow_missing(values.ints(index) != 0);
-      return absl::OkStatus();
-    }
     const auto& inputs = node_.inputs();
     const auto tensors = std::count_if(inputs.begin(), inputs.end(), [](const std::string& input) {
       return !input.starts_with('^');
     });
-    EXPARSE_RETURN_IF_ERROR(
-        AddConstant(static_cast<size_t>(tensors - Count(group) + index), "its default", values));
+    EXPARSE_RETURN_IF_ERROR(AddConstant(
+        static_cast<size_t>(tensors - Count(group) + index) - form_.inputs_after_defaults,
+        "its default", values));
     if (varies) spec.mutable_padded()->set_allow_missing(true);
     if (values.ByteSizeLong() == 0) return absl::OkStatus();  // It is required.
     *(varies ? spec.mutable_padded()->mutable_pad() : spec.mutable_fixed()->mutable_default_()) =
@@ -195,6 +235,8 @@ class OpReader {
   Graph& graph_;
   const Origin& op_;
   const v1::Node& node_;
+  const OpForm& form_;
+  size_t next_keys_ = 2;  // The input that has the next group's keys.
 };
 
 }  // namespace
@@ -203,31 +245,10 @@ bool IsParseOp(const v1::Node& node) {
   return node.op().starts_with("Parse") && node.op().find("Example") != std::string::npos;
 }
 
-bool IsReadableParseOp(const v1::Node& node) { return !GroupsOf(node.op()).empty(); }
+bool IsReadableParseOp(const v1::Node& node) { return FormOf(node.op()) != nullptr; }
 
 absl::StatusOr<config::Config> ConfigOf(Graph& graph, const Origin& op) {
   return OpReader(graph, op).Read();
-}
-
-std::optional<std::string> KeyOfOutput(Graph& graph, const Origin& output) {
-  OpReader reader(graph, output);
-  size_t first = 0;  // The group's first output, as the graph counts them.
-  for (const Group& group : GroupsOf(output.node->op())) {
-    const auto count = static_cast<size_t>(reader.Count(group));
-    // Sparse values come after their indices.
-    const size_t index = !output.group.empty()
-                             ? output.index
-                             : output.index - first - (group.layout == Group::kSparse ? count : 0);
-    if (index < count && (output.group.empty() || output.group == group.values_output)) {
-      const absl::StatusOr<config::Values> keys = reader.KeysOf(group);
-      return keys.ok() ? std::optional(keys->bytes(static_cast<int>(index))) : std::nullopt;
-    }
-    // A feature list has its lengths, or another level of row splits.
-    const size_t more = group.section == config::SECTION_FEATURE_LISTS ? 1 : 0;
-    first += count *
-             (group.layout == Group::kSparse ? 3 : (group.layout == Group::kDense ? 1 : 2) + more);
-  }
-  return std::nullopt;
 }
 
 }  // namespace exparse::saved_model

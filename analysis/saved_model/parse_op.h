@@ -19,9 +19,6 @@ bool IsReadableParseOp(const v1::Node& node);
 // In canonical form. Each feature is named by its key, and gives the op's tensors for it.
 absl::StatusOr<exparse::v1::Config> ConfigOf(Graph& graph, const Origin& op);
 
-// The key whose values an output of a parse op holds, if it is one.
-std::optional<std::string> KeyOfOutput(Graph& graph, const Origin& output);
-
 }  // namespace exparse::saved_model
 
 #endif  // EXPARSE_ANALYSIS_SAVED_MODEL_PARSE_OP_H_

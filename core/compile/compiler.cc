@@ -44,7 +44,8 @@ wire::Damage Measure(std::string_view message, const pb::Descriptor& type, wire:
       AddUnknown(read_to, fields.position(), size);
     if (field != nullptr && delimited && field->message_type() != nullptr) {
       size.bytes += kDecodedMessageBytes;
-      size.top_level_messages += bounds.depth == wire::kMaxNesting ? 1 : 0;
+      size.features +=
+          bounds.depth == wire::kMaxNesting || &type == v1::Cross::descriptor() ? 1 : 0;
       if (const wire::Damage damage = Measure(bytes, *field->message_type(), bounds.Inner(), size))
         return damage;
     } else if (field != nullptr && delimited && field->is_packable()) {
@@ -91,7 +92,7 @@ absl::StatusOr<DecodedSize> MeasureMessage(std::string_view serialized, const pb
   DecodedSize size;
   const wire::Damage damage = Measure(serialized, type, {wire::kMaxNesting, &meter}, size);
   if (damage) return damage.what == wire::kStopped ? WhyStopped(meter.allowance()) : NotProtobuf();
-  size.bytes += kCheckedFeatureBytes * size.top_level_messages;
+  size.bytes += kCheckedFeatureBytes * size.features;
   return size;
 }
 
@@ -109,10 +110,13 @@ absl::StatusOr<v1::Config> DecodeConfig(std::string_view serialized, const Decod
 }
 
 absl::StatusOr<CheckedConfig> CheckConfig(v1::Config config, Meter& meter) {
-  absl::StatusOr<v1::Config> canonical = Canonicalize(std::move(config), meter);
+  return CheckConfig(Canonicalize(std::move(config), meter), meter);
+}
+
+absl::StatusOr<CheckedConfig> CheckConfig(absl::StatusOr<PackedConfig> canonical, Meter& meter) {
   if (!canonical.ok()) return canonical.status();
   CheckedConfig checked{*std::move(canonical), {}, 0};
-  checked.id = ConfigId(checked.canonical, &meter);
+  checked.id = ConfigId(checked.canonical, meter);
   checked.plan_bytes = Program::MemoryBytesFor(checked.canonical, meter);
   if (meter.allowance().cancelled()) return WhyStopped(meter.allowance());
   return checked;

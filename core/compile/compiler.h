@@ -13,6 +13,7 @@
 #include <optional>
 #include "absl/status/statusor.h"
 #include "core/base/allowance.h"
+#include "core/config/packed_config.h"
 #include "core/config/read_file.h"
 #include "core/plan.h"
 
@@ -22,7 +23,7 @@ namespace exparse {
 // hundred in memory.
 struct DecodedSize {
   size_t bytes = 0;
-  size_t top_level_messages = 0;  // In a config, its features.
+  size_t features = 0;  // Its top-level messages, and the inputs of a config's crosses.
   bool has_unknown_fields = false;
 };
 
@@ -34,12 +35,14 @@ absl::StatusOr<v1::Config> DecodeConfig(std::string_view serialized, const Decod
                                         Meter& meter);
 
 struct CheckedConfig {
-  v1::Config canonical;
+  PackedConfig canonical;
   std::string id;
   size_t plan_bytes = 0;  // What Plan::MemoryBytes will be.
 };
 
 absl::StatusOr<CheckedConfig> CheckConfig(v1::Config config, Meter& meter);
+// For one that is canonical already. It passes an error on.
+absl::StatusOr<CheckedConfig> CheckConfig(absl::StatusOr<PackedConfig> canonical, Meter& meter);
 
 absl::StatusOr<std::shared_ptr<const Plan>> BuildPlan(CheckedConfig config, Meter& meter);
 
@@ -50,9 +53,10 @@ struct ConfigFileOptions {
 };
 
 // As their namesakes in config_file.h.
-absl::StatusOr<v1::Config> ReadConfigFile(const std::string& path, Meter& meter,
-                                          const ConfigFileOptions& options = {});
-absl::StatusOr<v1::Config> ParseConfigText(std::string text, const std::string& file, Meter& meter);
+absl::StatusOr<PackedConfig> ReadConfigFile(const std::string& path, Meter& meter,
+                                            const ConfigFileOptions& options = {});
+absl::StatusOr<PackedConfig> ParseConfigText(std::string text, const std::string& file,
+                                             Meter& meter);
 
 }  // namespace exparse
 

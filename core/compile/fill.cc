@@ -4,15 +4,12 @@
 #include <utility>
 
 #include "core/columns/elements.h"
+#include "core/config/canonical.h"
 
 namespace exparse {
 namespace {
 
 using Strings = google::protobuf::RepeatedPtrField<std::string>;
-
-const v1::Values& FillOf(const v1::FeatureSpec& spec) {
-  return spec.has_fixed() ? spec.fixed().default_() : spec.padded().pad();
-}
 
 const Strings& StringsIn(const v1::Values& values) {
   return values.bytes().empty() ? values.strings() : values.bytes();

@@ -10,12 +10,6 @@
 namespace exparse {
 namespace {
 
-// True if every unit that has the feature has the same number of elements.
-bool IsExact(const v1::FeatureSpec& spec, v1::Section section) {
-  return spec.has_fixed() ||
-         (spec.has_padded() && section == v1::SECTION_FEATURE_LISTS && !spec.padded().pad_steps());
-}
-
 ListKind StoredKind(DType dtype, Program::Decode decode) {
   if (decode == Program::Decode::kRaw || decode == Program::Decode::kTensor ||
       dtype == v1::DATA_TYPE_STRING)
@@ -25,8 +19,7 @@ ListKind StoredKind(DType dtype, Program::Decode decode) {
 }
 
 void SetShape(const v1::FeatureSpec& spec, Program::Feature& feature) {
-  const auto& shape = spec.has_fixed() ? spec.fixed().shape() : spec.padded().shape();
-  feature.inner_shape.assign(shape.begin(), shape.end());
+  feature.inner_shape.assign(ShapeOf(spec).begin(), ShapeOf(spec).end());
   // As in TensorFlow, uniform partitions with no ragged one inside them are dimensions of the
   // flat values.
   for (const v1::Partition& partition : spec.ragged().partitions())
@@ -48,6 +41,11 @@ void SetShape(const v1::FeatureSpec& spec, Program::Feature& feature) {
   feature.needs_shaping =
       !exact && (spec.has_sparse() || !partitions.empty() || feature.inner_size > 1);
   feature.needs_sorting = spec.has_sparse() && !spec.sparse().already_sorted();
+  if (spec.has_length()) {
+    const bool is_within_items = feature.section == v1::SECTION_ITEM_FEATURES && !exact;
+    feature.length = {is_within_items ? 1U : 0U, static_cast<size_t>(spec.length()),
+                      spec.keep() == "last"};
+  }
 }
 
 Program::Input ValuesInput(const v1::FeatureSpec& spec, const Program::Feature& feature) {
@@ -83,7 +81,7 @@ Program::Program(CheckedConfig config, Meter& meter)
     : config_(std::move(config.canonical)),
       id_(std::move(config.id)),
       kind_(static_cast<RecordKind>(
-          std::find(kRecordKindNames.begin(), kRecordKindNames.end(), config_.kind()) -
+          std::find(kRecordKindNames.begin(), kRecordKindNames.end(), config_.message().kind()) -
           kRecordKindNames.begin())),
       memory_bytes_(config.plan_bytes) {
   // Growing by doubling would hold up to three times the memory.
@@ -91,11 +89,11 @@ Program::Program(CheckedConfig config, Meter& meter)
   size_t inputs = 0;
   size_t tensors = 1;
   for (const v1::Section section : kSections) {
-    for (const v1::FeatureSpec& spec : SpecsOf(std::as_const(config_), section)) {
+    ForEachSpec(config_.message(), section, [&](const v1::FeatureSpec& spec) {
       ++features;
       inputs += 1 + StructureKeys(spec).size();
       tensors += MostTensors(spec, section);
-    }
+    });
   }
   features_.reserve(features);
   feature_infos_.reserve(features);
@@ -112,7 +110,7 @@ Program::Program(CheckedConfig config, Meter& meter)
     AddTensor(
         {"list_sizes", "", v1::SECTION_ITEM_FEATURES, v1::ROLE_LIST_SIZES, v1::DATA_TYPE_INT64}, 1);
   usual_tensors_ = tensors_.size();
-  for (size_t i = 0; i < features_.size(); ++i) {
+  for (const size_t i : written_features_) {
     Feature& feature = features_[i];
     if (feature.layout != Layout::kSparse || feature.section != v1::SECTION_FEATURE_LISTS) continue;
     const std::string& name = feature_infos_[i].spec->name();
@@ -124,16 +122,21 @@ Program::Program(CheckedConfig config, Meter& meter)
 
 Program::Scope Program::AddSection(v1::Section section, Meter& meter) {
   const size_t first_input = inputs_.size();
-  for (const v1::FeatureSpec& spec : SpecsOf(std::as_const(config_), section)) {
-    if (!meter.Spend(kFeatureWork)) return {};
-    AddFeature(spec, section, meter);
+  for (const v1::FeatureSpec& spec : SpecsOf(std::as_const(config_).message(), section)) {
+    for (const v1::FeatureSpec& input : spec.cross().inputs())
+      AddFeature(input, section, /*is_crossed=*/true, meter);
+    if (!meter.Spend(kFeatureWork * static_cast<size_t>(1 + spec.cross().inputs_size()))) return {};
+    spec.has_cross() ? AddCross(spec, section)
+                     : AddFeature(spec, section, /*is_crossed=*/false, meter);
   }
   return MakeScope(section, first_input, meter);
 }
 
-void Program::AddFeature(const v1::FeatureSpec& spec, v1::Section section, Meter& meter) {
+void Program::AddFeature(const v1::FeatureSpec& spec, v1::Section section, bool is_crossed,
+                         Meter& meter) {
   Feature feature;
   feature.section = section;
+  feature.owner = features_.size();
   feature.list_required =
       section == v1::SECTION_FEATURE_LISTS && spec.has_padded() && !spec.padded().allow_missing();
   SetShape(spec, feature);
@@ -151,32 +154,75 @@ void Program::AddFeature(const v1::FeatureSpec& spec, v1::Section section, Meter
     input.feature = features_.size();
     input.empty_as_missing = spec.empty_as_missing();
   }
-  const Input& values = inputs_[feature.first_input];
+  Input& values = inputs_[feature.first_input];
   const bool is_string = values.dtype == v1::DATA_TYPE_STRING;
   has_strings_ |= is_string;
 
+  const StepSpec step_spec{spec, values.dtype, config_.VocabularyOf(spec)};
   for (const StepKind* kind : kStepKinds) {
-    if (kind->is_in(spec)) feature.steps.push_back(kind->make(spec, meter));
+    if (kind->is_in(step_spec)) feature.steps.push_back(kind->make(step_spec));
   }
+  if (is_crossed && is_string && feature.steps.empty())
+    feature.steps.push_back(MakeFingerprintStep());
+  if (!feature.steps.empty() && feature.steps[0]->may_refuse())
+    values.checker = feature.steps[0].get();
+  if (feature.length) feature.length->comes_first = step_spec.vocabulary == nullptr;
   CompileFill(spec, values.dtype, feature, fill_strings_, meter);
   const size_t first_tensor = tensors_.size();
-  AddTensors(spec, feature.steps.empty() ? values.dtype : feature.steps.back()->dtype(), feature);
+  if (!is_crossed)
+    AddTensors(spec, feature.steps.empty() ? values.dtype : feature.steps.back()->dtype(), feature);
 
   // A shape with no elements counts too, so that the limit on output bounds time.
-  const size_t least_bytes = values.count == 0
+  const size_t least_bytes = values.count == 0 || is_crossed
                                  ? kLeastRowBytes
                                  : values.count * (is_string ? sizeof(int32_t) : values.width);
-  if (values.exact && section == v1::SECTION_FEATURES) min_row_bytes_ += least_bytes;
-  if (values.exact && section == v1::SECTION_ITEM_FEATURES) min_item_bytes_ += least_bytes;
-  feature.in_place = feature.levels == 0 && !is_string && feature.steps.empty();
-  if (feature.in_place) {
-    in_place_row_bytes_ += values.count * values.width;
-  } else {
-    staged_features_.push_back(features_.size());
-  }
+  if (values.exact && section == v1::SECTION_FEATURES && !is_crossed) min_row_bytes_ += least_bytes;
+  if (values.exact && section == v1::SECTION_ITEM_FEATURES)
+    min_item_bytes_ += feature.length ? kLeastRowBytes : least_bytes;
+  feature.in_place = feature.levels == 0 && !is_string && feature.steps.empty() && !is_crossed;
+  if (feature.in_place) in_place_row_bytes_ += values.count * values.width;
+  if (!feature.in_place) staged_features_.push_back(features_.size());
+  if (!feature.in_place && !is_crossed) written_features_.push_back(features_.size());
   const bool required = spec.has_padded() ? !spec.padded().allow_missing() : values.required;
-  feature_infos_.push_back(
-      {&spec, section, values.dtype, required, first_tensor, tensors_.size() - first_tensor, {}});
+  feature_infos_.push_back({&spec,
+                            section,
+                            values.dtype,
+                            required,
+                            step_spec.vocabulary != nullptr,
+                            first_tensor,
+                            tensors_.size() - first_tensor,
+                            {}});
+  features_.push_back(std::move(feature));
+}
+
+void Program::AddCross(const v1::FeatureSpec& spec, v1::Section section) {
+  Feature feature;
+  feature.section = section;
+  feature.owner = features_.size();
+  SetShape(spec, feature);
+  Cross& cross = feature.cross.emplace(
+      Cross{Modulus(static_cast<uint64_t>(spec.hash_buckets())), IsExact(spec, section), {}});
+  size_t index = features_.size() - static_cast<size_t>(spec.cross().inputs_size());
+  for (const v1::FeatureSpec& input_spec : spec.cross().inputs()) {
+    Feature& input = features_[index];
+    input.owner = feature.owner;
+    const size_t blocks =
+        IsExact(input_spec, section) ? 1 : static_cast<size_t>(input_spec.length());
+    // The features do not move, since their room was reserved.
+    cross.inputs.push_back({index++, blocks * input.inner_size, input.fill});
+  }
+  const int64_t fill = cross.is_scalar ? cross.OfFills() : 0;
+  feature.fill.assign(reinterpret_cast<const char*>(&fill), sizeof(fill));
+  const size_t first_tensor = tensors_.size();
+  AddTensors(spec, v1::DATA_TYPE_INT64, feature);
+  staged_features_.push_back(features_.size());
+  written_features_.push_back(features_.size());
+  feature_infos_.push_back({.spec = &spec,
+                            .section = section,
+                            .dtype = v1::DATA_TYPE_INT64,
+                            .first_tensor = first_tensor,
+                            .tensor_count = tensors_.size() - first_tensor,
+                            .keys = {}});
   features_.push_back(std::move(feature));
 }
 

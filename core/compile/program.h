@@ -19,6 +19,8 @@
 #include "core/decode/cell.h"
 #include "core/plan.h"
 #include "core/scan/key_table.h"
+#include "core/steps/cross.h"
+#include "core/steps/length.h"
 #include "core/steps/step.h"
 
 namespace exparse {
@@ -50,10 +52,14 @@ class Program {
     bool tallied = false;    // It is the first input on its key, whose values count only once.
     bool shared = false;     // Other inputs read its key too.
     bool scalar = false;     // The scan reads its plain values itself.
+    const Step* checker = nullptr;  // A step that refuses some values, and so must see each list.
     struct {
       size_t fixed_length = 0;  // Unless it is 0.
       bool big_endian = false;
     } raw;
+
+    // True if the kernels can decode it.
+    bool is_plain() const { return decode == Decode::kPlain && checker == nullptr; }
   };
 
   struct Partition {
@@ -77,6 +83,8 @@ class Program {
     std::vector<size_t> row_splits;  // One for each level.
   };
 
+  // Each input of a cross is a feature too, with no outputs. Those come just before their cross,
+  // which has no inputs of its own.
   struct Feature {
     v1::Section section = v1::SECTION_UNSPECIFIED;
     Layout layout = Layout::kDense;
@@ -99,6 +107,9 @@ class Program {
     std::vector<int64_t> index_sizes;   // One for each index key. -1 means any size.
     std::vector<std::unique_ptr<const Step>> steps;
     size_t fill_string_bytes = 0;  // In all the strings of the fill.
+    std::optional<Length> length;
+    std::optional<Cross> cross;
+    size_t owner = 0;  // The feature whose tensors it goes into: itself, or its cross.
 
     // The columns of its index matrix, with the batch's. Index keys replace the innermost level.
     size_t index_rank() const { return levels + std::max<size_t>(index_sizes.size(), 1); }
@@ -124,7 +135,7 @@ class Program {
 
   static const Program& Of(const Plan& plan) { return *plan.program_; }
   // The most memory that the program of a canonical config holds, the config included.
-  static size_t MemoryBytesFor(const v1::Config& canonical, Meter& meter);
+  static size_t MemoryBytesFor(const PackedConfig& canonical, Meter& meter);
 
   // If the job is cancelled meanwhile, the result is unfinished and must be discarded.
   Program(CheckedConfig config, Meter& meter);
@@ -132,8 +143,8 @@ class Program {
   Program& operator=(const Program&) = delete;
 
   const std::string& id() const { return id_; }
-  // In canonical form.
-  const v1::Config& config() const { return config_; }
+  const PackedConfig& config() const { return config_; }
+  bool value_statistics() const { return config_.message().value_statistics(); }
   RecordKind kind() const { return kind_; }
   size_t memory_bytes() const { return memory_bytes_; }
   absl::Span<const FeatureInfo> feature_infos() const { return feature_infos_; }
@@ -156,8 +167,9 @@ class Program {
   const Scope& outer() const { return outer_; }
   // The feature lists, or the item features.
   const Scope& inner() const { return inner_; }
-  // The features that are not decoded in place.
+  // The features that are not decoded in place, and those of them that have outputs.
   absl::Span<const size_t> staged_features() const { return staged_features_; }
+  absl::Span<const size_t> written_features() const { return written_features_; }
   // How many records to scan before they are decoded.
   size_t block_rows() const {
     return kind_ == RecordKind::kSequenceExample ? std::min(outer_.max_rows, inner_.max_rows)
@@ -175,11 +187,13 @@ class Program {
   Scope AddSection(v1::Section section, Meter& meter);
   // Gives slots to the keys of the inputs from `first_input` on.
   Scope MakeScope(v1::Section section, size_t first_input, Meter& meter);
-  void AddFeature(const v1::FeatureSpec& spec, v1::Section section, Meter& meter);
+  // With `is_crossed`, it is an input of a cross.
+  void AddFeature(const v1::FeatureSpec& spec, v1::Section section, bool is_crossed, Meter& meter);
+  void AddCross(const v1::FeatureSpec& spec, v1::Section section);
   void AddTensors(const v1::FeatureSpec& spec, DType dtype, Feature& feature);
   size_t AddTensor(TensorInfo info, size_t rank);
 
-  v1::Config config_;
+  PackedConfig config_;
   std::string id_;
   RecordKind kind_;
   size_t memory_bytes_;
@@ -192,6 +206,7 @@ class Program {
   size_t usual_tensors_ = 0;
   std::vector<std::string> fill_strings_;  // What the fills' StringRefs view.
   std::vector<size_t> staged_features_;
+  std::vector<size_t> written_features_;
   Scope outer_;
   Scope inner_;
   bool has_strings_ = false;

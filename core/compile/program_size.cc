@@ -20,7 +20,7 @@ size_t FeatureBytes(const v1::FeatureSpec& spec, v1::Section section) {
   // SpaceUsedLong leaves out the allocator's overhead.
   constexpr size_t kOverheadPerSpec = 256;
   constexpr size_t kOverheadPerString = 24;
-  constexpr size_t kOverheadPerStep = 64;
+  constexpr size_t kBytesPerStep = 192;
   constexpr size_t kLongestSuffix = sizeof("/row_splits_16");
   const FillSize fill = MeasureFill(spec);
   const size_t dims = static_cast<size_t>(spec.fixed().shape_size()) +
@@ -37,9 +37,11 @@ size_t FeatureBytes(const v1::FeatureSpec& spec, v1::Section section) {
              fill.strings * kOverheadPerString;
     if (fill.strings > 0) bytes += 2 * sizeof(std::string) + HeapBytes(fill.string_bytes + kSlack);
   }
-  bytes += static_cast<size_t>(VocabularyOf(spec).size()) * kOverheadPerString;
-  for (const StepKind* kind : kStepKinds)
-    bytes += kind->is_in(spec) ? kind->memory_bytes(spec) + kOverheadPerStep : 0;
+  // A step holds a few numbers, a mask and boundaries. The fill is mapped to IDs too.
+  bytes += kBytesPerStep + spec.mask().size() +
+           sizeof(float) * static_cast<size_t>(spec.boundaries_size()) +
+           HeapBytes(fill.strings * sizeof(int64_t)) +
+           2 * sizeof(Cross::Input) * static_cast<size_t>(spec.cross().inputs_size());
   const size_t name = spec.name().size();
   bytes += MostTensors(spec, section) * (sizeof(TensorInfo) + 3 * sizeof(size_t) + HeapBytes(name) +
                                          HeapBytes(name + (spec.has_fixed() ? 0 : kLongestSuffix)));
@@ -61,15 +63,14 @@ size_t MostTensors(const v1::FeatureSpec& spec, v1::Section section) {
          static_cast<size_t>(spec.ragged().partitions_size());
 }
 
-size_t Program::MemoryBytesFor(const v1::Config& canonical, Meter& meter) {
+size_t Program::MemoryBytesFor(const PackedConfig& canonical, Meter& meter) {
   constexpr size_t kOverhead = 512;  // The plan, its ID, and the headers of these vectors.
-  size_t bytes = sizeof(Program) + kOverhead;
+  size_t bytes = sizeof(Program) + sizeof(v1::Config) + kOverhead + canonical.VocabularyBytes();
   for (const v1::Section section : kSections) {
-    if (!SpecsOf(canonical, section).empty()) bytes += KeyTable::kLeastBytes;
-    for (const v1::FeatureSpec& spec : SpecsOf(canonical, section)) {
-      if (!meter.Spend(kFeatureWork)) return bytes;
-      bytes += FeatureBytes(spec, section);
-    }
+    if (!SpecsOf(canonical.message(), section).empty()) bytes += KeyTable::kLeastBytes;
+    ForEachSpec(canonical.message(), section, [&](const v1::FeatureSpec& spec) {
+      if (meter.Spend(kFeatureWork)) bytes += FeatureBytes(spec, section);
+    });
   }
   return bytes;
 }

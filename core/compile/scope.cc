@@ -81,8 +81,8 @@ Program::Scope Program::MakeScope(v1::Section section, size_t first_input, Meter
       Input& input = inputs_[index];
       const Feature& feature = features_[input.feature];
       input.shared = scope.readers(slot).size() > 1;
-      input.scalar = !has_lists && !input.shared && input.count == 1 &&
-                     input.decode == Decode::kPlain && scalars < kMostScalars;
+      input.scalar = !has_lists && !input.shared && input.count == 1 && input.is_plain() &&
+                     scalars < kMostScalars;
       scalars += input.scalar ? 1 : 0;
       if (input.scalar) scope.scalars[slot] = PlaceOf(index, input, feature);
       const bool required = has_lists ? feature.list_required : input.required;

@@ -12,9 +12,11 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "core/base/text.h"
+#include "core/config/cross_options.h"
+#include "core/config/id_options.h"
+#include "core/config/invalid.h"
 #include "core/dtype.h"
 #include "core/error.h"
-#include "core/steps/word_table.h"
 
 namespace exparse {
 namespace {
@@ -23,11 +25,6 @@ namespace pb = google::protobuf;
 
 // No response can hold a row with more elements.
 constexpr int64_t kMaxElements = std::numeric_limits<int32_t>::max();
-
-template <typename... Parts>
-absl::Status Bad(const Parts&... parts) {
-  return Refusal(v1::REASON_INVALID_CONFIG, absl::StrCat(parts...));
-}
 
 bool HasUnknownFields(const pb::Message& message) {
   const pb::Reflection& reflection = *message.GetReflection();
@@ -48,16 +45,17 @@ bool HasUnknownFields(const pb::Message& message) {
 }
 
 absl::StatusOr<int64_t> CountElements(const pb::RepeatedField<int64_t>& shape) {
-  if (shape.size() > kMaxRank) return Bad("the shape has more than ", kMaxRank, " dimensions");
+  if (shape.size() > kMaxRank)
+    return InvalidConfig("the shape has more than ", kMaxRank, " dimensions");
   int64_t nonzero = 1;
   for (const int64_t dim : shape) {
     if (dim < 0) {
-      return Bad(
+      return InvalidConfig(
           "the shape has an unknown or negative dimension; for a varying length use "
           "padded, var_len or ragged");
     }
     if (dim > kMaxElements / nonzero) {
-      return Bad("the shape overflows: it has more than ", kMaxElements, " elements");
+      return InvalidConfig("the shape overflows: it has more than ", kMaxElements, " elements");
     }
     nonzero *= std::max<int64_t>(dim, 1);
   }
@@ -66,7 +64,7 @@ absl::StatusOr<int64_t> CountElements(const pb::RepeatedField<int64_t>& shape) {
 
 absl::Status NormalizeStrings(const char* what, v1::Values& values) {
   if (values.ints_size() + values.floats_size() > 0) {
-    return Bad("the ", what, " has numbers, but the dtype is string");
+    return InvalidConfig("the ", what, " has numbers, but the dtype is string");
   }
   if (values.bytes().empty()) values.mutable_bytes()->Swap(values.mutable_strings());
   if (std::all_of(values.bytes().begin(), values.bytes().end(), IsUtf8)) {
@@ -78,14 +76,15 @@ absl::Status NormalizeStrings(const char* what, v1::Values& values) {
 template <typename T>
 absl::Status NormalizeNumbers(const char* what, DType dtype, v1::Values& values) {
   if (values.strings_size() + values.bytes_size() > 0) {
-    return Bad("the ", what, " has strings, but the dtype is ", DTypeName(dtype));
+    return InvalidConfig("the ", what, " has strings, but the dtype is ", DTypeName(dtype));
   }
   if constexpr (std::is_integral_v<T>) {
     if (values.floats_size() > 0) {
-      return Bad("the ", what, " has floats, but the dtype is ", DTypeName(dtype));
+      return InvalidConfig("the ", what, " has floats, but the dtype is ", DTypeName(dtype));
     }
     for (const int64_t value : values.ints()) {
-      if (!std::in_range<T>(value)) return Bad("the ", what, " does not fit ", DTypeName(dtype));
+      if (!std::in_range<T>(value))
+        return InvalidConfig("the ", what, " does not fit ", DTypeName(dtype));
     }
   } else {
     for (const int64_t value : values.ints()) values.add_floats(static_cast<double>(value));
@@ -101,10 +100,10 @@ absl::Status NormalizeValues(const char* what, DType dtype, int64_t count, v1::V
   const std::array sizes = {values.ints_size(), values.floats_size(), values.strings_size(),
                             values.bytes_size()};
   if (std::count(sizes.begin(), sizes.end(), 0) < 3) {
-    return Bad("the ", what, " must use just one of ints, floats, strings and bytes");
+    return InvalidConfig("the ", what, " must use just one of ints, floats, strings and bytes");
   }
   if (const int given = *std::max_element(sizes.begin(), sizes.end()); given != count) {
-    return Bad("the ", what, " has ", given, " values, but needs ", count);
+    return InvalidConfig("the ", what, " has ", given, " values, but needs ", count);
   }
   if (dtype == v1::DATA_TYPE_STRING) return NormalizeStrings(what, values);
   return VisitNumeric(dtype,
@@ -120,103 +119,41 @@ absl::StatusOr<DType> NormalizeDType(v1::FeatureSpec& spec) {
         dtype == v1::DATA_TYPE_STRING) {
       return dtype;
     }
-    return Bad("unsupported dtype ", Quote(spec.dtype()), "; records hold int64, float32 or string",
-               dtype == v1::DATA_TYPE_UNSPECIFIED ? "" : ", and other numbers need decode");
+    return InvalidConfig(
+        "unsupported dtype ", Quote(spec.dtype()), "; records hold int64, float32 or string",
+        dtype == v1::DATA_TYPE_UNSPECIFIED ? "" : ", and other numbers need decode");
   }
   if (spec.decode() == "int64") {
     if (dtype == v1::DATA_TYPE_FLOAT32 || dtype == v1::DATA_TYPE_INT32) return dtype;
-    return Bad("decode \"int64\" needs dtype float32 or int32, not ", Quote(spec.dtype()));
+    return InvalidConfig("decode \"int64\" needs dtype float32 or int32, not ",
+                         Quote(spec.dtype()));
   }
   if (spec.decode() == "raw") {
     if (dtype != v1::DATA_TYPE_UNSPECIFIED && dtype != v1::DATA_TYPE_STRING) return dtype;
-    return Bad("decode \"raw\" needs an integer or floating dtype, not ", Quote(spec.dtype()));
+    return InvalidConfig("decode \"raw\" needs an integer or floating dtype, not ",
+                         Quote(spec.dtype()));
   }
   if (spec.decode() == "tensor") {
     if (dtype != v1::DATA_TYPE_UNSPECIFIED) return dtype;
-    return Bad("decode \"tensor\" needs an integer, floating or string dtype, not ",
-               Quote(spec.dtype()));
+    return InvalidConfig("decode \"tensor\" needs an integer, floating or string dtype, not ",
+                         Quote(spec.dtype()));
   }
-  return Bad("unknown decode ", Quote(spec.decode()), R"(; use "int64", "raw" or "tensor")");
+  return InvalidConfig("unknown decode ", Quote(spec.decode()),
+                       R"(; use "int64", "raw" or "tensor")");
 }
 
 absl::Status NormalizeRaw(DType dtype, v1::FeatureSpec& spec) {
   if (spec.decode() != "raw" && (spec.big_endian() || spec.has_fixed_length()))
-    return Bad(spec.big_endian() ? "big_endian" : "fixed_length", " needs decode \"raw\"");
+    return InvalidConfig(spec.big_endian() ? "big_endian" : "fixed_length",
+                         " needs decode \"raw\"");
   const auto width = static_cast<int64_t>(SizeOf(dtype));
   if (width == 1) spec.clear_big_endian();
   if (spec.has_fixed_length() && (spec.fixed_length() < 1 || spec.fixed_length() > kMaxElements ||
                                   spec.fixed_length() % width != 0)) {
-    return Bad("fixed_length counts bytes, and must be a positive multiple of ", width, " for ",
-               DTypeName(dtype), ", under 2 GiB");
+    return InvalidConfig("fixed_length counts bytes, and must be a positive multiple of ", width,
+                         " for ", DTypeName(dtype), ", under 2 GiB");
   }
   return absl::OkStatus();
-}
-
-// Keras's get_vocabulary() starts with a token for each unknown-word bucket, and Keras takes those
-// off again when it is given such a list.
-absl::Status DropUnknownTokens(int64_t buckets, WordTable::Words& words) {
-  constexpr std::string_view kToken = "[UNK]";
-  const auto first_word =
-      std::ranges::find_if(words, [&](const auto& word) { return word != kToken; });
-  const auto tokens = static_cast<int>(first_word - words.begin());
-  const bool follows_mask = words.size() > tokens + 1 && words[tokens + 1] == kToken;
-  if (follows_mask || (tokens > 0 && (tokens != buckets || tokens == words.size()))) {
-    return Bad(
-        "with oov_first, a vocabulary may start with one [UNK] for each of its oov_buckets and "
-        "then needs words; "
-        "this one has them otherwise, as with a mask token, so its IDs would not be Keras's");
-  }
-  words.DeleteSubrange(0, tokens);
-  return absl::OkStatus();
-}
-
-absl::Status NormalizeVocabulary(v1::FeatureSpec& spec, Meter& meter) {
-  if (!spec.vocabulary().empty() && !spec.binary_vocabulary().empty())
-    return Bad("use just one of vocabulary and binary_vocabulary");
-  WordTable::Words& words =
-      *(spec.vocabulary().empty() ? spec.mutable_binary_vocabulary() : spec.mutable_vocabulary());
-  if (spec.oov_first()) EXPARSE_RETURN_IF_ERROR(DropUnknownTokens(spec.oov_buckets(), words));
-  bool is_text = true;
-  for (const std::string& word : words) {
-    if (!meter.Spend(Meter::kStep + word.size())) return WhyStopped(meter.allowance());
-    is_text = is_text && IsUtf8(word);
-  }
-  if (!meter.allowance().Take(WordTable::BytesFor(static_cast<size_t>(words.size()))))
-    return WhyStopped(meter.allowance());
-  // The word itself may be a record's value, and so is not for a log or a page.
-  if (const auto repeated = WordTable(words, meter).repeated()) {
-    return Bad("the vocabulary has a repeated word: words ", repeated->first + 1, " and ",
-               repeated->second + 1, ", counting from 1, are the same");
-  }
-  if (is_text == spec.vocabulary().empty())
-    spec.mutable_vocabulary()->Swap(spec.mutable_binary_vocabulary());
-  return absl::OkStatus();
-}
-
-absl::Status NormalizeIds(DType dtype, v1::FeatureSpec& spec, Meter& meter) {
-  if (!spec.vocabulary_file().empty())
-    return Bad(
-        "only a config file may name a vocabulary_file; give the words themselves as vocabulary");
-  if (!HasVocabulary(spec) && (spec.oov_buckets() != 0 || spec.oov_first()))
-    return Bad(spec.oov_first() ? "oov_first" : "oov_buckets",
-               " needs a vocabulary with at least one word");
-  if (!MapsToIds(spec)) return absl::OkStatus();
-  if (dtype != v1::DATA_TYPE_STRING)
-    return Bad(
-        "hash_buckets and vocabulary need dtype string, which is what the record holds; the tensor "
-        "is int64");
-  if (spec.has_hash_buckets()) {
-    if (HasVocabulary(spec))
-      return Bad("use hash_buckets or a vocabulary, not both; oov_buckets hashes unknown words");
-    return spec.hash_buckets() > 0 ? absl::OkStatus() : Bad("hash_buckets must be positive");
-  }
-  if (spec.oov_buckets() < 0 || spec.oov_buckets() > INT64_MAX - VocabularyOf(spec).size())
-    return Bad("oov_buckets is negative, or too large for an int64 ID");
-  if (spec.oov_first() && spec.oov_buckets() == 0)
-    return Bad(
-        "oov_first needs oov_buckets; Keras's StringLookup has 1 unless its num_oov_indices says "
-        "otherwise");
-  return NormalizeVocabulary(spec, meter);
 }
 
 absl::Status NormalizeFixed(DType dtype, v1::Fixed& fixed) {
@@ -228,26 +165,26 @@ absl::Status NormalizeFixed(DType dtype, v1::Fixed& fixed) {
 absl::Status NormalizePadded(v1::Section section, DType dtype, v1::Padded& padded) {
   const absl::StatusOr<int64_t> count = CountElements(padded.shape());
   if (!count.ok()) return count.status();
-  if (*count == 0) return Bad("a step of this shape has no elements");
+  if (*count == 0) return InvalidConfig("a step of this shape has no elements");
   if (section != v1::SECTION_FEATURE_LISTS && !padded.allow_missing()) {
-    return Bad("a padded feature needs allow_missing, except in feature_lists");
+    return InvalidConfig("a padded feature needs allow_missing, except in feature_lists");
   }
   if (section != v1::SECTION_FEATURE_LISTS && padded.pad_steps())
-    return Bad("pad_steps is only for feature_lists");
+    return InvalidConfig("pad_steps is only for feature_lists");
   if (!padded.has_pad()) return absl::OkStatus();
   return NormalizeValues("pad value, a scalar,", dtype, 1, *padded.mutable_pad());
 }
 
 absl::Status CheckSparse(const v1::Sparse& sparse) {
   if (sparse.index_keys().empty() || sparse.index_keys_size() > kMaxRank) {
-    return Bad("a sparse feature needs 1 to ", kMaxRank, " index keys");
+    return InvalidConfig("a sparse feature needs 1 to ", kMaxRank, " index keys");
   }
   if (sparse.size_size() != sparse.index_keys_size()) {
-    return Bad("there are ", sparse.index_keys_size(), " index keys but ", sparse.size_size(),
-               " sizes");
+    return InvalidConfig("there are ", sparse.index_keys_size(), " index keys but ",
+                         sparse.size_size(), " sizes");
   }
   if (*std::min_element(sparse.size().begin(), sparse.size().end()) < -1) {
-    return Bad("a size is negative, and only -1 means unbounded");
+    return InvalidConfig("a size is negative, and only -1 means unbounded");
   }
   return absl::OkStatus();
 }
@@ -257,14 +194,17 @@ absl::Status NormalizeRagged(v1::Ragged& ragged) {
   absl::AsciiStrToLower(&splits);
   if (splits.empty()) splits = "int32";
   if (splits != "int32" && splits != "int64") {
-    return Bad("row_splits_dtype must be int32 or int64, not ", Quote(splits));
+    return InvalidConfig("row_splits_dtype must be int32 or int64, not ", Quote(splits));
   }
-  if (ragged.partitions_size() > kMaxRank) return Bad("there are over ", kMaxRank, " partitions");
+  if (ragged.partitions_size() > kMaxRank)
+    return InvalidConfig("there are over ", kMaxRank, " partitions");
   pb::RepeatedField<int64_t> uniform;
   for (const v1::Partition& partition : ragged.partitions()) {
-    if (partition.kind_case() == v1::Partition::KIND_NOT_SET) return Bad("a partition is empty");
+    if (partition.kind_case() == v1::Partition::KIND_NOT_SET)
+      return InvalidConfig("a partition is empty");
     if (!partition.has_uniform_row_length()) continue;
-    if (partition.uniform_row_length() < 1) return Bad("a uniform row length must be positive");
+    if (partition.uniform_row_length() < 1)
+      return InvalidConfig("a uniform row length must be positive");
     uniform.Add(partition.uniform_row_length());
   }
   return CountElements(uniform).status();
@@ -273,7 +213,7 @@ absl::Status NormalizeRagged(v1::Ragged& ragged) {
 absl::Status NormalizeLayout(v1::Section section, DType dtype, v1::FeatureSpec& spec) {
   const bool is_list = section == v1::SECTION_FEATURE_LISTS;
   if (is_list && (spec.has_fixed() || spec.has_sparse())) {
-    return Bad("a feature list must be padded, var_len or ragged");
+    return InvalidConfig("a feature list must be padded, var_len or ragged");
   }
   if (spec.has_var_len()) {
     if (spec.var_len().names().ByteSizeLong() == 0) spec.mutable_var_len()->clear_names();
@@ -288,11 +228,29 @@ absl::Status NormalizeLayout(v1::Section section, DType dtype, v1::FeatureSpec& 
   return NormalizeFixed(dtype, *spec.mutable_fixed());
 }
 
+absl::Status NormalizeLength(v1::Section section, v1::FeatureSpec& spec) {
+  absl::AsciiStrToLower(spec.mutable_keep());
+  if (spec.keep() == "first") spec.clear_keep();
+  if (!spec.keep().empty() && spec.keep() != "last")
+    return InvalidConfig("keep must be \"first\" or \"last\", not ", Quote(spec.keep()));
+  if (!spec.has_length())
+    return spec.keep().empty() ? absl::OkStatus() : InvalidConfig("keep needs a length");
+  if (!spec.has_padded() && !(spec.has_fixed() && section == v1::SECTION_ITEM_FEATURES))
+    return InvalidConfig(
+        "length needs a padded feature (FixedLenSequenceFeature), or a fixed one among "
+        "item_features");
+  if (spec.length() < 1) return InvalidConfig("length must be positive");
+  const int64_t step = std::max<int64_t>(CountElements(ShapeOf(spec)).value_or(1), 1);
+  if (spec.length() > kMaxElements / step)
+    return InvalidConfig("with this length a row has more than ", kMaxElements, " elements");
+  return absl::OkStatus();
+}
+
 absl::Status CheckRange(DType dtype, const v1::Range& range) {
-  if (dtype == v1::DATA_TYPE_STRING) return Bad("a range needs a numeric dtype");
+  if (dtype == v1::DATA_TYPE_STRING) return InvalidConfig("a range needs a numeric dtype");
   if (std::isnan(range.min()) || std::isnan(range.max()) ||
       (range.has_min() && range.has_max() && range.min() > range.max())) {
-    return Bad("the range is empty");
+    return InvalidConfig("the range is empty");
   }
   return absl::OkStatus();
 }
@@ -307,6 +265,8 @@ class SectionChecker {
     for (const std::string* name : {&names.indices(), &names.values(), &names.dense_shape()}) {
       if (!name->empty() && *name != spec.name()) EXPARSE_RETURN_IF_ERROR(AddName(*name));
     }
+    for (const v1::FeatureSpec& input : spec.cross().inputs()) EXPARSE_RETURN_IF_ERROR(Add(input));
+    if (spec.has_cross()) return absl::OkStatus();
     std::string_view stored = spec.dtype();
     if (!spec.decode().empty()) stored = spec.decode() == "int64" ? "int64" : "string";
     EXPARSE_RETURN_IF_ERROR(AddKey(ValueKey(spec), stored));
@@ -317,17 +277,18 @@ class SectionChecker {
 
  private:
   absl::Status AddName(std::string_view name) {
-    if (!IsUtf8(name)) return Bad("the name is not UTF-8");
-    if (!names_.insert(name).second) return Bad("the name ", Quote(name), " is used twice");
+    if (!IsUtf8(name)) return InvalidConfig("the name is not UTF-8");
+    if (!names_.insert(name).second)
+      return InvalidConfig("the name ", Quote(name), " is used twice");
     return absl::OkStatus();
   }
 
   absl::Status AddKey(std::string_view key, std::string_view dtype) {
-    if (!IsUtf8(key)) return Bad("a key is not UTF-8");
+    if (!IsUtf8(key)) return InvalidConfig("a key is not UTF-8");
     const std::string_view first = dtypes_.try_emplace(key, dtype).first->second;
     if (first == dtype) return absl::OkStatus();
-    return Bad("the key ", Quote(key), " is read as both ", std::string(first), " and ",
-               std::string(dtype));
+    return InvalidConfig("the key ", Quote(key), " is read as both ", std::string(first), " and ",
+                         std::string(dtype));
   }
 
   // These view the features.
@@ -335,26 +296,39 @@ class SectionChecker {
   absl::flat_hash_map<std::string_view, std::string_view> dtypes_;
 };
 
-absl::Status NormalizeFeature(v1::Section section, v1::FeatureSpec& spec, Meter& meter) {
-  if (HasUnknownFields(spec)) return UnknownFieldsError();
-  if (!spec.has_name()) return Bad("it has no name");
+absl::Status NormalizeFeature(v1::Section section, v1::FeatureSpec& spec, IdNormalizer& ids) {
   const absl::StatusOr<DType> dtype = NormalizeDType(spec);
   if (!dtype.ok()) return dtype.status();
   EXPARSE_RETURN_IF_ERROR(NormalizeRaw(*dtype, spec));
-  EXPARSE_RETURN_IF_ERROR(NormalizeIds(*dtype, spec, meter));
   if (const v1::Drift& drift = spec.drift();
       drift.has_threshold() && !(drift.threshold() > 0 && drift.threshold() <= 1))
-    return Bad("the drift threshold is a share, above 0 and up to 1");
-  if (spec.key() == spec.name()) spec.clear_key();
+    return InvalidConfig("the drift threshold is a share, above 0 and up to 1");
   if (spec.has_range()) EXPARSE_RETURN_IF_ERROR(CheckRange(*dtype, spec.range()));
-  return NormalizeLayout(section, *dtype, spec);
+  EXPARSE_RETURN_IF_ERROR(NormalizeLayout(section, *dtype, spec));
+  EXPARSE_RETURN_IF_ERROR(NormalizeLength(section, spec));
+  return ids.Normalize(*dtype, spec);
+}
+
+absl::Status NormalizeOutput(v1::Section section, v1::FeatureSpec& spec, IdNormalizer& ids,
+                             Meter& meter) {
+  if (HasUnknownFields(spec)) return UnknownFieldsError();
+  if (!spec.has_name()) return InvalidConfig("it has no name");
+  if (spec.key() == spec.name()) spec.clear_key();
+  const auto normalize = [&](v1::FeatureSpec& one) {
+    constexpr size_t kWorkPerFeature = 256 * Meter::kStep;
+    return meter.Spend(kWorkPerFeature) ? NormalizeFeature(section, one, ids)
+                                        : WhyStopped(meter.allowance());
+  };
+  return spec.has_cross() ? NormalizeCross(section, spec, normalize, meter.allowance())
+                          : normalize(spec);
 }
 
 absl::Status NormalizeKind(v1::Config& config) {
   const bool lists = !config.feature_lists().empty();
   const bool items = !config.item_features().empty();
-  if (!lists && !items && config.features().empty()) return Bad("the config has no features");
-  if (lists && items) return Bad("no record has both feature_lists and item_features");
+  if (!lists && !items && config.features().empty())
+    return InvalidConfig("the config has no features");
+  if (lists && items) return InvalidConfig("no record has both feature_lists and item_features");
   RecordKind implied = RecordKind::kExample;
   if (lists) implied = RecordKind::kSequenceExample;
   if (items) implied = RecordKind::kExampleList;
@@ -364,11 +338,12 @@ absl::Status NormalizeKind(v1::Config& config) {
   absl::AsciiStrToLower(&kind);
   if (kind.empty()) kind = implied_name;
   if (std::count(kRecordKindNames.begin(), kRecordKindNames.end(), kind) == 0) {
-    return Bad("unknown kind ", Quote(kind), "; use example, sequence_example or example_list");
+    return InvalidConfig("unknown kind ", Quote(kind),
+                         "; use example, sequence_example or example_list");
   }
   if (implied != RecordKind::kExample && kind != implied_name) {
-    return Bad(lists ? "feature_lists" : "item_features", " need kind ", implied_name, ", not ",
-               kind);
+    return InvalidConfig(lists ? "feature_lists" : "item_features", " need kind ", implied_name,
+                         ", not ", kind);
   }
   return absl::OkStatus();
 }
@@ -409,25 +384,28 @@ std::vector<std::string_view> StructureKeys(const v1::FeatureSpec& spec) {
 }
 
 absl::Status UnknownFieldsError() {
-  return Bad("the config has fields that this release does not know");
+  return InvalidConfig("the config has fields that this release does not know");
 }
 
 absl::StatusOr<v1::Config> Canonicalize(v1::Config config) {
   Allowance unlimited;
   Meter meter(unlimited);
-  return Canonicalize(std::move(config), meter);
+  const absl::StatusOr<PackedConfig> packed = Canonicalize(std::move(config), meter);
+  if (!packed.ok()) return packed.status();
+  return packed->Unpack();
 }
 
-absl::StatusOr<v1::Config> Canonicalize(v1::Config config, Meter& meter, SpecLocation* where) {
-  constexpr size_t kWorkPerFeature = 256 * Meter::kStep;
+absl::StatusOr<PackedConfig> Canonicalize(v1::Config config, Meter& meter, SpecLocation* where,
+                                          const WordFileReader& read_words) {
   if (!v1::Config::GetReflection()->GetUnknownFields(config).empty()) return UnknownFieldsError();
   EXPARSE_RETURN_IF_ERROR(NormalizeKind(config));
+  PackedConfig packed(std::move(config));
+  IdNormalizer ids(packed, read_words, meter);
   for (const v1::Section section : kSections) {
-    FeatureSpecs& specs = SpecsOf(config, section);
+    FeatureSpecs& specs = SpecsOf(packed.message(), section);
     SectionChecker checker;
     for (int i = 0; i < specs.size(); ++i) {
-      if (!meter.Spend(kWorkPerFeature)) return WhyStopped(meter.allowance());
-      absl::Status status = NormalizeFeature(section, specs[i], meter);
+      absl::Status status = NormalizeOutput(section, specs[i], ids, meter);
       if (status.ok()) status = checker.Add(specs[i]);
       if (status.ok()) continue;
       if (!absl::IsInvalidArgument(status)) return status;
@@ -437,7 +415,7 @@ absl::StatusOr<v1::Config> Canonicalize(v1::Config config, Meter& meter, SpecLoc
     std::sort(specs.pointer_begin(), specs.pointer_end(),
               [](const auto* a, const auto* b) { return a->name() < b->name(); });
   }
-  return config;
+  return packed;
 }
 
 }  // namespace exparse

@@ -5,12 +5,15 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "core/base/allowance.h"
+#include "core/config/packed_config.h"
+#include "core/config/word_list.h"
 #include "core/plan.h"
 
 namespace exparse {
@@ -18,7 +21,7 @@ namespace exparse {
 inline constexpr std::array<v1::Section, 3> kSections = {
     v1::SECTION_FEATURES, v1::SECTION_FEATURE_LISTS, v1::SECTION_ITEM_FEATURES};
 
-// The most dimensions in a shape, and the most partitions or index keys.
+// The most dimensions in a shape, and the most partitions, index keys or inputs of a cross.
 inline constexpr int kMaxRank = 16;
 
 using FeatureSpecs = google::protobuf::RepeatedPtrField<v1::FeatureSpec>;
@@ -42,31 +45,51 @@ struct SpecLocation {
   int index = -1;
 };
 
+// Gives the words of the file that a spec's vocabulary_file names.
+using WordFileReader = std::function<absl::StatusOr<WordList>(const std::string& name)>;
+
 // Checks `config` and returns its canonical form: words in lower case, kind and
 // layouts explicit, defaults rounded to their dtype, features sorted by name.
 // On failure the reason is REASON_INVALID_CONFIG, and `where`, if given, is set.
-absl::StatusOr<v1::Config> Canonicalize(v1::Config config, Meter& meter,
-                                        SpecLocation* where = nullptr);
-// The same, with no way to cancel it.
+// Without `read_words`, a spec may name no file.
+absl::StatusOr<PackedConfig> Canonicalize(v1::Config config, Meter& meter,
+                                          SpecLocation* where = nullptr,
+                                          const WordFileReader& read_words = {});
+// The same, unpacked, with no way to cancel it.
 absl::StatusOr<v1::Config> Canonicalize(v1::Config config);
 
 // Ignoring a newer client's option would give it tensors that it did not ask for.
 absl::Status UnknownFieldsError();
 
-// The ID of a canonical config. Users store IDs, so no release may change one.
-// Any message will do, whatever the types of its fields. If the job is cancelled
-// meanwhile, the result means nothing.
-std::string ConfigId(const google::protobuf::Message& canonical, Meter* meter = nullptr);
+// The ID of a canonical config. Users store IDs, so no release may change one. If the job is
+// cancelled meanwhile, the result means nothing.
+std::string ConfigId(const PackedConfig& canonical, Meter& meter);
+// The same for one that is not packed. Any message will do, whatever the types of its fields.
+std::string ConfigId(const google::protobuf::Message& canonical);
 
-// The words of a canonical spec.
-inline const google::protobuf::RepeatedPtrField<std::string>& VocabularyOf(
-    const v1::FeatureSpec& spec) {
-  return spec.vocabulary().empty() ? spec.binary_vocabulary() : spec.vocabulary();
+// True if every record, item or step that has the feature has the same number of values.
+inline bool IsExact(const v1::FeatureSpec& spec, v1::Section section) {
+  return spec.has_fixed() ||
+         (spec.has_padded() && section == v1::SECTION_FEATURE_LISTS && !spec.padded().pad_steps());
 }
 
-inline bool HasVocabulary(const v1::FeatureSpec& spec) { return !VocabularyOf(spec).empty(); }
-inline bool MapsToIds(const v1::FeatureSpec& spec) {
-  return spec.has_hash_buckets() || HasVocabulary(spec);
+// The shape of a fixed feature, or of a padded one's steps.
+inline const google::protobuf::RepeatedField<int64_t>& ShapeOf(const v1::FeatureSpec& spec) {
+  return spec.has_fixed() ? spec.fixed().shape() : spec.padded().shape();
+}
+
+// The default of a fixed feature, or the padding of a padded one.
+inline const v1::Values& FillOf(const v1::FeatureSpec& spec) {
+  return spec.has_fixed() ? spec.fixed().default_() : spec.padded().pad();
+}
+
+// Calls visit(spec) for each feature of a section, and before a cross for each of its inputs.
+template <typename Visitor>
+void ForEachSpec(const v1::Config& config, v1::Section section, Visitor visit) {
+  for (const v1::FeatureSpec& spec : SpecsOf(config, section)) {
+    for (const v1::FeatureSpec& input : spec.cross().inputs()) visit(input);
+    visit(spec);
+  }
 }
 
 }  // namespace exparse

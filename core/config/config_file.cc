@@ -63,10 +63,10 @@ int LineInSchema(const Document& document, const std::string& name) {
 }
 
 struct ConfigReader {
-  absl::StatusOr<v1::Config> Read(std::string text) const;
-  absl::StatusOr<v1::Config> FromText(std::string text) const;
-  absl::StatusOr<v1::Config> FromSchema(tfx::v1::Schema& schema) const;
-  absl::StatusOr<v1::Config> FromConfig(v1::Config config, SpecLocation& where) const;
+  absl::StatusOr<PackedConfig> Read(std::string text) const;
+  absl::StatusOr<PackedConfig> FromText(std::string text) const;
+  absl::StatusOr<PackedConfig> FromSchema(tfx::v1::Schema& schema) const;
+  absl::StatusOr<PackedConfig> FromConfig(v1::Config config, SpecLocation& where) const;
 
   const std::string& file;
   bool is_on_disk;  // Only then may it name other files.
@@ -74,24 +74,21 @@ struct ConfigReader {
   Meter& meter;
 };
 
-absl::StatusOr<v1::Config> ConfigReader::FromSchema(tfx::v1::Schema& schema) const {
+absl::StatusOr<PackedConfig> ConfigReader::FromSchema(tfx::v1::Schema& schema) const {
   if (options.environment) EXPARSE_RETURN_IF_ERROR(KeepEnvironment(*options.environment, schema));
   absl::StatusOr<v1::Config> config = ConfigFromSchema(schema, meter.allowance());
-  if (!config.ok()) return config;
+  if (!config.ok()) return config.status();
   return Canonicalize(*std::move(config), meter);
 }
 
-absl::StatusOr<v1::Config> ConfigReader::FromConfig(v1::Config config, SpecLocation& where) const {
+absl::StatusOr<PackedConfig> ConfigReader::FromConfig(v1::Config config,
+                                                      SpecLocation& where) const {
   if (options.environment)
     return absl::InvalidArgumentError("only a TFX schema has environments, and this is a config");
-  for (const v1::Section section : kSections) {
-    FeatureSpecs& specs = SpecsOf(config, section);
-    for (int i = 0; is_on_disk && i < specs.size(); ++i) {
-      where = {section, i};
-      EXPARSE_RETURN_IF_ERROR(ReadVocabularyFile(file, options.watcher, specs[i], meter));
-    }
-  }
-  return Canonicalize(std::move(config), meter, &(where = {}));
+  const WordFileReader read_words = [&](const std::string& name) {
+    return ReadVocabularyFile(file, name, options.watcher, meter);
+  };
+  return Canonicalize(std::move(config), meter, &where, is_on_disk ? read_words : nullptr);
 }
 
 // The most memory that reading text takes: its copies, and each message, string and number.
@@ -105,7 +102,7 @@ size_t BytesToRead(const std::string& text) {
   return bytes;
 }
 
-absl::StatusOr<v1::Config> ConfigReader::FromText(std::string text) const {
+absl::StatusOr<PackedConfig> ConfigReader::FromText(std::string text) const {
   if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
   if (!IsUtf8(text) || text.find('\0') != std::string::npos) {
     return At(file, 1,
@@ -122,9 +119,9 @@ absl::StatusOr<v1::Config> ConfigReader::FromText(std::string text) const {
     return At(file, error->line, absl::InvalidArgumentError(error->cause));
 
   SpecLocation where;
-  absl::StatusOr<v1::Config> config = document.schema
-                                          ? FromSchema(*document.schema)
-                                          : FromConfig(std::move(document.config), where);
+  absl::StatusOr<PackedConfig> config = document.schema
+                                            ? FromSchema(*document.schema)
+                                            : FromConfig(std::move(document.config), where);
   if (config.ok()) return config;
   if (document.schema)
     return At(file, LineInSchema(document, ErrorOf(config.status()).feature()), config.status());
@@ -145,12 +142,12 @@ absl::StatusOr<bool> ReadBinarySchema(const std::string& bytes, tfx::v1::Schema&
                      [](const auto& feature) { return feature.has_name() && feature.has_type(); });
 }
 
-absl::StatusOr<v1::Config> ConfigReader::Read(std::string text) const {
+absl::StatusOr<PackedConfig> ConfigReader::Read(std::string text) const {
   tfx::v1::Schema schema;
   const absl::StatusOr<bool> is_binary = ReadBinarySchema(text, schema, meter);
   if (!is_binary.ok()) return is_binary.status();
   if (!*is_binary) return FromText(std::move(text));
-  absl::StatusOr<v1::Config> config = FromSchema(schema);
+  absl::StatusOr<PackedConfig> config = FromSchema(schema);
   if (!config.ok()) return At(file, std::nullopt, config.status());
   return config;
 }
@@ -173,21 +170,26 @@ std::string CompactJson(const pb::Message& message) {
   return exact;
 }
 
+absl::StatusOr<v1::Config> Unpacked(const absl::StatusOr<PackedConfig>& packed) {
+  if (!packed.ok()) return packed.status();
+  return packed->Unpack();
+}
+
 }  // namespace
 
-absl::StatusOr<v1::Config> ParseConfigText(std::string text, const std::string& file,
-                                           Meter& meter) {
+absl::StatusOr<PackedConfig> ParseConfigText(std::string text, const std::string& file,
+                                             Meter& meter) {
   return ConfigReader{file, /*is_on_disk=*/false, {}, meter}.Read(std::move(text));
 }
 
 absl::StatusOr<v1::Config> ParseConfigText(std::string text, const std::string& file) {
   Allowance unlimited;
   Meter meter(unlimited);
-  return ParseConfigText(std::move(text), file, meter);
+  return Unpacked(ParseConfigText(std::move(text), file, meter));
 }
 
-absl::StatusOr<v1::Config> ReadConfigFile(const std::string& path, Meter& meter,
-                                          const ConfigFileOptions& options) {
+absl::StatusOr<PackedConfig> ReadConfigFile(const std::string& path, Meter& meter,
+                                            const ConfigFileOptions& options) {
   absl::StatusOr<std::string> text = ReadWholeFile(path, meter);
   if (!text.ok()) return At(path, std::nullopt, text.status());
   return ConfigReader{path, /*is_on_disk=*/true, options, meter}.Read(*std::move(text));
@@ -196,13 +198,15 @@ absl::StatusOr<v1::Config> ReadConfigFile(const std::string& path, Meter& meter,
 absl::StatusOr<v1::Config> ReadConfigFile(const std::string& path) {
   Allowance unlimited;
   Meter meter(unlimited);
-  return ReadConfigFile(path, meter);
+  return Unpacked(ReadConfigFile(path, meter));
 }
 
 absl::StatusOr<std::shared_ptr<const Plan>> CompileConfigFile(const std::string& path) {
-  const absl::StatusOr<v1::Config> config = ReadConfigFile(path);
-  if (!config.ok()) return config.status();
-  return Plan::Compile(*config);
+  Allowance unlimited;
+  Meter meter(unlimited);
+  absl::StatusOr<CheckedConfig> checked = CheckConfig(ReadConfigFile(path, meter), meter);
+  if (!checked.ok()) return checked.status();
+  return BuildPlan(*std::move(checked), meter);
 }
 
 std::string ConfigToJson(const v1::Config& config) {

@@ -10,6 +10,7 @@
 #include <array>
 #include <bit>
 #include <memory>
+#include <utility>
 
 #include "absl/strings/escaping.h"
 #include "core/base/allowance.h"
@@ -22,39 +23,58 @@ namespace pb = google::protobuf;
 
 static_assert(std::endian::native == std::endian::little);
 
+// Both are null for a message that is not packed.
+struct Context {
+  const PackedConfig* packed = nullptr;
+  Meter* meter = nullptr;
+
+  bool Spend() const { return meter == nullptr || meter->Spend(8 * Meter::kStep); }
+  const Vocabulary* VocabularyOf(const pb::Message& message) const {
+    return packed == nullptr || message.GetDescriptor() != v1::FeatureSpec::descriptor()
+               ? nullptr
+               : packed->VocabularyOf(static_cast<const v1::FeatureSpec&>(message));
+  }
+};
+
 // The encoding is several times the config's size, so it goes straight to one of these.
 
 struct ByteCounter {
-  Meter* meter;
+  const Context& context;
   void Add(std::string_view bytes) { count += bytes.size(); }
   uint64_t count = 0;
 };
 
 class Hasher {
  public:
-  Meter* const meter;
+  const Context& context;
 
-  explicit Hasher(Meter* given) : meter(given) {
-    EVP_DigestInit_ex(context_.get(), EVP_sha256(), nullptr);
+  explicit Hasher(const Context& given) : context(given) {
+    EVP_DigestInit_ex(digest_.get(), EVP_sha256(), nullptr);
   }
 
-  void Add(std::string_view bytes) { EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()); }
+  void Add(std::string_view bytes) { EVP_DigestUpdate(digest_.get(), bytes.data(), bytes.size()); }
 
   std::string Hex() {
     std::array<unsigned char, 32> digest{};
-    EVP_DigestFinal_ex(context_.get(), digest.data(), nullptr);
+    EVP_DigestFinal_ex(digest_.get(), digest.data(), nullptr);
     return absl::BytesToHexString({reinterpret_cast<const char*>(digest.data()), digest.size()});
   }
 
  private:
-  std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context_{EVP_MD_CTX_new(),
-                                                                   EVP_MD_CTX_free};
+  std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> digest_{EVP_MD_CTX_new(),
+                                                                  EVP_MD_CTX_free};
 };
 
 template <typename T, typename Sink>
 void AddWord(T value, Sink& sink) {
   static_assert(sizeof(T) == 8);
   sink.Add({reinterpret_cast<const char*>(&value), sizeof(value)});
+}
+
+template <typename Sink>
+void AddString(std::string_view text, Sink& sink) {
+  AddWord(uint64_t{text.size()}, sink);
+  sink.Add(text);
 }
 
 template <typename Sink>
@@ -69,7 +89,7 @@ void EncodeValue(const pb::Message& m, const pb::FieldDescriptor* f, int i, Sink
   switch (f->cpp_type()) {
     case Field::CPPTYPE_MESSAGE: {
       const pb::Message& inner = many ? r.GetRepeatedMessage(m, f, i) : r.GetMessage(m, f);
-      ByteCounter size{sink.meter};
+      ByteCounter size{sink.context};
       Encode(inner, size);
       AddWord(size.count, sink);
       if constexpr (std::is_same_v<Sink, ByteCounter>) {
@@ -81,10 +101,9 @@ void EncodeValue(const pb::Message& m, const pb::FieldDescriptor* f, int i, Sink
     }
     case Field::CPPTYPE_STRING: {
       std::string scratch;
-      const std::string& text = many ? r.GetRepeatedStringReference(m, f, i, &scratch)
-                                     : r.GetStringReference(m, f, &scratch);
-      AddWord(uint64_t{text.size()}, sink);
-      return sink.Add(text);
+      return AddString(many ? r.GetRepeatedStringReference(m, f, i, &scratch)
+                            : r.GetStringReference(m, f, &scratch),
+                       sink);
     }
     case Field::CPPTYPE_DOUBLE:
       return AddWord(many ? r.GetRepeatedDouble(m, f, i) : r.GetDouble(m, f), sink);
@@ -105,29 +124,56 @@ void EncodeValue(const pb::Message& m, const pb::FieldDescriptor* f, int i, Sink
   }
 }
 
+// As the field of a spec that would hold the words.
+template <typename Sink>
+void EncodeWords(const Vocabulary& words, Sink& sink) {
+  AddWord(int64_t{words.is_text() ? v1::FeatureSpec::kVocabularyFieldNumber
+                                  : v1::FeatureSpec::kBinaryVocabularyFieldNumber},
+          sink);
+  AddWord(uint64_t{words.size()}, sink);
+  if constexpr (std::is_same_v<Sink, ByteCounter>) {
+    sink.count += words.size() * sizeof(uint64_t) + words.text_bytes();
+  } else {
+    words.ForEachWord([&](std::string_view word) {
+      AddString(word, sink);
+      return sink.context.Spend();
+    });
+  }
+}
+
 template <typename Sink>
 void Encode(const pb::Message& message, Sink& sink) {
   const pb::Reflection& reflection = *message.GetReflection();
   std::vector<const pb::FieldDescriptor*> fields;
   reflection.ListFields(message, &fields);  // In order of number.
+  const Vocabulary* words = sink.context.VocabularyOf(message);
   for (const pb::FieldDescriptor* field : fields) {
+    if (words != nullptr && field->number() > v1::FeatureSpec::kBinaryVocabularyFieldNumber)
+      EncodeWords(*std::exchange(words, nullptr), sink);
     if (field->message_type() == v1::Drift::descriptor()) continue;  // It changes no tensor.
     const int count = field->is_repeated() ? reflection.FieldSize(message, field) : 1;
     AddWord(int64_t{field->number()}, sink);
     AddWord(int64_t{count}, sink);
     for (int i = 0; i < count; ++i) {
-      if (sink.meter != nullptr && !sink.meter->Spend(8 * Meter::kStep)) return;
+      if (!sink.context.Spend()) return;
       EncodeValue(message, field, i, sink);
     }
   }
+  if (words != nullptr) EncodeWords(*words, sink);
+}
+
+std::string Digest(const pb::Message& message, const Context& context) {
+  Hasher hasher(context);
+  Encode(message, hasher);
+  return hasher.Hex();
 }
 
 }  // namespace
 
-std::string ConfigId(const pb::Message& canonical, Meter* meter) {
-  Hasher hasher(meter);
-  Encode(canonical, hasher);
-  return hasher.Hex();
+std::string ConfigId(const PackedConfig& canonical, Meter& meter) {
+  return Digest(canonical.message(), {&canonical, &meter});
 }
+
+std::string ConfigId(const pb::Message& canonical) { return Digest(canonical, {}); }
 
 }  // namespace exparse

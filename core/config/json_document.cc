@@ -29,13 +29,13 @@ class JsonOutline final : public nlohmann::json_sax<nlohmann::json> {
 
   std::optional<SyntaxError> Read() {
     if (!nlohmann::json::sax_parse(stream_, this)) return error_;
-    const std::string problem = JsonProblem(kept_, *message_);
+    const std::string problem = JsonProblem(Text(0, kept_.size()), *message_);
     if (problem.empty()) return std::nullopt;
     // A bad value: the smallest piece that fails alone gives its line.
     for (const Piece& piece : pieces_) {
       const std::unique_ptr<pb::Message> alone(
           pb::MessageFactory::generated_factory()->GetPrototype(piece.type)->New());
-      std::string cause = JsonProblem(kept_.substr(piece.start, piece.end - piece.start), *alone);
+      std::string cause = JsonProblem(Text(piece.start, piece.end), *alone);
       if (!cause.empty()) return SyntaxError{piece.line, std::move(cause)};
     }
     return SyntaxError{1, problem};
@@ -88,8 +88,8 @@ class JsonOutline final : public nlohmann::json_sax<nlohmann::json> {
 
   bool null() override { return true; }
   bool boolean(bool /*value*/) override { return true; }
-  bool number_integer(int64_t /*value*/) override { return true; }
-  bool number_unsigned(uint64_t /*value*/) override { return true; }
+  bool number_integer(int64_t /*value*/) override { return NoteInteger(); }
+  bool number_unsigned(uint64_t /*value*/) override { return NoteInteger(); }
   bool number_float(double /*value*/, const std::string& /*text*/) override { return true; }
   bool string(std::string& /*value*/) override { return true; }
   bool binary(binary_t& /*value*/) override { return true; }
@@ -121,6 +121,31 @@ class JsonOutline final : public nlohmann::json_sax<nlohmann::json> {
     return open_.size() == 2 && open_.back().type != nullptr && !open_.back().is_map;
   }
 
+  // The words and the mask of an int64 feature are strings to protobuf, but people write numbers.
+  bool NoteInteger() {
+    const pb::FieldDescriptor* field = open_.empty() ? nullptr : open_.back().field;
+    if (field == nullptr || field->containing_type() != v1::FeatureSpec::descriptor() ||
+        (field->number() != v1::FeatureSpec::kVocabularyFieldNumber &&
+         field->number() != v1::FeatureSpec::kMaskFieldNumber))
+      return true;
+    // The parser has read one byte past the number.
+    const size_t end = std::min(Position(), kept_.size()) - 1;
+    quotes_.push_back(kept_.find_last_not_of("-0123456789", end - 1) + 1);
+    quotes_.push_back(end);
+    return true;
+  }
+
+  // A part of the text as protobuf must be given it.
+  std::string Text(size_t start, size_t end) const {
+    std::string text;
+    for (auto quote = std::ranges::lower_bound(quotes_, start);
+         quote != quotes_.end() && *quote < end; ++quote) {
+      text.append(kept_, start, *quote - start) += '"';
+      start = *quote;
+    }
+    return text.append(kept_, start, end - start);
+  }
+
   size_t Position() { return static_cast<size_t>(stream_.tellg()); }
   int Line() { return LineAt(Position()); }
   // Offsets never fall, so the text is counted once.
@@ -141,6 +166,7 @@ class JsonOutline final : public nlohmann::json_sax<nlohmann::json> {
   std::vector<Object> open_;
   int open_arrays_ = 0;
   std::vector<Piece> pieces_;
+  std::vector<size_t> quotes_;  // Where quotation marks are to be added, in rising order.
   size_t counted_ = 0;
   int line_ = 1;
   std::optional<SyntaxError> error_;

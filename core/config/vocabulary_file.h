@@ -5,17 +5,16 @@
 
 #include <string>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "core/base/allowance.h"
 #include "core/config/read_file.h"
-#include "exparse/v1/config.pb.h"
+#include "core/config/word_list.h"
 
 namespace exparse {
 
-// Replaces the spec's vocabulary_file, if it has one, with the words in it. `config_path` is the
-// file that the spec is from.
-absl::Status ReadVocabularyFile(const std::string& config_path, const FileWatcher& watcher,
-                                v1::FeatureSpec& spec, Meter& meter);
+// Reads the file `name`, whose path starts from the folder of the config file `config_path`.
+absl::StatusOr<WordList> ReadVocabularyFile(const std::string& config_path, const std::string& name,
+                                            const FileWatcher& watcher, Meter& meter);
 
 }  // namespace exparse
 

@@ -3,6 +3,7 @@
 #ifndef EXPARSE_CORE_DECODE_BATCH_JOB_H_
 #define EXPARSE_CORE_DECODE_BATCH_JOB_H_
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -43,6 +44,8 @@ struct BatchJob {
   size_t max_output_bytes;
   Allowance& allowance;
   const BatchOutput& output;
+  // The IDs in the crosses of lists that the chunks have measured so far.
+  mutable std::atomic<size_t> crossed_ids = 0;
 
   bool step_counts() const { return options.step_counts && !options.single; }
 };

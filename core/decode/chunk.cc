@@ -43,7 +43,7 @@ void Chunk::Decode(const BatchJob& job, size_t first_record, size_t end_record) 
   }
   if (outcome_ != Outcome::kDone) return;
   CountValues();
-  if (!std::ranges::all_of(job.program.staged_features(), [&](size_t i) { return ApplySteps(i); }))
+  if (!finisher_.Finish({job, columns_, items(), faults_.refused(), statistics_, *meter_}))
     outcome_ = Outcome::kStopped;
 }
 
@@ -72,7 +72,7 @@ bool Chunk::Reset() {
   const Program& program = job_->program;
   Allowance& allowance = job_->allowance;
   const size_t counted = job_->options.statistics ? program.features().size() : 0;
-  const size_t observed = program.config().value_statistics() ? counted : 0;
+  const size_t observed = program.value_statistics() ? counted : 0;
   const size_t inputs = program.inputs().size();
   block_rows_ = std::min(rows(), program.block_rows());
   if (!allowance.Fit(statistics_.features, counted) ||
@@ -146,6 +146,7 @@ void Chunk::CountValues() {
   if (program.kind() == RecordKind::kExampleList) statistics_.items = items().children();
   for (size_t index = 0; index < statistics_.features.size(); ++index) {
     const Program::Feature& feature = program.features()[index];
+    if (feature.cross) continue;
     const StagedColumn& staged = columns_[feature.first_input];
     const Presence& presence = reader_.presence(feature.first_input);
     FeatureCounts& counts = statistics_.features[index];
@@ -157,61 +158,6 @@ void Chunk::CountValues() {
                         ? presence.found * feature.inner_size
                         : staged.values.size() / program.inputs()[feature.first_input].width;
   }
-}
-
-bool Chunk::ApplySteps(size_t index) {
-  const Program::Feature& feature = job_->program.features()[index];
-  if (feature.steps.empty()) return true;
-  const Program::Input& input = job_->program.inputs()[feature.first_input];
-  StagedColumn& staged = columns_[feature.first_input];
-  std::string_view elements = staged.values.view();
-  const size_t count = elements.size() / input.width;
-  // No output grows with the strings that become IDs. Those that another feature has read already
-  // are charged, so that the limit on memory bounds time.
-  if (!input.tallied && input.dtype == v1::DATA_TYPE_STRING) {
-    size_t bytes = 0;
-    for (const StringRef& string : AsStrings(elements)) bytes += string.size;
-    if (!job_->allowance.Take(bytes)) return false;
-  }
-  FeatureCounts uncounted;
-  FeatureCounts& counts = statistics_.features.empty() ? uncounted : statistics_.features[index];
-  for (size_t step = 0; step < feature.steps.size(); ++step) {
-    Buffer& mapped = staged.mapped[step % 2];
-    mapped.Resize(0);
-    char* out = mapped.Extend<char>(count * feature.steps[step]->width(), job_->allowance);
-    if (out == nullptr || !feature.steps[step]->Apply(elements, out, counts, *meter_)) return false;
-    elements = mapped.view();
-  }
-  return true;
-}
-
-void Chunk::ViewColumn(const Program::Feature& feature, Column& column) const {
-  const Program::Input& input = job_->program.inputs()[feature.first_input];
-  const StagedColumn& staged = columns_[feature.first_input];
-  column.width = feature.steps.empty() ? input.width : feature.steps.back()->width();
-  column.values =
-      (feature.steps.empty() ? staged.values : staged.mapped[(feature.steps.size() - 1) % 2])
-          .view();
-  column.block = feature.inner_size;
-  const bool nested = feature.section != v1::SECTION_FEATURES;
-  const size_t depth = (nested ? 2 : 1) + feature.partitions.size();
-  if (column.levels.size() != depth) column.levels.resize(depth);
-  Level* level = column.levels.data();
-  if (nested)
-    *level++ = (feature.section == v1::SECTION_FEATURE_LISTS ? staged.lists : nested_.items())
-                   .View(rows());
-  size_t children = nested ? level[-1].children() : rows();
-  if (!feature.needs_shaping) *level = staged.units.View(children, /*has_offsets=*/!input.exact);
-  for (size_t i = 0; feature.needs_shaping && i <= feature.partitions.size(); ++i, ++level) {
-    // A feature that no record has was never shaped.
-    *level =
-        i < staged.shaped.size() ? staged.shaped[i].View(children) : LevelBuilder().View(children);
-    children = level->children();
-  }
-  if (column.indices.size() != feature.index_sizes.size())
-    column.indices.resize(feature.index_sizes.size());
-  for (size_t key = 0; key < feature.index_sizes.size(); ++key)
-    column.indices[key] = columns_[feature.first_input + 1 + key].values.as<int64_t>().data();
 }
 
 }  // namespace exparse

@@ -13,6 +13,7 @@
 #include "core/decode/batch_job.h"
 #include "core/decode/column_reader.h"
 #include "core/decode/fault_log.h"
+#include "core/decode/finisher.h"
 #include "core/decode/nested_reader.h"
 #include "core/decode/shaper.h"
 #include "core/scan/record_scanner.h"
@@ -21,7 +22,7 @@ namespace exparse {
 
 // A chunk works through its records in blocks that fit the cache. For each block it scans the
 // records into a table, decodes the table key by key, and shapes the features that need it. At the
-// end it applies each feature's steps. A chunk can be reused.
+// end it finishes each feature's column. A chunk can be reused.
 class Chunk {
  public:
   // kStopped means that the job was cancelled or was refused memory.
@@ -32,8 +33,8 @@ class Chunk {
   Outcome outcome() const { return outcome_; }
   size_t first_record() const { return first_record_; }
   size_t rows() const { return end_record_ - first_record_; }
-  // Makes `column` view a feature that is not decoded in place.
-  void ViewColumn(const Program::Feature& feature, Column& column) const;
+  // The column of a feature that is not decoded in place.
+  const Column& column(size_t feature) const { return finisher_.column(feature); }
   // For ranking lists, it divides the items among records.
   Level items() const { return nested_.items().View(rows()); }
   // Its per-record vectors are unused: those are written to the batch's output.
@@ -47,7 +48,6 @@ class Chunk {
   bool Reset();
   bool DecodeBlock(size_t first, size_t count);
   void CountValues();
-  bool ApplySteps(size_t index);
 
   const BatchJob* job_ = nullptr;
   size_t first_record_ = 0;
@@ -63,6 +63,7 @@ class Chunk {
   ColumnReader reader_;
   NestedReader nested_;
   SparseSorter sorter_;
+  Finisher finisher_;
   std::vector<StagedColumn> columns_;  // One for each of the program's inputs.
   Statistics statistics_;
   TailCopies tails_;  // Staged strings may view them.

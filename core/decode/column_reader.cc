@@ -8,7 +8,6 @@
 
 namespace exparse {
 
-using Decode = Program::Decode;
 using Input = Program::Input;
 
 namespace {
@@ -226,7 +225,7 @@ size_t ColumnReader::DecodeExact(size_t index, const Units& units, size_t first,
                                  char* out) {
   const Input& input = program_->inputs()[index];
   const size_t bytes = input.count * input.width;
-  const bool by_kernel = kernels_ != nullptr && input.decode == Decode::kPlain && bytes > 0;
+  const bool by_kernel = kernels_ != nullptr && input.is_plain() && bytes > 0;
   ExactTask task{{&units.cells[first], end - first}, input.count, out, meter_};
   size_t done = 0;
   for (; done < task.cells.size(); ++done) {
@@ -277,7 +276,7 @@ bool ColumnReader::ReadVariable(size_t index, const Units& units) {
                       ? staged.units.AddEnds(cells, allowance)
                       : nullptr;
   if (ends == nullptr) return false;
-  const bool by_kernel = kernels_ != nullptr && input.decode == Decode::kPlain;
+  const bool by_kernel = kernels_ != nullptr && input.is_plain();
   VariableTask task{units.cells, &staged.values, meter_, ends, input.tallied};
   for (size_t cell = 0; cell < cells; ++cell) {
     if (by_kernel) cell = kernels_->variable[static_cast<size_t>(input.kind)](task, cell);

@@ -137,6 +137,8 @@ Mismatch Describe(const Program& program, const Fault& fault, std::string_view r
                   : kListPhrases[static_cast<size_t>(input.kind)]};
     case v1::REASON_SHAPE: return DescribeShape(program, input, fault);
     case v1::REASON_OVERFLOW:
+      if (input.checker != nullptr)
+        return {"an unknown word", "words of the vocabulary, since oov_buckets is 0"};
       return {"an int64 outside the range of int32", "values that fit int32"};
     default:
       if (!fault.damage)
@@ -227,7 +229,8 @@ v1::Error Diagnose(const Program& program, std::string_view record,
                    std::optional<std::string_view> record_name, absl::Span<const Fault> faults) {
   const Fault& fault = faults[0];
   const auto name_of = [&](size_t input) -> const std::string& {
-    return program.feature_infos()[program.inputs()[input].feature].spec->name();
+    const size_t feature = program.features()[program.inputs()[input].feature].owner;
+    return program.feature_infos()[feature].spec->name();
   };
   v1::Error error;
   error.set_code(static_cast<int>(absl::StatusCode::kInvalidArgument));
@@ -266,8 +269,9 @@ v1::Error Diagnose(const Program& program, std::string_view record,
 
   // A few names keep the message short; the field has more.
   constexpr int kMaxNamedInMessage = 3;
-  for (const Fault& other : faults.subspan(1)) {
-    const std::string& name = name_of(other.input.value_or(0));
+  for (size_t i = 1; i < faults.size(); ++i) {
+    const std::string& name = name_of(faults[i].input.value_or(0));
+    if (&name == &name_of(faults[i - 1].input.value_or(0))) continue;  // Two inputs of one cross.
     if (error.other_features_size() < kMaxNamedInMessage) {
       message += StrCat(error.other_features().empty() ? "; also failing: " : ", ",
                         Quote(Abridge(name, 40)));

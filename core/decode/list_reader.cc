@@ -15,6 +15,16 @@ void ListReader::Start(const Program& program, const Kernels* kernels, uint64_t&
 
 ListReader::Outcome ListReader::Read(const Program::Input& input, const Cell& cell,
                                      wire::Bounds bounds) {
+  const Outcome outcome = Convert(input, cell, bounds);
+  if (outcome != Outcome::kValues || input.checker == nullptr ||
+      input.checker->Accepts(elements_, *bounds.meter))
+    return outcome;
+  return bounds.meter->allowance().cancelled() ? Outcome::kStopped
+                                               : Refuse({.reason = v1::REASON_OVERFLOW});
+}
+
+ListReader::Outcome ListReader::Convert(const Program::Input& input, const Cell& cell,
+                                        wire::Bounds bounds) {
   if (!bounds.meter->Spend(2 * Meter::kStep)) return Outcome::kStopped;
   if (cell.size == 0) return Outcome::kMissing;
   Decoded* decoded = Decode(input, cell, bounds);

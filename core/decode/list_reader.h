@@ -46,6 +46,7 @@ class ListReader {
     Buffer pieces;  // The strings that are not empty, once a raw input has asked.
   };
 
+  Outcome Convert(const Program::Input& input, const Cell& cell, wire::Bounds bounds);
   // Null if the job has stopped.
   Decoded* Decode(const Program::Input& input, const Cell& cell, wire::Bounds bounds);
   Decoded* FindShared(const Cell& cell, Allowance& allowance, bool& is_new);

@@ -3,7 +3,6 @@
 #ifndef EXPARSE_CORE_DECODE_STAGING_H_
 #define EXPARSE_CORE_DECODE_STAGING_H_
 
-#include <array>
 #include <cstddef>
 #include <vector>
 
@@ -25,8 +24,6 @@ struct StagedColumn {
   LevelBuilder units;  // It divides the values among records, steps or items.
   // In the values of a feature that needs shaping, these replace `units`. The last counts blocks.
   std::vector<LevelBuilder> shaped;
-  // The feature's steps write to these in turn.
-  std::array<Buffer, 2> mapped;
   bool awaits_shaping = false;
 
   void Clear() {

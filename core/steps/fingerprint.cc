@@ -28,15 +28,17 @@ uint64_t Blend(uint64_t first, uint64_t second, uint64_t multiplier) {
 }
 
 uint64_t UpTo16Bytes(const char* p, size_t size, uint64_t multiplier) {
-  if (size >= 8) {
-    const uint64_t head = Word(p) + kPrime2;
-    const uint64_t tail = Word(p + size - 8);
-    return Blend(rotr(tail, 37) * multiplier + head, (rotr(head, 25) + tail) * multiplier,
-                 multiplier);
-  }
   if (size >= 4) {
-    const uint64_t head = wire::Load<uint32_t>(p);
-    return Blend(size + (head << 3), wire::Load<uint32_t>(p + size - 4), multiplier);
+    // Whether a string has 8 bytes cannot be predicted, so a mask picks between the two formulas.
+    const uint64_t is_long = -static_cast<uint64_t>(size >= 8);
+    const auto half = [&](size_t at) -> uint64_t { return wire::Load<uint32_t>(p + at); };
+    const auto pick = [&](uint64_t longer, uint64_t shorter) {
+      return shorter ^ ((longer ^ shorter) & is_long);
+    };
+    const uint64_t head = (half(0) | half(4 & is_long) << 32) + kPrime2;
+    const uint64_t tail = half((size - 8) & is_long) | half(size - 4) << 32;
+    return Blend(pick(rotr(tail, 37) * multiplier + head, size + (half(0) << 3)),
+                 pick((rotr(head, 25) + tail) * multiplier, half(size - 4)), multiplier);
   }
   if (size == 0) return kPrime2;
   const uint64_t front = wire::Byte(p) + (wire::Byte(p + size / 2) << 8);

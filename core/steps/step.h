@@ -13,6 +13,7 @@
 #include "core/base/allowance.h"
 #include "core/dtype.h"
 #include "core/result.h"
+#include "core/steps/vocabulary.h"
 #include "exparse/v1/config.pb.h"
 
 namespace exparse {
@@ -31,25 +32,38 @@ class Step {
   [[nodiscard]] virtual bool Apply(std::string_view elements, char* out, FeatureCounts& counts,
                                    Meter& meter) const = 0;
 
+  // True if it has no output for some elements. The decoder then shows each list to Accepts, and
+  // refuses the record unless that returns true.
+  virtual bool may_refuse() const { return false; }
+  virtual bool Accepts(std::string_view /*elements*/, Meter& /*meter*/) const { return true; }
+
  private:
   DType dtype_;
   size_t width_;
 };
 
-// How the compiler finds a step in a canonical spec.
-struct StepKind {
-  bool (*is_in)(const v1::FeatureSpec& spec);
-  // The most memory that the step holds, beyond the spec.
-  size_t (*memory_bytes)(const v1::FeatureSpec& spec);
-  // The spec outlives the step. If the job is cancelled meanwhile, the step must be discarded.
-  std::unique_ptr<const Step> (*make)(const v1::FeatureSpec& spec, Meter& meter);
+// What a step is made from. All of it outlives the step.
+struct StepSpec {
+  const v1::FeatureSpec& spec;  // In canonical form.
+  DType dtype;                  // Of the elements that the step is given.
+  const Vocabulary* vocabulary;
 };
 
+// How the compiler finds a step in a spec.
+struct StepKind {
+  bool (*is_in)(const StepSpec& given);
+  std::unique_ptr<const Step> (*make)(const StepSpec& given);
+};
+
+extern const StepKind kBoundariesStep;
 extern const StepKind kHashStep;
 extern const StepKind kVocabularyStep;
 
 // A feature's steps run in this order.
-inline constexpr std::array kStepKinds = {&kHashStep, &kVocabularyStep};
+inline constexpr std::array kStepKinds = {&kBoundariesStep, &kHashStep, &kVocabularyStep};
+
+// Turns strings into their whole fingerprints, which is how they enter a cross.
+std::unique_ptr<const Step> MakeFingerprintStep();
 
 }  // namespace exparse
 

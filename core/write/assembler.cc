@@ -81,7 +81,7 @@ bool Assembler::Start(const BatchJob& job, absl::Span<const Chunk> chunks, Resul
   job_ = &job;
   result_ = &result;
   chunks_ = chunks;
-  staged_ = job.program.staged_features();
+  staged_ = job.program.written_features();
   return SetSize(parts_, staged_.size() * chunks.size(), job.allowance) &&
          job.allowance.Fit(pieces_, result.tensors.size());
 }
@@ -90,16 +90,16 @@ bool Assembler::Measure(size_t chunk, Meter& meter) {
   for (size_t staged = 0; staged < staged_.size(); ++staged) {
     const Feature& feature = FeatureAt(staged);
     Part& part = PartsOf(staged)[chunk];
-    chunks_[chunk].ViewColumn(feature, part.column);
+    part.column = &chunks_[chunk].column(staged_[staged]);
     part.first_record = chunks_[chunk].first_record();
-    part.elements = part.column.size();
+    part.elements = part.column->size();
     part.string_bytes = 0;
     part.longest = {};
-    if (IsString(feature) && !AddSizes(AsStrings(part.column.values), part.string_bytes, meter))
+    if (IsString(feature) && !AddSizes(AsStrings(part.column->values), part.string_bytes, meter))
       return false;
     for (size_t dim = 0; feature.layout != Program::Layout::kRagged && dim < feature.levels;
          ++dim) {
-      const Level& level = part.column.levels[dim];
+      const Level& level = part.column->levels[dim];
       size_t& longest = part.longest[dim];
       const auto measure = [&](size_t first, size_t end) {
         longest = std::max(longest, level.Longest(first, end));
@@ -141,11 +141,12 @@ void Assembler::PlaceParts(size_t staged) {
   std::array<size_t, 2> longest{};
   for (const Part& part : PartsOf(staged))
     longest = {std::max(longest[0], part.longest[0]), std::max(longest[1], part.longest[1])};
+  if (feature.length) longest[feature.length->level] = feature.length->steps;
   size_t elements = 0;
   size_t string_bytes = 0;
   for (Part& part : PartsOf(staged)) {
     if (feature.layout == Program::Layout::kDense) {
-      size_t padded = SaturatingMultiply(part.column.levels[0].rows, feature.inner_size);
+      size_t padded = SaturatingMultiply(part.column->levels[0].rows, feature.inner_size);
       for (size_t dim = 0; dim < feature.levels; ++dim)
         padded = SaturatingMultiply(padded, longest[dim]);
       if (IsString(feature)) {
@@ -194,7 +195,7 @@ bool Assembler::Allocate(BatchOutput& output) {
 
 bool Assembler::WriteValues(const Feature& feature, const Part& part, Meter& meter) const {
   const Destination& to = job_->output.tensors[feature.outputs.values];
-  const Column& column = part.column;
+  const Column& column = *part.column;
   const auto write = [&](auto writer) {
     return part.elements == column.size()
                ? writer.Copy(part.elements)

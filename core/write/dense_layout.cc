@@ -21,7 +21,7 @@ void SizeDense(const FeatureParts& all, ShapeSetter set_shape) {
 
 bool WriteDense(const FeatureParts& all, size_t part, Meter& meter) {
   if (all.feature.section != v1::SECTION_FEATURE_LISTS) return true;
-  const Level& records = all.parts[part].column.levels[0];
+  const Level& records = all.parts[part].column->levels[0];
   WriteLengths(records,
                all.out<int64_t>(all.feature.outputs.lengths) + all.parts[part].first_record);
   return meter.Spend(records.rows);

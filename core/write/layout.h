@@ -20,7 +20,7 @@ namespace exparse {
 
 // One chunk's part of one feature.
 struct Part {
-  Column column;
+  const Column* column = nullptr;
   size_t first_record = 0;
   size_t elements = 0;  // With padding.
   size_t string_bytes = 0;

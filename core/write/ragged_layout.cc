@@ -14,7 +14,7 @@ void SizeRagged(const FeatureParts& all, ShapeSetter set_shape) {
   set_shape(feature.outputs.values, {all.elements() / feature.inner_size}, feature.inner_shape);
   for (size_t level = 0; level < feature.levels; ++level) {
     size_t splits = 1;
-    for (const Part& part : all.parts) splits += part.column.levels[level].rows;
+    for (const Part& part : all.parts) splits += part.column->levels[level].rows;
     set_shape(feature.outputs.row_splits[level], {splits}, {});
   }
 }
@@ -59,12 +59,12 @@ bool WriteRowSplits(const FeatureParts& all, size_t part, size_t level, size_t t
   size_t rows_before = 0;
   size_t children_before = 0;
   for (const Part& earlier : all.parts.first(part)) {
-    rows_before += earlier.column.levels[level].rows;
-    children_before += earlier.column.levels[level].children();
+    rows_before += earlier.column->levels[level].rows;
+    children_before += earlier.column->levels[level].children();
   }
   const auto write = [&]<typename T>(T* out) {
     if (part == 0) out[0] = 0;
-    return WriteEnds(all.parts[part].column.levels[level], children_before, out + 1 + rows_before,
+    return WriteEnds(all.parts[part].column->levels[level], children_before, out + 1 + rows_before,
                      meter);
   };
   return all.job.program.tensors()[tensor].dtype == v1::DATA_TYPE_INT32

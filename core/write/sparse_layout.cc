@@ -35,7 +35,7 @@ bool HasStepCounts(const FeatureParts& all) {
 // The records that have a feature list, in the first `parts` parts.
 size_t ListsIn(const FeatureParts& all, size_t parts) {
   size_t lists = 0;
-  for (const Part& part : all.parts.first(parts)) lists += part.column.levels[0].count;
+  for (const Part& part : all.parts.first(parts)) lists += part.column->levels[0].count;
   return lists;
 }
 
@@ -52,7 +52,7 @@ void SizeSparse(const FeatureParts& all, ShapeSetter set_shape) {
 }
 
 bool WriteIndices(const Part& part, bool single, int64_t* out, size_t rank, Meter& meter) {
-  const Column& column = part.column;
+  const Column& column = *part.column;
   const bool nested = column.levels.size() == 2;
   const Level& records = column.levels.front();
   const Level& units = column.levels.back();
@@ -91,7 +91,7 @@ void WriteDenseShape(const FeatureParts& all) {
 bool WriteSparse(const FeatureParts& all, size_t index, Meter& meter) {
   const Program::Outputs& outputs = all.feature.outputs;
   const Part& part = all.parts[index];
-  const Level& records = part.column.levels[0];
+  const Level& records = part.column->levels[0];
   if (index == 0) WriteDenseShape(all);
   if (HasStepCounts(all)) {
     int64_t* out = all.out<int64_t>(outputs.step_counts) + 2 * ListsIn(all, index);

@@ -149,8 +149,9 @@ absl::StatusOr<Reply> Api::ListConfigs(const std::string& page_token, Work& work
     v1::ListConfigsResponse::Entry& entry = *response.add_configs();
     entry.set_config_id(config->ShownId());
     entry.set_name(config->name);
-    entry.set_kind(config->plan->config().kind());
-    entry.set_feature_count(static_cast<uint32_t>(config->plan->features().size()));
+    entry.set_kind(NameOf(config->plan->kind()));
+    entry.set_feature_count(static_cast<uint32_t>(
+        std::ranges::count_if(config->plan->features(), &FeatureInfo::tensor_count)));
   }
   if (more) response.set_next_page_token(page.rbegin()->first);
   return WriteMessage(response, work);

@@ -136,7 +136,7 @@ template <typename Encoder>
 void DescribeResult(const v1::ParseRequest& request, const Result& result, const Storage& storage,
                     Encoder& out) {
   out.Bytes(ParseResponse::kConfigIdFieldNumber, result.plan->id());
-  out.Bytes(ParseResponse::kKindFieldNumber, result.plan->config().kind());
+  out.Bytes(ParseResponse::kKindFieldNumber, NameOf(result.plan->kind()));
   for (const Tensor& tensor : result.tensors) {
     if (!out.Spend(Meter::kStep)) return;
     out.Nested(ParseResponse::kOutputsFieldNumber,
@@ -198,9 +198,11 @@ absl::StatusOr<Reply> WriteParseResponse(const v1::ParseRequest& request, Parsed
 }
 
 absl::StatusOr<Reply> WriteGetConfigResponse(const Plan& plan, Work& work) {
+  if (!work.allowance().Take(plan.ConfigBytes())) return WhyStopped(work.allowance());
+  const v1::Config config = plan.config();
   return Encode({}, work, [&](auto& out) {
     out.Bytes(v1::GetConfigResponse::kConfigIdFieldNumber, plan.id());
-    out.Message(v1::GetConfigResponse::kConfigFieldNumber, plan.config());
+    out.Message(v1::GetConfigResponse::kConfigFieldNumber, config);
   });
 }
 

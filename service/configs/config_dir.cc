@@ -57,9 +57,8 @@ bool ChangedLately(const std::string& path) {
 absl::StatusOr<std::shared_ptr<const Plan>> CompileFile(const std::string& path,
                                                         const FileWatcher& watcher,
                                                         Reservation& memory, Meter& meter) {
-  absl::StatusOr<v1::Config> config = ReadConfigFile(path, meter, {.watcher = watcher});
-  if (!config.ok()) return config.status();
-  absl::StatusOr<CheckedConfig> checked = CheckConfig(*std::move(config), meter);
+  absl::StatusOr<CheckedConfig> checked =
+      CheckConfig(ReadConfigFile(path, meter, {.watcher = watcher}), meter);
   if (!checked.ok()) return checked.status();
   memory.Release(SIZE_MAX);  // The text is gone, and the plan's size covers the config.
   return BuildPlan(*std::move(checked), meter);

@@ -60,13 +60,13 @@ ConfigStore::Handle ConfigStore::Lookup(const std::string& id_or_name) {
   return config;
 }
 
-// Any serialized form of a config decodes to less than its plan holds, with room to spare.
+// Any serialized form of a config decodes to less than its canonical form takes, with room to
+// spare.
 bool ConfigStore::MightBeNamed(const DecodedSize& size) const {
   const MutexLock lock(mutex_);
   return std::ranges::any_of(named_, [&](const auto& entry) {
     const Plan& plan = *entry.second->plan;
-    return plan.features().size() == size.top_level_messages &&
-           size.bytes <= 4 * plan.MemoryBytes();
+    return plan.features().size() == size.features && size.bytes <= 4 * plan.ConfigBytes();
   });
 }
 
@@ -78,7 +78,7 @@ absl::StatusOr<ConfigStore::Handle> ConfigStore::Register(std::string_view seria
       MeasureMessage(serialized, *v1::Config::descriptor(), meter);
   if (!size.ok()) return size.status();
   if (!options_.client_configs && !MightBeNamed(*size)) return NoClientConfigs();
-  const size_t features = size->top_level_messages;
+  const size_t features = size->features;
   if (features > options_.max_features)
     return LimitError("max-features", "the number of features", options_.max_features);
 

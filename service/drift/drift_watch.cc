@@ -103,7 +103,7 @@ void DriftWatch::Publish() {
   const Plan& plan = comparison_->plan();
   const std::shared_ptr<const DriftView> last = view();
   const auto next = std::make_shared<DriftView>(DriftView{comparison_,
-                                                          plan.config().value_statistics(),
+                                                          plan.value_statistics(),
                                                           comparison_->NewTally(kKeptKeys),
                                                           {},
                                                           {},

@@ -62,7 +62,7 @@ std::string FeatureRow(const FeatureInfo& info, const FeatureSnapshot& feature, 
 }
 
 void AddFeatureTable(const ConfigSnapshot& config, PageText& page) {
-  const bool has_values = config.plan->config().value_statistics();
+  const bool has_values = config.plan->value_statistics();
   std::vector<const char*> columns = {"Missing",         "Values each",   "Empty",       "Refused",
                                       "NaN or infinite", "Unknown words", "Out of range"};
   if (has_values) columns.push_back("Mean");
@@ -126,7 +126,7 @@ HttpResponse RenderConfigPage(const std::string& query, const ConfigStore& confi
   page.Append(absl::StrCat(
       "<p>In the last 30 to 60 seconds, ", recent.examples, " records parsed, ",
       AllReasons(recent.refused), " refused. ",
-      config.plan ? absl::StrCat("Kind ", config.plan->config().kind(), ", ID ", config.shown_id)
+      config.plan ? absl::StrCat("Kind ", NameOf(config.plan->kind()), ", ID ", config.shown_id)
                   : "All the clients' configs that are past the caps on series.",
       "</p>"));
   std::erase_if(files, [&](const ConfigDir::BrokenFile& file) { return file.config != label; });

@@ -19,7 +19,7 @@ void AddConfigList(const std::vector<ConfigSnapshot>& configs, PageText& page) {
     if (config.drift)
       baseline = config.drift->report.records > 0 ? "compared" : "waiting for records";
     page.Append(absl::StrCat("<tr><td>", html::ConfigLink(config.label), "</td><td>",
-                             config.plan ? config.plan->config().kind() : "", "</td><td>", baseline,
+                             config.plan ? NameOf(config.plan->kind()) : "", "</td><td>", baseline,
                              "</td>", html::CountCell(config.features.size()),
                              html::CountCell(config.recent.examples),
                              html::CountCell(AllReasons(config.recent.refused), true),

@@ -104,9 +104,10 @@ bool InScope(Scope scope, const Plan& plan, const FeatureInfo& feature) {
     case Scope::kRequired: return feature.required;
     case Scope::kFloating: return IsFloating(feature.dtype);
     case Scope::kMoments:
-      return plan.config().value_statistics() && feature.dtype != v1::DATA_TYPE_STRING;
+      return plan.value_statistics() && feature.dtype != v1::DATA_TYPE_STRING &&
+             !feature.spec->has_cross();
     case Scope::kRange: return feature.spec->has_range();
-    case Scope::kVocabulary: return HasVocabulary(*feature.spec);
+    case Scope::kVocabulary: return feature.has_vocabulary;
     default: return true;
   }
 }

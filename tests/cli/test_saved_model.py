@@ -87,10 +87,10 @@ def test_module_whose_op_is_deep_in_calls(tf, tmp_path):
     config, notes = infer(tmp_path)
     assert plain(flat(exparse.parse_example(RECORDS, config))) == served(tf, tmp_path, RECORDS)
     assert "after the parse is not carried over" in notes
-    assert "hash" not in notes
+    assert "IDs" not in notes
 
 
-def test_keras_model_and_its_hashes_and_vocabularies(tf, tmp_path):
+def test_keras_model_that_goes_on_to_make_ids(tf, tmp_path):
     import keras
 
     (tmp_path / "cities.txt").write_text("Oslo\nLima\n")
@@ -119,10 +119,8 @@ def test_keras_model_and_its_hashes_and_vocabularies(tf, tmp_path):
     assert plain(flat(exparse.parse_example(RECORDS, config))) == {
         name: tensor for name, tensor in theirs.items() if not name.startswith("after")
     }
-    assert '"tags": 1234 buckets, by StringToHashBucketFast\n' in notes
-    assert '"city": 3 buckets' in notes
-    assert "computes: 77 buckets, by StringToHashBucketStrong, which is NOT" in notes
-    assert "assets/cities.txt" in notes
+    assert "goes on to make IDs" in notes and "python -m exparse.migrate" in notes
+    assert "buckets" not in notes
 
 
 def parse_with_the_first_op(tf, records):
@@ -152,14 +150,13 @@ def test_graph_of_tensorflow_1(tf, tmp_path, op):
             if op == "ParseExample"
             else tf.io.parse_example(records, specs(tf))
         )
-        hashes = [tf.strings.to_hash_bucket_fast(parsed["city"], 10)]
-        hashes.append(tf.strings.to_hash_bucket_fast(parsed["tags"].values, 20))
+        tf.strings.to_hash_bucket_fast(parsed["city"], 10)
         outputs = flat(parsed)
         v1.saved_model.simple_save(session, str(tmp_path / "m"), {"examples": records}, outputs)
         theirs = session.run(outputs, {records: RECORDS})
     config, notes = infer(tmp_path / "m")
     assert plain(flat(exparse.parse_example(RECORDS, config))) == plain(theirs)
-    assert '"city": 10 buckets' in notes and '"tags": 20 buckets' in notes
+    assert "goes on to make IDs" in notes
 
 
 def test_sequence_example_model(tf, tmp_path):
@@ -186,6 +183,71 @@ def test_sequence_example_model(tf, tmp_path):
     assert plain(whole(ours)) == served(tf, tmp_path, records)
     with pytest.raises(exparse.InvalidRecordError, match="allow_missing"):
         exparse.parse_sequence_example([example(id=[1])], config)
+
+
+def test_single_sequence_example_op_and_a_default_made_by_fill(tf, tmp_path):
+    v1 = tf.compat.v1
+    records = [example({"tags": [b"a"]}, {"a": [[1.0, 2.0]], "c": [[1], [2, 3]]})]
+    with tf.Graph().as_default(), v1.Session() as session:
+        record = v1.placeholder(tf.string, [])
+        outputs = tf.raw_ops.ParseSingleSequenceExample(
+            serialized=record,
+            feature_list_dense_missing_assumed_empty=["b"],
+            context_sparse_keys=["tags"],
+            context_sparse_types=[tf.string],
+            context_dense_keys=["grid"],
+            context_dense_shapes=[[2, 3]],
+            context_dense_defaults=[tf.raw_ops.Fill(dims=[2, 3], value=1.5)],
+            feature_list_sparse_keys=["c"],
+            feature_list_sparse_types=[tf.int64],
+            feature_list_dense_keys=["a", "b"],
+            feature_list_dense_types=[tf.float32, tf.string],
+            feature_list_dense_shapes=[[2], []],
+            debug_name="",
+        )
+        tags, c = (tf.SparseTensor(*(part[0] for part in outputs[at : at + 3])) for at in (0, 4))
+        parsed = flat(
+            {"tags": tags, "grid": outputs[3][0], "c": c} | dict(zip("ab", outputs[7], strict=True))
+        )
+        v1.saved_model.simple_save(session, str(tmp_path / "m"), {"record": record}, parsed)
+        theirs = session.run(parsed, {record: records[0]})
+    config, _ = infer(tmp_path / "m")
+    context, lists = exparse.parse_single_sequence_example(records[0], config)
+    assert plain(flat(context | lists)) == plain(theirs)
+    assert [spec.padded.allow_missing for spec in config.message.feature_lists[:2]] == [False, True]
+
+
+def test_the_graph_whose_only_tag_is_serve_is_preferred(tf, tmp_path):
+    v1 = tf.compat.v1
+    builder = v1.saved_model.Builder(str(tmp_path / "m"))
+    for key, tags in {"fast": ["serve", "tpu"], "usual": ["serve"], "other": ["eval"]}.items():
+        with tf.Graph().as_default(), v1.Session() as session:
+            records = v1.placeholder(tf.string, [None])
+            parsed = tf.io.parse_example(records, {key: tf.io.FixedLenFeature([], tf.int64)})
+            signature = v1.saved_model.predict_signature_def({"records": records}, parsed)
+            if key == "fast":
+                builder.add_meta_graph_and_variables(session, tags, {"serving_default": signature})
+            else:
+                builder.add_meta_graph(tags, {"serving_default": signature})
+    builder.save()
+    assert infer(tmp_path / "m")[0].message.features[0].name == "usual"
+
+
+def test_notes_are_about_the_chosen_signature_alone(tf, tmp_path):
+    def inner(record):
+        word = tf.io.parse_single_example(record, {"w": tf.io.FixedLenFeature([], tf.string)})["w"]
+        return tf.strings.to_hash_bucket_fast(word, 9)
+
+    def outer(records):
+        return tf.io.parse_example(records, {"id": tf.io.FixedLenFeature([], tf.int64)})
+
+    def looped(records):
+        return outer(records) | {"more": tf.map_fn(inner, records, fn_output_signature=tf.int64)}
+
+    export(tf, tmp_path, serving_default=looped, plain=outer)
+    notes = infer(tmp_path)[1]
+    assert "a second parse op, inside a loop" in notes and "goes on to make IDs" in notes
+    assert infer(tmp_path, "--signature", "plain")[1].count("\n") == 1
 
 
 def test_signatures_are_chosen_or_named_with_the_cause(tf, tmp_path):

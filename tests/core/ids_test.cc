@@ -1,6 +1,7 @@
-// Strings to IDs, and the decodes of bytes. The expected hashes are TensorFlow's.
+// Values to IDs, and the decodes of bytes. The expected hashes are TensorFlow's.
 
 #include "absl/strings/str_cat.h"
+#include "core/config/canonical.h"
 #include "core/steps/fingerprint.h"
 #include "tests/support/heap_watch.h"
 #include "tests/support/parsing.h"
@@ -29,6 +30,34 @@ TEST(IdsTest, PlanIsChargedForItsVocabulary) {
   const HeapWatch heap;
   const auto plan = Plan::Compile(config).value();
   EXPECT_GE(plan->MemoryBytes(), heap.peak());
+}
+
+TEST(IdsTest, FeaturesWithTheSameWordsShareThem) {
+  v1::Config config;
+  v1::FeatureSpec& first = *config.add_features();
+  first.set_name("query");
+  first.set_dtype("string");
+  for (int i = 0; i < 50'000; ++i) first.add_vocabulary(absl::StrCat("word ", i));
+  const size_t alone = Plan::Compile(config).value()->MemoryBytes();
+  for (const char* name : {"title", "body"}) (*config.add_features() = first).set_name(name);
+  const auto plan = Plan::Compile(config).value();
+  EXPECT_LT(plan->MemoryBytes(), alone + 10'000);
+  EXPECT_EQ(ConfigId(plan->config()), plan->id());
+  EXPECT_EQ(plan->config().features(2).vocabulary_size(), 50'000);
+}
+
+TEST(IdsTest, CrossOverTheLimitIsRefusedBeforeItIsBuilt) {
+  for (const int inputs : {2, 16}) {
+    std::string config = R"(features { name: "x" hash_buckets: 9 cross {)";
+    for (int i = 0; i < inputs; ++i) config += R"(inputs { key: "k" dtype: "int64" var_len {} })";
+    const std::vector<std::string> records = {
+        Example(Entry("k", Ints(std::vector<int64_t>(4096, 1))))};
+    Result result;
+    const absl::Status status = Parser().Parse(*PlanOf(config + "} }"), RecordBatch(records),
+                                               {.max_output_bytes = 64 << 20}, result);
+    EXPECT_EQ(ErrorOf(status).limit(), "max_output_bytes");
+    EXPECT_LT(result.cost.bytes, size_t{4} << 20);
+  }
 }
 
 TEST(IdsTest, LongDefaultIsHashedOnce) {

@@ -43,7 +43,7 @@ Finding FuzzConfigFile(std::string_view input) {
   Allowance allowance(size_t{1} << 20);
   Meter meter(allowance);
   const HeapWatch heap;
-  const absl::StatusOr<v1::Config> config = ParseConfigText(std::string(input), "f", meter);
+  const absl::StatusOr<PackedConfig> config = ParseConfigText(std::string(input), "f", meter);
   if (heap.peak() > allowance.taken() + kUncharged)
     return absl::StrCat("it took ", heap.peak(), " bytes, and was charged ", allowance.taken());
   if (!config.ok()) {
@@ -54,10 +54,10 @@ Finding FuzzConfigFile(std::string_view input) {
                : "an error is not one clean line that names the file";
   }
   // JSON has one NaN, so the ID is stable from the first copy on.
-  const absl::StatusOr<v1::Config> copy = ParseConfigText(ConfigToJson(*config), "f");
+  const std::string json = ConfigToJson(config->Unpack());
+  const absl::StatusOr<v1::Config> copy = ParseConfigText(json, "f");
   if (!copy.ok()) return "it cannot read what it writes: " + copy.status().ToString();
-  return ConfigToJson(*copy) == ConfigToJson(*config) ? Finding()
-                                                      : "writing and reading changes it";
+  return ConfigToJson(*copy) == json ? Finding() : "writing and reading changes it";
 }
 
 std::vector<std::string> ConfigFileSeeds() {

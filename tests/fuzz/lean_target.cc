@@ -24,6 +24,9 @@ constexpr std::array kLeanFeatures = {
        @ { name: "d" key: "a" dtype: "int64" ragged { partitions { row_splits: "b" } } })",
     R"(@ { name: "a" dtype: "int16" decode: "raw" big_endian: true var_len {} }
        @ { name: "c" key: "a" dtype: "float16" decode: "raw" empty_as_missing: true ragged {} })",
+    R"(@ { name: "c" hash_buckets: 99 cross { inputs { key: "a" dtype: "string" var_len {} }
+                                              inputs { key: "b" dtype: "int64" ragged {} hash_buckets: 9 mask: "0" } } }
+       @ { name: "b" dtype: "int64" padded { allow_missing: true } length: 2 keep: "last" boundaries: [1, 5] })",
     // A feature list can be neither of these two.
     R"(@ { name: "a" dtype: "int64" fixed { default { ints: 7 } } }
        @ { name: "b" dtype: "string" fixed { shape: 2 default { strings: ["", "x"] } } })",

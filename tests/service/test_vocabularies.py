@@ -108,11 +108,14 @@ def test_client_cannot_name_a_file(client, tmp_path):
             ids(parser, config)
 
 
-def test_million_words_count_against_the_budget(serve, tmp_path):
+def test_a_million_words_are_held_once_and_count_against_the_budget(serve, tmp_path):
     save(tmp_path, b"\n".join(b"word %d" % number for number in range(1_000_000)) + b"\nred")
+    config = json.loads((tmp_path / "named.json").read_text())
+    config["features"] += [config["features"][0] | {"name": f"c{i}", "key": "c"} for i in range(3)]
+    (tmp_path / "named.json").write_text(json.dumps(config))
     server = serve("--config-dir", tmp_path, "--memory-budget", "512MiB")
     assert ids(server.client(), "named")[2] == 1_000_000
-    assert 80 << 20 < server.metric("exparse_memory_in_configs_bytes") < 160 << 20
+    assert 20e6 < server.metric("exparse_memory_in_configs_bytes") < 40e6
     small = run(
         "serve",
         "--listen",
@@ -122,7 +125,7 @@ def test_million_words_count_against_the_budget(serve, tmp_path):
         "--config-dir",
         tmp_path,
         "--memory-budget",
-        "64MiB",
+        "48MiB",
     )
     assert "memory-budget" in small.stderr
 
@@ -130,7 +133,7 @@ def test_million_words_count_against_the_budget(serve, tmp_path):
 @pytest.mark.parametrize(
     ("dtype", "keywords", "cause"),
     [
-        ("int64", {"hash_buckets": 5}, "need dtype string"),
+        ("float32", {"hash_buckets": 5}, "need dtype string or int64"),
         ("string", {"hash_buckets": 0}, "must be positive"),
         ("string", {"hash_buckets": 5, "vocabulary": WORDS}, "not both"),
         ("string", {"oov_buckets": 1}, "needs a vocabulary"),

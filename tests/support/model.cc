@@ -9,6 +9,7 @@
 
 #include "core/error.h"
 #include "core/write/arena.h"
+#include "tests/support/derived_trees.h"
 #include "tests/support/value_tree.h"
 
 namespace exparse::testing {
@@ -34,6 +35,10 @@ Shape Lengths(const std::vector<const Node*>& nodes) {
   return lengths;
 }
 
+absl::Status TooLarge(size_t max_bytes) {
+  return LimitError("max_output_bytes", "the size of this batch's tensors", max_bytes);
+}
+
 // Collects tensors element by element, then moves them into a Result.
 class Builder {
  public:
@@ -50,6 +55,9 @@ class Builder {
       longest.push_back(0);
       for (const int64_t length : Lengths(layers[i])) longest[i] = std::max(longest[i], length);
     }
+
+    if (feature.spec->has_length())
+      longest[LengthDepth(feature) + (single ? 0 : 1)] = feature.spec->length();
 
     Shape shape = feature.dense ? longest : Shape{std::ssize(layers[depth])};
     shape.insert(shape.end(), feature.inner_shape.begin(), feature.inner_shape.end());
@@ -90,7 +98,7 @@ class Builder {
     Allowance unlimited;
     Arena arena(result.storage[1]);
     if (bytes_ > max_bytes_ || !arena.Reserve(bytes_, 2 * tensors_.size(), unlimited)) {
-      return LimitError("max_output_bytes", "the size of this batch's tensors", max_bytes_);
+      return TooLarge(max_bytes_);
     }
     const auto store = [&](const void* data, size_t size) {
       char* place = arena.Take(size);
@@ -194,11 +202,13 @@ std::optional<v1::Error> AddRecord(const std::vector<FeatureRules>& rules,
   std::optional<v1::Error> error;
   std::vector<RecordTally> tallies(roots.size());
   for (size_t i = 0; i < roots.size(); ++i) {
-    const Fault fault = BuildTree(rules[i], record, MaxRowsFromRowIds(max_bytes),
-                                  roots[i].children.emplace_back(), tallies[i]);
+    Node& tree = roots[i].children.emplace_back();
+    if (rules[i].spec->has_cross()) continue;
+    const Fault fault = BuildTree(rules[i], record, MaxRowsFromRowIds(max_bytes), tree, tallies[i]);
+    CutTree(rules[i], tree);
     if (!fault || error) continue;
     error.emplace().set_reason(*fault);
-    error->set_feature(rules[i].spec->name());
+    error->set_feature(rules[i].output_name);
   }
   uint32_t values = 0;
   for (size_t i = 0; !error && i < roots.size(); ++i) {
@@ -217,17 +227,39 @@ std::optional<v1::Error> AddRecord(const std::vector<FeatureRules>& rules,
   return error;
 }
 
+// Makes the newest row of each cross. Returns false if one is too large for the output.
+bool AddCrosses(absl::Span<const FeatureRules> rules, bool is_counted, size_t max_bytes,
+                std::vector<Node>& roots, Statistics& statistics) {
+  for (size_t i = 0; i < rules.size(); ++i) {
+    const auto count = static_cast<size_t>(rules[i].spec->cross().inputs_size());
+    if (count == 0) continue;
+    std::vector<const Node*> trees;
+    for (size_t input = i - count; input < i; ++input)
+      trees.push_back(&roots[input].children.back());
+    size_t ids = statistics.features[i].values;
+    if (!CrossTrees(rules[i], rules.subspan(i - count, count), trees, max_bytes / sizeof(int64_t),
+                    ids, roots[i].children.back()))
+      return false;
+    CutTree(rules[i], roots[i].children.back());
+    if (is_counted) statistics.features[i].values = ids;
+  }
+  return true;
+}
+
 absl::Status Convert(const Plan& plan, absl::Span<const RecordParts> records,
                      const ParseOptions& options, Result& result) {
-  const std::vector<FeatureRules> rules = RulesOf(plan.config());
+  const v1::Config config = plan.config();
+  const std::vector<FeatureRules> rules = RulesOf(config);
   const size_t max_bytes = std::min(options.max_output_bytes, kMaxOutputBytes);
   std::vector<Node> roots(rules.size());
   result.statistics.features.resize(roots.size());
-  result.statistics.moments.resize(plan.config().value_statistics() ? roots.size() : 0);
+  result.statistics.moments.resize(plan.value_statistics() ? roots.size() : 0);
   Shape list_sizes;
+  bool fits = true;
   for (size_t index = 0; index < records.size(); ++index) {
     std::optional<v1::Error> error =
         AddRecord(rules, records[index], max_bytes, roots, result.statistics);
+    fits = fits && AddCrosses(rules, !error, max_bytes, roots, result.statistics);
     list_sizes.push_back(error ? 0 : std::ssize(records[index].items));
     result.valid.push_back(error ? 0 : 1);
     if (!error) continue;
@@ -235,10 +267,13 @@ absl::Status Convert(const Plan& plan, absl::Span<const RecordParts> records,
     result.refusals.errors.push_back(*error);
   }
 
+  if (!fits) return TooLarge(max_bytes);
   Builder builder(plan, max_bytes);
-  for (size_t i = 0; i < roots.size(); ++i)
+  for (size_t i = 0; i < roots.size(); ++i) {
+    if (rules[i].is_crossed) continue;
     builder.AddFeature(rules[i], plan.features()[i].first_tensor,
                        options.single ? roots[i].children[0] : roots[i], options);
+  }
   if (plan.kind() == RecordKind::kExampleList)
     builder.AddLengths(plan.tensors().size() - 1, list_sizes, options.single);
   return builder.Finish(result);

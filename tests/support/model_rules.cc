@@ -1,5 +1,11 @@
 #include "tests/support/model_rules.h"
 
+#include <openssl/core_names.h>
+#include <openssl/evp.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
 #include <set>
 #include <string_view>
 
@@ -46,9 +52,15 @@ Reading ValuesReading(const FeatureRules& feature) {
   values.big_endian = spec.big_endian();
   values.fixed_length = static_cast<size_t>(spec.fixed_length());
   values.block = feature.inner_shape;
+  const auto element_of = [&](const std::string& word) {
+    return spec.dtype() == "string" ? word : BytesOf<int64_t>(std::stoll(word));
+  };
   for (const auto* words : {&spec.vocabulary(), &spec.binary_vocabulary()}) {
-    for (const std::string& word : *words) values.words.emplace(word, std::ssize(values.words));
+    for (const std::string& word : *words)
+      values.words.emplace(element_of(word), std::ssize(values.words));
   }
+  if (spec.has_mask()) values.mask = element_of(spec.mask());
+  values.refuses_unknown_words = spec.oov_first() && spec.oov_buckets() == 0;
   return values;
 }
 
@@ -66,21 +78,110 @@ std::vector<std::string> FillElements(const v1::FeatureSpec& spec, DType dtype) 
   return fill;
 }
 
+uint64_t OpenSslSipHash(const v1::FeatureSpec& spec, const std::string& text) {
+  size_t size = sizeof(uint64_t);
+  const std::array parameters = {OSSL_PARAM_construct_size_t(OSSL_MAC_PARAM_SIZE, &size),
+                                 OSSL_PARAM_construct_end()};
+  uint64_t hash = 0;
+  if (EVP_Q_mac(nullptr, "SIPHASH", nullptr, nullptr, parameters.data(), spec.salt().data(),
+                2 * sizeof(int64_t), reinterpret_cast<const unsigned char*>(text.data()),
+                text.size(), reinterpret_cast<unsigned char*>(&hash), sizeof(hash),
+                nullptr) == nullptr)
+    std::abort();
+  return hash;
+}
+
+int64_t HashBucket(const v1::FeatureSpec& spec, const std::string& element, int64_t buckets) {
+  const std::string text =
+      spec.dtype() == "string" ? element : std::to_string(NumberIn<int64_t>(element.data()));
+  const uint64_t hash = spec.salt().empty() ? util::Fingerprint64(text.data(), text.size())
+                                            : OpenSslSipHash(spec, text);
+  return static_cast<int64_t>(hash % static_cast<uint64_t>(buckets));
+}
+
+int64_t BoundariesAtOrBelow(const v1::FeatureSpec& spec, DType dtype, const std::string& element) {
+  const double value = VisitNumeric(dtype, [&]<typename T>(T) -> double {
+    const T number = NumberIn<T>(element.data());
+    return dtype == v1::DATA_TYPE_FLOAT64 ? static_cast<double>(number)
+                                          : static_cast<float>(number);
+  });
+  return std::ranges::count_if(spec.boundaries(),
+                               [&](double boundary) { return !(value < boundary); });
+}
+
+int64_t IdInVocabulary(const v1::FeatureSpec& spec, const Reading& values,
+                       const std::string& element) {
+  const int64_t masks = values.mask ? 1 : 0;
+  const int64_t buckets = spec.oov_buckets();
+  if (values.words.contains(element))
+    return values.words.at(element) + (spec.oov_first() ? masks + buckets : 0);
+  if (buckets == 0) return -1;
+  if (!spec.oov_first()) return std::ssize(values.words) + HashBucket(spec, element, buckets);
+  if (spec.dtype() == "string") return masks + HashBucket(spec, element, buckets);
+  const __int128_t number = NumberIn<int64_t>(element.data());
+  return masks + static_cast<int64_t>((number % buckets + buckets) % buckets);
+}
+
+FeatureRules& AddRules(const v1::FeatureSpec& spec, v1::Section section,
+                       std::set<std::string>& keys, std::vector<FeatureRules>& all) {
+  FeatureRules& feature = all.emplace_back();
+  feature.spec = &spec;
+  feature.section = section;
+  feature.output_name = spec.name();
+  SetFeatureShape(feature);
+  feature.readings.push_back(ValuesReading(feature));
+  for (const std::string_view key : StructureKeys(spec))
+    feature.readings.push_back({std::string(key)});
+  for (Reading& reading : feature.readings) {
+    reading.empty_as_missing = spec.empty_as_missing();
+    reading.tallied = !spec.has_cross() && keys.insert(reading.key).second;
+  }
+  feature.fill = FillElements(spec, feature.readings[0].dtype);
+  feature.levels = (section == v1::SECTION_FEATURES ? 0 : 1) + (feature.readings[0].exact ? 0 : 1) +
+                   feature.partition_levels;
+  return feature;
+}
+
 }  // namespace
 
 std::string FeatureRules::Output(const std::string& element) const {
-  const auto bucket = [&](int64_t buckets) {
-    return static_cast<int64_t>(util::Fingerprint64(element.data(), element.size()) %
-                                static_cast<uint64_t>(buckets));
-  };
-  const std::map<std::string, int64_t>& words = readings[0].words;
-  if (spec->has_hash_buckets()) return BytesOf(bucket(spec->hash_buckets()));
-  if (words.empty()) return element;
-  if (words.contains(element))
-    return BytesOf(words.at(element) + (spec->oov_first() ? spec->oov_buckets() : 0));
-  if (spec->oov_buckets() == 0) return BytesOf(int64_t{-1});
-  return BytesOf<int64_t>(bucket(spec->oov_buckets()) +
-                          (spec->oov_first() ? 0 : std::ssize(words)));
+  const Reading& values = readings[0];
+  if (spec->has_cross()) return element;
+  if (!spec->boundaries().empty())
+    return BytesOf(BoundariesAtOrBelow(*spec, values.dtype, element));
+  if (element == values.mask || spec->hash_buckets() == 1) return BytesOf(int64_t{0});
+  const int64_t masks = values.mask ? 1 : 0;
+  if (spec->has_hash_buckets())
+    return BytesOf<int64_t>(masks + HashBucket(*spec, element, spec->hash_buckets() - masks));
+  return values.words.empty() ? element : BytesOf(IdInVocabulary(*spec, values, element));
+}
+
+bool FeatureRules::IsUnknown(const std::string& element) const {
+  const Reading& values = readings[0];
+  return !values.words.empty() && !values.words.contains(element) && element != values.mask;
+}
+
+uint64_t FeatureRules::Crossed(const std::string& element) const {
+  if (spec->dtype() == "string" && !spec->has_hash_buckets() && readings[0].words.empty())
+    return util::Fingerprint64(element.data(), element.size());
+  return NumberIn<uint64_t>(Output(element).data());
+}
+
+// No library has this fold. The tests against TensorFlow pin it.
+std::string CrossId(const std::vector<uint64_t>& values, int64_t buckets) {
+  constexpr uint64_t kMurmur = 0xc6a4a7935bd1e995;
+  uint64_t hash = 0xdecafcaffe;
+  for (uint64_t value : values) {
+    value *= kMurmur;
+    value ^= value >> 47;
+    hash ^= kMurmur;
+    hash ^= value * kMurmur;
+    for (int round = 0; round < 2; ++round) {
+      hash *= kMurmur;
+      hash ^= hash >> 47;
+    }
+  }
+  return BytesOf(hash % static_cast<uint64_t>(buckets));
 }
 
 std::vector<FeatureRules> RulesOf(const v1::Config& config) {
@@ -88,20 +189,15 @@ std::vector<FeatureRules> RulesOf(const v1::Config& config) {
   for (const v1::Section section : kSections) {
     std::set<std::string> keys;
     for (const v1::FeatureSpec& spec : SpecsOf(config, section)) {
-      FeatureRules& feature = all.emplace_back();
-      feature.spec = &spec;
-      feature.section = section;
-      SetFeatureShape(feature);
-      feature.readings.push_back(ValuesReading(feature));
-      for (const std::string_view key : StructureKeys(spec))
-        feature.readings.push_back({std::string(key)});
-      for (Reading& reading : feature.readings) {
-        reading.empty_as_missing = spec.empty_as_missing();
-        reading.tallied = keys.insert(reading.key).second;
+      std::vector<uint64_t> fills;
+      for (const v1::FeatureSpec& input : spec.cross().inputs()) {
+        FeatureRules& crossed = AddRules(input, section, keys, all);
+        crossed.is_crossed = true;
+        crossed.output_name = spec.name();
+        fills.push_back(crossed.Crossed(crossed.fill[0]));
       }
-      feature.fill = FillElements(spec, feature.readings[0].dtype);
-      feature.levels = (section == v1::SECTION_FEATURES ? 0 : 1) +
-                       (feature.readings[0].exact ? 0 : 1) + feature.partition_levels;
+      FeatureRules& feature = AddRules(spec, section, keys, all);
+      if (spec.has_cross()) feature.fill = {CrossId(fills, spec.hash_buckets())};
     }
   }
   return all;

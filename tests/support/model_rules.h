@@ -5,7 +5,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -30,7 +32,9 @@ struct Reading {
   size_t fixed_length = 0;
   bool tallied = false;  // No earlier feature reads its key.
   std::vector<int64_t> block = {};
-  std::map<std::string, int64_t> words = {};
+  std::map<std::string, int64_t> words = {};  // By element.
+  bool refuses_unknown_words = false;
+  std::optional<std::string> mask = {};  // As an element.
 };
 
 struct FeatureRules {
@@ -43,13 +47,28 @@ struct FeatureRules {
   size_t inner_size = 1;
   size_t partition_levels = 0;
   size_t levels = 0;
+  bool is_crossed = false;  // It is an input of the next cross, and has no tensors.
+  std::string output_name;  // Its own name, or that of its cross.
 
   // What the tensor holds for one element that was read: the element itself, or its ID.
   std::string Output(const std::string& element) const;
+  bool IsUnknown(const std::string& element) const;
+  // The 64 bits with which an element of an input enters a cross.
+  uint64_t Crossed(const std::string& element) const;
 };
 
-// `config` is canonical.
+// `config` is canonical, and outlives the rules.
 std::vector<FeatureRules> RulesOf(const v1::Config& config);
+
+// One ID of a cross, as bytes.
+std::string CrossId(const std::vector<uint64_t>& values, int64_t buckets);
+
+template <typename T>
+T NumberIn(const char* bytes) {
+  T number;
+  std::memcpy(&number, bytes, sizeof(T));
+  return number;
+}
 
 template <typename T>
 std::string BytesOf(T number) {

@@ -95,7 +95,7 @@ std::string RequestedEntries(const pb::Message& map, const Plan& plan, bool oute
 
 // The record with only what the plan reads, or nothing if the rest is damaged.
 std::optional<std::string> Strip(const std::string& record, const Plan& plan) {
-  const std::unique_ptr<pb::Message> shallow = NewShallow(plan.config().kind());
+  const std::unique_ptr<pb::Message> shallow = NewShallow(NameOf(plan.kind()));
   if (!shallow->ParseFromString(record)) return std::nullopt;
   if (plan.kind() == RecordKind::kExampleList) {
     std::string stripped =

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <map>
 #include <numeric>
 
@@ -10,6 +11,7 @@
 #include "core/dtype.h"
 #include "exparse/v1/record.pb.h"
 #include "tests/support/random_encoding.h"
+#include "tests/support/random_ids.h"
 
 namespace exparse::testing {
 namespace {
@@ -131,18 +133,48 @@ class Generator {
     if (c_.OneIn(3)) spec.set_fixed_length(static_cast<int64_t>(WidthOf(spec)));
   }
 
-  // The vocabulary has some of what Text gives.
-  void SetIds(v1::FeatureSpec& spec) {
-    if (MapsToIds(spec) || c_.OneIn(2)) return;
-    if (c_.OneIn(2)) return spec.set_hash_buckets(c_.Pick<int64_t>({1, 10, INT64_MAX}));
-    const auto step = c_.Pick<int>({2, 50});
-    for (int byte = 0; byte < 256; byte += step) {
-      spec.add_binary_vocabulary(
-          std::string(c_.Pick<size_t>({1, 5, 16, 17, 33}), static_cast<char>(byte)));
+  void SetLength(v1::FeatureSpec& spec) {
+    spec.set_length(c_.Pick({1, 2, 3, 20}));
+    spec.set_keep(c_.Pick({"", "first", "last"}));
+  }
+
+  // Returns true if it has one value in each unit.
+  bool SetCrossInput(v1::Section section, v1::FeatureSpec& input) {
+    const bool is_list = section == v1::SECTION_FEATURE_LISTS;
+    input.set_key(NewKey());
+    input.set_dtype(c_.Pick({"int64", "float32", "string"}));
+    const size_t layout = c_.Below(7);
+    const int64_t count = layout == 3 ? 2 : 1;
+    if (layout <= 3) {
+      auto& shape = *(is_list ? input.mutable_padded()->mutable_shape()
+                              : input.mutable_fixed()->mutable_shape());
+      if (layout >= 2) shape.Add(count);
+      if (is_list) input.mutable_padded()->set_allow_missing(c_.OneIn(2));
+      if (!is_list && c_.OneIn(2))
+        SetValues(input, count, *input.mutable_fixed()->mutable_default_());
+    } else if (layout == 4 && !is_list) {
+      input.mutable_padded()->set_allow_missing(true);
+      SetLength(input);
+    } else if (layout == 5) {
+      input.mutable_ragged()->set_row_splits_dtype(c_.Pick({"int32", "int64"}));
+    } else {
+      input.mutable_var_len();
     }
-    if (c_.OneIn(2)) spec.add_binary_vocabulary("");
-    spec.set_oov_buckets(c_.Pick({0, 1, 7}));
-    spec.set_oov_first(spec.oov_buckets() > 0 && c_.OneIn(2));
+    SetRandomIds(c_, input);
+    if (input.dtype() == "float32") input.add_boundaries(std::numeric_limits<double>::infinity());
+    return layout <= 2;
+  }
+
+  void SetCross(v1::Section section, v1::FeatureSpec& spec) {
+    spec.set_hash_buckets(c_.Pick<int64_t>({1, 1000, INT64_MAX}));
+    bool is_scalar = true;
+    for (int count = c_.Pick({2, 2, 3}); count > 0; --count)
+      is_scalar &= SetCrossInput(section, *spec.mutable_cross()->add_inputs());
+    if (c_.OneIn(4)) {
+      spec.mutable_var_len();
+    } else if (is_scalar && section != v1::SECTION_FEATURES && c_.OneIn(2)) {
+      SetLength(spec);
+    }
   }
 
   static size_t WidthOf(const v1::FeatureSpec& spec) {
@@ -181,22 +213,32 @@ class Generator {
     FeatureSpecs& specs = SpecsOf(config, section);
     for (int count = c_.Between(1, 4); count > 0; --count) {
       v1::FeatureSpec& spec = *specs.Add();
-      if (specs.size() > 1 && c_.OneIn(8)) {  // A second view of the first feature's key.
+      if (specs.size() > 1 && !specs[0].has_cross() &&
+          c_.OneIn(8)) {  // A second view of the first feature's key.
         spec = specs[0];
         spec.set_key(KeyOf(specs[0]));
         spec.set_name(NewKey());
         spec.mutable_var_len();
-        if (spec.dtype() == "string") SetIds(spec);
+        spec.clear_length();
+        spec.clear_keep();
+        SetRandomIds(c_, spec);
         continue;
       }
       spec.set_name(NewKey());
+      if (c_.OneIn(8)) {
+        SetCross(section, spec);
+        continue;
+      }
       if (c_.OneIn(6)) spec.set_key(NewKey());
       spec.set_dtype(c_.Pick({"int64", "float32", "string"}));
       if (c_.OneIn(4)) SetDecode(spec);
-      if (spec.dtype() == "string") SetIds(spec);
       spec.set_empty_as_missing(c_.OneIn(6));
       if (config.value_statistics() && spec.dtype() != "string") spec.mutable_range()->set_max(50);
       SetLayout(section, spec);
+      SetRandomIds(c_, spec);
+      const bool takes_length =
+          spec.has_padded() || (spec.has_fixed() && section == v1::SECTION_ITEM_FEATURES);
+      if (takes_length && c_.OneIn(3)) SetLength(spec);
     }
   }
 
@@ -205,7 +247,7 @@ class Generator {
   }
 
   std::string Text() {
-    return std::string(c_.Pick<size_t>({1, 0, 5, 5, 16, 17, 32, 33, 124, 126, 300}),
+    return std::string(c_.Pick<size_t>({1, 0, 5, 15, 16, 17, 32, 33, 124, 126, 300}),
                        static_cast<char>(c_.Bits(8)));
   }
 
@@ -238,6 +280,7 @@ class Generator {
       }
       if (stored == "string") list.mutable_bytes_list()->add_value(Text());
     }
+    MixInKnownValues(c_, spec, Slip(), list);
     return list;
   }
 
@@ -298,9 +341,20 @@ class Generator {
     return required ? Slip() : c_.OneIn(5);
   }
 
+  // The specs that read keys.
+  static std::vector<std::reference_wrapper<const v1::FeatureSpec>> Readers(
+      const FeatureSpecs& specs) {
+    std::vector<std::reference_wrapper<const v1::FeatureSpec>> readers;
+    for (const v1::FeatureSpec& spec : specs) {
+      readers.insert(readers.end(), spec.cross().inputs().begin(), spec.cross().inputs().end());
+      if (!spec.has_cross()) readers.emplace_back(spec);
+    }
+    return readers;
+  }
+
   void Fill(const FeatureSpecs& specs, v1::Features& features) {
     Unit unit;
-    for (const v1::FeatureSpec& spec : specs) {
+    for (const v1::FeatureSpec& spec : Readers(specs)) {
       if (!LeaveOut(spec)) {
         AddUnit(spec, false, unit);
       } else if (c_.OneIn(2)) {
@@ -316,7 +370,7 @@ class Generator {
   }
 
   void FillLists(const FeatureSpecs& specs, v1::FeatureLists& lists) {
-    for (const v1::FeatureSpec& spec : specs) {
+    for (const v1::FeatureSpec& spec : Readers(specs)) {
       if (LeaveOut(spec) || lists.feature_list().count(KeyOf(spec)) > 0) continue;
       (*lists.mutable_feature_list())[KeyOf(spec)];
       for (int steps = c_.OneIn(60) ? 130 : c_.Between(spec.empty_as_missing() ? 1 : 0, 5);

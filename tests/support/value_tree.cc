@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <string_view>
 #include <utility>
 
@@ -13,13 +12,6 @@ namespace {
 
 using Elements = std::vector<std::string>;
 using Numbers = std::vector<int64_t>;
-
-template <typename T>
-T NumberIn(const char* bytes) {
-  T number;
-  std::memcpy(&number, bytes, sizeof(T));
-  return number;
-}
 
 Numbers NumbersOf(const Elements& elements) {
   Numbers numbers;
@@ -132,6 +124,11 @@ Fault ReadUnit(const Reading& column, const v1::Feature& list, bool is_step, Ele
   if (!missing) {
     if (auto fault = ConvertList(column, list, out)) return fault;
     missing = column.empty_as_missing && out.empty();
+    const auto is_known = [&](const std::string& word) {
+      return column.words.contains(word) || word == column.mask;
+    };
+    if (column.refuses_unknown_words && !std::ranges::all_of(out, is_known))
+      return v1::REASON_OVERFLOW;
   }
   if (!is_step) {
     counts.missing += missing ? 1 : 0;
@@ -174,11 +171,11 @@ Fault ReadUnits(const FeatureRules& feature, const Reading& column, const Record
   return std::nullopt;
 }
 
-void CountValue(const v1::FeatureSpec& spec, const Reading& column, const std::string& element,
-                RecordTally& tally) {
-  const DType dtype = column.dtype;
+void CountValue(const FeatureRules& feature, const std::string& element, RecordTally& tally) {
+  const v1::FeatureSpec& spec = *feature.spec;
+  const DType dtype = feature.readings[0].dtype;
   ++tally.counts.values;
-  if (!column.words.empty() && !column.words.contains(element)) ++tally.counts.out_of_vocabulary;
+  if (feature.IsUnknown(element)) ++tally.counts.out_of_vocabulary;
   if (dtype == v1::DATA_TYPE_STRING) return;
   VisitNumeric(dtype, [&]<typename T>(T) {
     const auto value = static_cast<double>(NumberIn<T>(element.data()));
@@ -305,7 +302,7 @@ Fault BuildTree(const FeatureRules& feature, const RecordParts& record, size_t m
       tally.values_read += columns[i].tallied ? static_cast<uint32_t>(unit.size()) : 0;
   }
   for (const Elements& unit : units[0]) {
-    for (const std::string& element : unit) CountValue(*feature.spec, columns[0], element, tally);
+    for (const std::string& element : unit) CountValue(feature, element, tally);
   }
   for (size_t i = 1; i < columns.size(); ++i) {
     if (units[i].size() == units[0].size()) continue;

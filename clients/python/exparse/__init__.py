@@ -33,6 +33,7 @@ from exparse.results.features import Features, Parts
 from exparse.results.tensors import RaggedTensor, SparseTensor, StringArray
 from exparse.specs.config import Config
 from exparse.specs.features import (
+    CrossFeature,
     FixedLenFeature,
     FixedLenSequenceFeature,
     RaggedFeature,
@@ -64,6 +65,7 @@ __all__ = [
     "Config",
     "ConfigInfo",
     "ConversionError",
+    "CrossFeature",
     "DeadlineExceededError",
     "Error",
     "Features",

@@ -1,4 +1,4 @@
-"""Reads a spec's dtype, shape, default and vocabulary, in each form that ``tf.io`` takes."""
+"""Reads a spec's dtype, shape, default and options, in each form that TensorFlow takes."""
 
 from __future__ import annotations
 
@@ -113,11 +113,43 @@ def freeze_words(words: Any) -> Any:
     return tuple(words) if ordered else words
 
 
-def encode_words(words: Any) -> list[bytes]:
+def _encode_word(word: Any, dtype: str) -> bytes:
+    """An int64 is given in decimal, which is also how a file has it."""
+    if isinstance(word, str):
+        return word.encode()
+    if isinstance(word, bytes):
+        return bytes(word)
+    if dtype != "string" and isinstance(word, int | np.integer) and not isinstance(word, bool):
+        return b"%d" % word
+    wanted = "str or bytes" if dtype == "string" else "integers"
+    raise TypeError(f"the words and the mask must be {wanted}, not {type(word).__name__}")
+
+
+def encode_words(words: Any, dtype: str) -> list[bytes]:
     if not isinstance(words, tuple):
         raise TypeError(f"a vocabulary is a list of words in order, not a {type(words).__name__}")
     if not words:
         raise ValueError("the vocabulary has no words")
-    if not all(isinstance(word, str | bytes) for word in words):
-        raise TypeError("a vocabulary's words must be str or bytes")
-    return [word.encode() if isinstance(word, str) else bytes(word) for word in words]
+    return [_encode_word(word, dtype) for word in words]
+
+
+def encode_mask(mask: Any, dtype: str) -> str:
+    try:
+        return _encode_word(mask, dtype).decode()
+    except UnicodeError:
+        raise ValueError("the mask is not UTF-8") from None
+
+
+def salt_numbers(salt: Any) -> list[int]:
+    """As int64s. The key's numbers may be given as unsigned ones too."""
+    given = _flatten(salt)
+    if not given or not all(isinstance(n, int) and -(2**63) <= n < 2**64 for n in given):
+        raise ValueError("salt is one or two integers of 64 bits")
+    return [n - 2**64 if n >= 2**63 else n for n in given]
+
+
+def boundary_numbers(boundaries: Any) -> list[float]:
+    given = _flatten(list(boundaries) if isinstance(boundaries, range) else boundaries)
+    if not given or not all(isinstance(number, numbers.Real) for number in given):
+        raise ValueError("boundaries are a sorted list of at least one number")
+    return [float(number) for number in given]

@@ -10,11 +10,14 @@ from typing import Any, ClassVar, NamedTuple
 from exparse.protos.messages import message_class
 from exparse.specs import cache
 from exparse.specs.arguments import (
+    boundary_numbers,
     dims,
     dtype_name,
+    encode_mask,
     encode_words,
     freeze_words,
     is_big_endian,
+    salt_numbers,
     set_values,
 )
 from exparse.specs.snapshot import Snapshot, fingerprint
@@ -37,13 +40,21 @@ class Spec:
     fixed_length
         With "raw", cuts or pads each string to this many bytes, as ``tf.io.decode_raw`` does.
     hash_buckets
-        Turns strings into int64 IDs, as ``tf.strings.to_hash_bucket_fast`` does.
+        Turns strings or int64s into IDs, as ``tf.strings.to_hash_bucket_fast`` and Keras's
+        ``Hashing`` do.
     vocabulary
-        Turns strings into their positions in these words, which are copied when the spec is made.
+        Turns strings or int64s into their positions in these words, which are copied when the spec
+        is made.
     oov_buckets
         How many further IDs the other words are hashed into. With none they are -1.
     oov_first
-        Puts those IDs first, as Keras's ``StringLookup`` does.
+        Follows Keras's ``StringLookup`` and ``IntegerLookup``, which put those IDs first.
+    mask
+        The value that gets the ID 0, as Keras's ``mask_value`` and ``mask_token``.
+    salt
+        One or two numbers that make the hash SipHash, as Keras's ``salt``.
+    boundaries
+        Turns a number into how many of these are at or below it, as Keras's ``Discretization``.
     empty_as_missing
         Treats a list with no values as a missing feature.
     value_range
@@ -55,9 +66,12 @@ class Spec:
     decode: str | None = None
     fixed_length: int | None = None
     hash_buckets: int | None = None
-    vocabulary: Iterable[str | bytes] | None = field(default=None, repr=False)
-    oov_buckets: int = 0
+    vocabulary: Iterable[str | bytes | int] | None = field(default=None, repr=False)
+    oov_buckets: int | None = None
     oov_first: bool = False
+    mask: str | bytes | int | None = None
+    salt: int | Sequence[int] | None = None
+    boundaries: Iterable[float] | None = None
     empty_as_missing: bool = False
     value_range: tuple[float | None, float | None] | None = None
 
@@ -70,6 +84,10 @@ class Spec:
                 vars(self)[name] = tuple(value)
         vars(self)["vocabulary"] = freeze_words(self.vocabulary)
 
+    def changeable(self) -> list[Any]:
+        """Its arguments that could be changed in place."""
+        return changeable(self)
+
     @property
     def serialized(self) -> bytes:
         """An ``exparse.v1.FeatureSpec`` with no name, for the arguments as they are now."""
@@ -78,7 +96,7 @@ class Spec:
             last = vars(self)["_cache"] = Snapshot(changeable(self)), self._serialize()
         return last[1]
 
-    def keep(self, config: object) -> None:
+    def retain(self, config: object) -> None:
         """Keeps one of the last few configs that hold this spec, for as long as the spec lives."""
         kept = [other for other in vars(self).get("_kept", ()) if other is not config]
         vars(self)["_kept"] = (config, *kept[:3])
@@ -99,13 +117,19 @@ class Spec:
             oov_first=self.oov_first,
             empty_as_missing=self.empty_as_missing,
         )
-        if self.vocabulary is not None:
-            spec.binary_vocabulary.extend(encode_words(self.vocabulary))
         if self.value_range is not None:
             spec.MergeFrom(
                 _FeatureSpec(range=dict(zip(("min", "max"), self.value_range, strict=True)))
             )
         self._describe(spec)
+        if self.vocabulary is not None:
+            spec.binary_vocabulary.extend(encode_words(self.vocabulary, spec.dtype))
+        if self.mask is not None:
+            spec.mask = encode_mask(self.mask, spec.dtype)
+        if self.salt is not None:
+            spec.salt.extend(salt_numbers(self.salt))
+        if self.boundaries is not None:
+            spec.boundaries.extend(boundary_numbers(self.boundaries))
         return bytes(spec.SerializeToString())
 
     def _describe(self, spec: Any) -> None:
@@ -116,15 +140,22 @@ class Spec:
 class FixedLenFeature(Spec):
     """A dense feature, required unless it has a default.
 
+    Among a ranking list's items, `length` gives it exactly so many items, and `keep` says whether
+    those are the "first" or the "last".
+
     >>> FixedLenFeature([2], "float32", [0.0, 1.0])
     """
 
     shape: Any
     dtype: Any
     default_value: Any = None
+    _: KW_ONLY
+    length: int | None = None
+    keep: str = "first"
 
     def _describe(self, spec: Any) -> None:
         _set_dtype(self.dtype, spec)
+        _set_length(self.length, self.keep, spec)
         spec.fixed.SetInParent()
         spec.fixed.shape.extend(dims(self.shape))
         set_values(self.default_value, spec.dtype, spec.fixed.default)
@@ -134,8 +165,9 @@ class FixedLenFeature(Spec):
 class FixedLenSequenceFeature(Spec):
     """Steps of one shape, padded with `default_value` to the longest in the batch.
 
-    In a feature list, `pad_steps` lets a step hold any number of blocks of `shape`, and pads each
-    step to the widest.
+    With `length` there are exactly so many steps, and `keep` says whether a longer list keeps its
+    "first" or its "last". In a feature list, `pad_steps` lets a step hold any number of blocks of
+    `shape`, and pads each step to the widest.
     """
 
     shape: Any
@@ -144,9 +176,12 @@ class FixedLenSequenceFeature(Spec):
     default_value: Any = None
     _: KW_ONLY
     pad_steps: bool = False
+    length: int | None = None
+    keep: str = "first"
 
     def _describe(self, spec: Any) -> None:
         _set_dtype(self.dtype, spec)
+        _set_length(self.length, self.keep, spec)
         spec.padded.allow_missing = bool(self.allow_missing)
         spec.padded.pad_steps = bool(self.pad_steps)
         spec.padded.shape.extend(dims(self.shape))
@@ -236,6 +271,32 @@ class RaggedFeature(Spec):
             spec.ragged.partitions.add(**{kind: partition[0]})
 
 
+@dataclass(frozen=True)
+class CrossFeature(Spec):
+    """A hashed cross: an ID below `hash_buckets` for each combination of its inputs' values.
+
+    Each input is a spec with a `key`, of strings, int64s or IDs. Single values give a dense array,
+    as Keras's ``HashedCrossing`` does, and lists a `RaggedTensor`, as ``tf.ragged.cross_hashed``
+    does. A dense cross of feature lists or items takes `length` and `keep`.
+
+    >>> city = FixedLenFeature([], "string", key="city")
+    >>> CrossFeature([city, VarLenFeature("int64", key="tags")], hash_buckets=1000)
+    """
+
+    inputs: Sequence[Any]
+    _: KW_ONLY
+    length: int | None = None
+    keep: str = "first"
+
+    def _describe(self, spec: Any) -> None:
+        if not isinstance(self.inputs, list | tuple):
+            raise TypeError(f"the inputs are a list of specs, not a {type(self.inputs).__name__}")
+        spec.cross.SetInParent()
+        for one in self.inputs:
+            spec.cross.inputs.add().MergeFromString(serialize(one))
+        _set_length(self.length, self.keep, spec)
+
+
 _PARTITION_FIELDS = {
     "RowSplits": "row_splits",
     "RowLengths": "row_lengths",
@@ -299,6 +360,10 @@ def _set_dtype(dtype: Any, spec: Any) -> None:
     spec.dtype = dtype_name(dtype)
     # Only raw bytes have a byte order. A list of numbers reads the same in either.
     spec.big_endian = spec.decode.lower() == "raw" and is_big_endian(dtype)
+
+
+def _set_length(length: int | None, keep: str, spec: Any) -> None:
+    spec.MergeFrom(_FeatureSpec(length=length, keep=None if keep == "first" else keep))
 
 
 def _set_value_key(value_key: str, spec: Any) -> None:

@@ -68,7 +68,7 @@ def _config_of(kind: str, outer: Specs | None, inner: Specs | None) -> FrozenCon
             if isinstance(s, features.Spec)
         ]
         if own:
-            max(own, key=lambda spec: len(spec.serialized)).keep(config)
+            max(own, key=lambda spec: len(spec.serialized)).retain(config)
     return config
 
 

@@ -45,6 +45,8 @@ class Snapshot:
                 self.add_members(value)
             if type(value) is list or isinstance(value, tuple):
                 self.add(value)
+            elif hasattr(value, "changeable"):  # A spec that is an input of a cross.
+                self.add(value.changeable())
             elif not isinstance(value, _SCALARS):
                 self._others.append((value, fingerprint(value)))
 
