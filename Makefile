@@ -99,7 +99,7 @@ test-integration: all $(VENV)/.done $(TOOLS)/.done  ## Prometheus, Chromium, HAP
 
 test-tensorflow: build extension build/venv-oracle/.done build/venv-peers/.done  ## Against TensorFlow and tfx-bsl
 	build/venv-oracle/bin/pytest -m tensorflow
-	build/venv-peers/bin/pytest -m 'tensorflow or peers' -k 'not moving_off'
+	build/venv-peers/bin/pytest -m 'tensorflow or peers' --ignore tests/migrate -k 'not moving_off'
 
 test-torch: build extension build/venv-torch/.done  ## The conversion to PyTorch, and its dataset
 	build/venv-torch/bin/pytest -m torch

@@ -4,6 +4,7 @@
 #include "bindings/calls.h"
 #include "bindings/conversions.h"
 #include "bindings/epoch.h"
+#include "bindings/models.h"
 #include "bindings/parsing.h"
 #include "bindings/sources.h"
 
@@ -17,4 +18,5 @@ NB_MODULE(_native, module) {
   bindings::DefineCalls(module);
   bindings::DefineFindFiles(module);
   bindings::DefineEpoch(module);
+  bindings::DefineModels(module);
 }

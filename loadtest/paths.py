@@ -20,6 +20,8 @@ import numpy as np
 import pyarrow as pa
 
 import exparse
+import ids
+import peers
 from bench import output, serving
 from exparse.protos.messages import message_class
 
@@ -119,6 +121,14 @@ class Paths:
             parse = partial(client.parse_example, features=config)
             return self.ratio(each(parse, joined), each(parse, merged), in_server)
 
+    def to_ids(self) -> float:
+        records = ids.records(self.batch * BATCHES)
+        batches = [records[i * self.batch :][: self.batch] for i in range(BATCHES)]
+        ours, theirs = ids.by_exparse(), ids.by_tensorflow()
+        for name, expected in theirs(batches[0]).items():
+            np.testing.assert_array_equal(ours(batches[0])[name], expected)
+        return self.ratio(each(ours, batches), each(theirs, batches))
+
     def on_files(self) -> Iterator[tuple[str, float]]:
         config, _ = self.load("clicks")
         content = (self.folder / "clicks.tfrecord").read_bytes()
@@ -153,6 +163,8 @@ class Paths:
         yield "50 values among 5,000 features over among 50", self.rare_features()
         yield "Concatenated over plain records, in a server", self.concatenated()
         yield from self.on_files()
+        if peers.version("tensorflow"):
+            yield "Records to IDs over TensorFlow and Keras", self.to_ids()
 
 
 def print_table(build: Path, rounds: int) -> None:

@@ -66,21 +66,18 @@ def test_console_examples(page, server, folder):
 @pytest.mark.tensorflow
 def test_moving_off_tensorflow_serving(folder):
     page = ROOT / "docs/migrating.md"
-    export, edit = blocks(page, "sh")
-    assert shell(export, folder).returncode == 0
-    assert_prints(*blocks(page, "console"), folder)
-    inferred = exparse.Config.load(folder / "ranker.json").message
-    assert shell(edit, folder).returncode == 0
-    edited = exparse.Config.load(folder / "ranker.json").message
-    assert [(f.name, f.dtype, f.fixed) for f in inferred.features] == [
-        (f.name, f.dtype, f.fixed) for f in edited.features
-    ]
-    program = "\n".join(blocks(page, "python"))
-    sh(sys.executable, "-c", program, cwd=folder)
-    # The page's own comparison must be able to fail.
-    (folder / "cities.txt").write_text("Lima\nOslo\nPune\n")
-    with pytest.raises(AssertionError, match="AssertionError"):
-        sh(sys.executable, "-c", program, cwd=folder)
+    assert shell(*blocks(page, "sh"), folder).returncode == 0
+    command, expected = blocks(page, "console")[0].removeprefix("$ ").split("\n", 1)
+    assert shell(command, folder).stdout == expected
+    check = """
+import sys
+assert "tensorflow" not in sys.modules and "tf2onnx" not in sys.modules
+import tensorflow as tf
+model = tf.saved_model.load("model")
+before = model.signatures["serving_default"](tf.constant(records))["score"].numpy()
+assert abs(score - before).max() < 1e-5 < before.std()
+"""
+    sh(sys.executable, "-c", blocks(page, "python")[0] + check, cwd=folder)
 
 
 @pytest.mark.parametrize("page", pages_with("json|textproto"))

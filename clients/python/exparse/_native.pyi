@@ -40,6 +40,8 @@ class Plan:
 
 def copy_if_all_bytes(records: list[Any]) -> list[bytes] | None: ...
 def read_config(path: bytes) -> bytes: ...
+def infer_model(path: str, signature: str | None) -> tuple[bytes, str, list[str]]:
+    """The config of a SavedModel's parse op, the signature that it is in, and the graph's tags."""
 
 # Files
 
