@@ -32,7 +32,9 @@ def export(folder: str) -> None:
         parsed = tf.io.parse_example(examples, FEATURES)
         parsed["history"] = parsed["history"][:, -5:].to_tensor(shape=[None, 5])
         ids = {name: layer(parsed[name]) for name, layer in to_ids.items()}
-        viewer = embed(ids["user"]) + embed(ids["city"]) + embed(cross((ids["age"], parsed["city"])))
+        viewer = (
+            embed(ids["user"]) + embed(ids["city"]) + embed(cross((ids["age"], parsed["city"])))
+        )
         watched = tf.reduce_mean(embed(ids["history"]), 1)
         return {"score": tf.sigmoid(100 * tf.reduce_sum(viewer * watched, 1))}
 

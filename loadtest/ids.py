@@ -1,4 +1,4 @@
-"""A recommender's inputs, from records to IDs: by exparse, and by TensorFlow and Keras in a graph."""
+"""A recommender's records as IDs: by exparse, and by TensorFlow and Keras in one graph."""
 
 from __future__ import annotations
 
@@ -35,7 +35,10 @@ def records(count: int) -> list[bytes]:
 
 def by_exparse() -> Callable[[list[bytes]], Any]:
     keras: dict[str, Any] = {"oov_buckets": 1, "oov_first": True}
-    crossed = [FixedLenFeature([], "string", key="channel"), FixedLenFeature([], "int64", key="genre")]
+    crossed = [
+        FixedLenFeature([], "string", key="channel"),
+        FixedLenFeature([], "int64", key="genre"),
+    ]
     config = exparse.Config(
         {
             "viewer": FixedLenFeature([], "int64", hash_buckets=BUCKETS, salt=1),

@@ -111,6 +111,11 @@ bool CrossBuilder::Measure(size_t& count) {
     count = columns_[0]->levels[0].rows;
     return true;
   }
+  // Units that give no IDs are charged too, so that the limit on memory bounds time.
+  size_t most_units = 0;
+  for (const Column* column : columns_)
+    most_units = std::max({most_units, column->levels.front().rows, column->levels.back().rows});
+  if (!allowance.Take(most_units * sizeof(int32_t))) return false;
   count = 0;
   size_t row = 0;
   return ForEachUnit(

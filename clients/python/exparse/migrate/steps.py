@@ -26,12 +26,12 @@ EXACT_INTEGERS = 2**24
 class Others(NamedTuple):
     """What a mapping gives to the values that it does not list.
 
-    That is `first`, plus for the kinds "hash" and "remainder" a bucket below `count`.
+    That is `first`, plus for the kinds "hash" and "remainder" a bucket below `buckets`.
     """
 
     kind: str
     first: Any
-    count: int = 1
+    buckets: int = 1
     salt: tuple[int, ...] = ()
 
 
@@ -213,13 +213,13 @@ def _as_options(mapping: Mapping, is_strict: bool) -> Ids:
             return Ids(base, step)
     # Any other function of the words is a plain step, and then a table in the model.
     buckets = [others.first]
-    buckets += [others.first + bucket for bucket in range(1, others.count)]
+    buckets += [others.first + bucket for bucket in range(1, others.buckets)]
     if not words:
-        return Ids(base, Step(hash_buckets=others.count, salt=others.salt), buckets)
+        return Ids(base, Step(hash_buckets=others.buckets, salt=others.salt), buckets)
     if others.kind == "remainder":
-        step = Step(vocabulary=words, oov_buckets=others.count, oov_first=True)
+        step = Step(vocabulary=words, oov_buckets=others.buckets, oov_first=True)
         return Ids(base, step, buckets + numbers)
-    step = Step(vocabulary=words, oov_buckets=others.count, salt=others.salt)
+    step = Step(vocabulary=words, oov_buckets=others.buckets, salt=others.salt)
     return Ids(base, step, numbers + buckets)
 
 
