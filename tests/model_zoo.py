@@ -172,6 +172,38 @@ def plain_ops(tf, folder):
     save(tf, folder, function, categories, ranks, weights, labels)
 
 
+def integers(tf, folder):
+    """Arithmetic that must be exact on large and negative integers, and their other types."""
+    import keras
+
+    layers = keras.layers
+    words = layers.StringLookup(vocabulary=["10", "-5"], mask_token="0", output_mode="one_hot")
+    narrow = layers.IntegerLookup(vocabulary=[18, 25], num_oov_indices=2)
+
+    def function(parsed):
+        user, history, tags = parsed["user"], parsed["history"].to_tensor(), parsed["tags"]
+        age, half = tf.cast(parsed["age"], tf.int32), user // 2
+        first_tags = tf.sparse.slice(tags, [0, 0], [tags.dense_shape[0], 2])
+        crossed = tf.sparse.cross_hashed([parsed["history"].to_sparse(), tags], 99)
+        exact = [user % 24, half % -7, user // -3600, tf.maximum(half, half + 1), tf.abs(half)]
+        exact += [
+            tf.clip_by_value(user, 3, 2**60 + 1),
+            tf.pad(user[:, None], [[0, 0], [1, 0]])[:, 1],
+        ]
+        exact += [tf.reduce_max(tf.stack([half, half + 1]), 0), tf.sign(user)]
+        return {f"exact_{i}": tensor for i, tensor in enumerate(exact)} | {
+            "ordered": tf.stack([half + 1 > half, half < half + 1, half >= half + 1], 1),
+            "one_hot": tf.one_hot(history - 1, 5, 1, 0, axis=1),
+            "words": words(tf.as_string(parsed["category"])[:, None]),
+            "narrow": narrow(age) + layers.Hashing(9, mask_value=18)(age),
+            "narrow_cross": layers.HashedCrossing(99)((age, parsed["city"])),
+            "first_tags": layers.Hashing(9)(tf.sparse.to_dense(first_tags)),
+            "crossed": tf.sparse.to_dense(crossed),
+        }
+
+    save(tf, folder, function, words.lookup_table, narrow.lookup_table)
+
+
 def recurrent(tf, folder):
     import keras
 

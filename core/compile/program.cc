@@ -155,6 +155,11 @@ void Program::AddFeature(const v1::FeatureSpec& spec, v1::Section section, bool 
     input.empty_as_missing = spec.empty_as_missing();
   }
   Input& values = inputs_[feature.first_input];
+  if (IsNarrowedInt64(spec) &&
+      (is_crossed || spec.has_hash_buckets() || config_.VocabularyOf(spec) != nullptr)) {
+    values.dtype = v1::DATA_TYPE_INT64;
+    values.width = sizeof(int64_t);
+  }
   const bool is_string = values.dtype == v1::DATA_TYPE_STRING;
   has_strings_ |= is_string;
 

@@ -73,6 +73,12 @@ inline bool IsExact(const v1::FeatureSpec& spec, v1::Section section) {
          (spec.has_padded() && section == v1::SECTION_FEATURE_LISTS && !spec.padded().pad_steps());
 }
 
+// Such a feature's values are checked to fit int32, and then make the IDs that they would as
+// int64s.
+inline bool IsNarrowedInt64(const v1::FeatureSpec& spec) {
+  return spec.decode() == "int64" && spec.dtype() == "int32";
+}
+
 // The shape of a fixed feature, or of a padded one's steps.
 inline const google::protobuf::RepeatedField<int64_t>& ShapeOf(const v1::FeatureSpec& spec) {
   return spec.has_fixed() ? spec.fixed().shape() : spec.padded().shape();

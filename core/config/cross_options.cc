@@ -22,7 +22,8 @@ bool HasOneValue(const v1::FeatureSpec& spec, v1::Section section) {
 
 // The input is canonical by itself.
 absl::Status CheckInput(const v1::FeatureSpec& input, v1::Section section) {
-  if (input.dtype() != "string" && input.dtype() != "int64" && input.boundaries().empty())
+  if (input.dtype() != "string" && input.dtype() != "int64" && !IsNarrowedInt64(input) &&
+      input.boundaries().empty())
     return InvalidConfig("a cross takes strings and int64s; give other numbers boundaries");
   if (!input.ragged().partitions().empty() || input.has_sparse())
     return InvalidConfig("a cross takes plain lists, with no partitions or index keys");

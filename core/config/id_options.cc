@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -24,7 +25,8 @@ absl::Status NormalizeBoundaries(DType dtype, v1::FeatureSpec& spec) {
   for (int i = 0; i < boundaries.size(); ++i) {
     if (std::isnan(boundaries[i]))
       return InvalidConfig("boundary ", i + 1, ", counting from 1, is NaN");
-    boundaries[i] = static_cast<float>(boundaries[i]) + 0.0;  // The sum turns -0 into 0.
+    const auto rounded = static_cast<float>(boundaries[i]);
+    boundaries[i] = std::abs(rounded) < std::numeric_limits<float>::min() ? 0 : rounded;
     if (i > 0 && boundaries[i] < boundaries[i - 1]) {
       return InvalidConfig("the boundaries must be sorted, but boundary ", i + 1,
                            ", counting from 1, is below the one before it");
@@ -122,6 +124,7 @@ absl::Status IdNormalizer::Normalize(DType dtype, v1::FeatureSpec& spec) {
   const bool takes_words = has_words || spec.has_hash_buckets();
   if (takes_words && !spec.boundaries().empty())
     return InvalidConfig("use boundaries alone, with no hash_buckets or vocabulary");
+  if (takes_words && IsNarrowedInt64(spec)) dtype = v1::DATA_TYPE_INT64;
   if (takes_words && dtype != v1::DATA_TYPE_STRING && dtype != v1::DATA_TYPE_INT64) {
     return InvalidConfig(
         "hash_buckets and vocabulary need dtype string or int64, which is what the "

@@ -137,7 +137,7 @@ Mismatch Describe(const Program& program, const Fault& fault, std::string_view r
                   : kListPhrases[static_cast<size_t>(input.kind)]};
     case v1::REASON_SHAPE: return DescribeShape(program, input, fault);
     case v1::REASON_OVERFLOW:
-      if (input.checker != nullptr)
+      if (fault.found_kind == ListKind::kNone)
         return {"an unknown word", "words of the vocabulary, since oov_buckets is 0"};
       return {"an int64 outside the range of int32", "values that fit int32"};
     default:

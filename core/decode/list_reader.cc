@@ -156,17 +156,18 @@ ListReader::Outcome ListReader::Narrow(const Program::Input& input, const Decode
     return meter.InSlices(wide.size(), sizeof(T), [&](size_t first, size_t end) {
       for (size_t i = first; i < end; ++i) {
         to[i] = static_cast<T>(wide[i]);
-        if constexpr (std::is_integral_v<T>) fits &= std::in_range<T>(wide[i]);
+        if constexpr (std::is_integral_v<T>) fits &= std::in_range<int32_t>(wide[i]);
       }
     });
   };
   if (out == nullptr ||
       !(input.dtype == v1::DATA_TYPE_FLOAT32 ? narrow(reinterpret_cast<float*>(out))
-                                             : narrow(reinterpret_cast<int32_t*>(out)))) {
+        : input.dtype == v1::DATA_TYPE_INT32 ? narrow(reinterpret_cast<int32_t*>(out))
+                                             : narrow(reinterpret_cast<int64_t*>(out)))) {
     return Outcome::kStopped;
   }
   elements_ = converted_.view();
-  return fits ? Outcome::kValues : Refuse({.reason = v1::REASON_OVERFLOW});
+  return fits ? Outcome::kValues : Refuse({.reason = v1::REASON_OVERFLOW, .found_kind = list.kind});
 }
 
 ListReader::Outcome ListReader::Refuse(const Fault& fault) {

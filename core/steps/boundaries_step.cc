@@ -2,8 +2,10 @@
 
 #include <type_traits>
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <string_view>
 #include <vector>
@@ -37,6 +39,8 @@ class BoundariesStep final : public Step {
 
   // A binary search with no branch on the value. NaN is below no boundary, so it ends up last.
   int64_t BucketOf(Compared number) const {
+    // TensorFlow's threads take a subnormal number for zero.
+    number = std::abs(number) < std::numeric_limits<Compared>::min() ? 0 : number;
     size_t below = 0;
     for (size_t count = boundaries_.size(); count > 1; count -= count / 2)
       below += static_cast<size_t>(!(number < boundaries_[below + count / 2 - 1])) * (count / 2);

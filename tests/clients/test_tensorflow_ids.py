@@ -41,14 +41,14 @@ def pool_of(rng, dtype):
         numbers = {rng.getrandbits(bits) - 2 ** (bits - 1) for bits in [5, 25, 64] * 20}
         return [*sorted(numbers - set(EXTREMES)), *EXTREMES[:0:-1], 0]
     numbers = [float(np.float32(rng.gauss(0, 9))) for _ in range(40)]
-    return [*numbers, 0.1, math.nan, math.inf, -math.inf, -0.0, 0.0]
+    return [*numbers, 0.1, math.nan, math.inf, -math.inf, -1e-40, 1e-40, -0.0, 0.0]
 
 
 def bucketings(tf, pool, dtype):
     """Every other value is a boundary, so there are ties."""
     import keras
 
-    boundaries = sorted(float(value) for value in [*pool[::2], pool[0]] if math.isfinite(value))
+    boundaries = sorted(float(value) for value in [*pool[::2], pool[0], 0] if math.isfinite(value))
 
     def by_op(values):
         return tf.cast(tf.raw_ops.Bucketize(input=values, boundaries=boundaries), tf.int64)

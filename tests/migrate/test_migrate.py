@@ -67,7 +67,7 @@ def test_keras_recommender(tf, tmp_path, migrate):
 
 
 @pytest.mark.parametrize(
-    "name", ["feature_columns", "feature_columns_of_dense_strings", "plain_ops"]
+    "name", ["feature_columns", "feature_columns_of_dense_strings", "plain_ops", "integers"]
 )
 def test_models(tf, tmp_path, migrate, name):
     getattr(model_zoo, name)(tf, tmp_path / "model")
@@ -99,7 +99,7 @@ def test_public_models(tf, tmp_path, migrate, model, data, signature):
 def test_what_fails_in_tensorflow_fails_after_the_move(tf, tmp_path, migrate):
     import keras
 
-    strict = keras.layers.StringLookup(vocabulary=["", *CITIES], num_oov_indices=0)
+    strict = keras.layers.StringLookup(vocabulary=CITIES, num_oov_indices=0)
     pairs = tf.lookup.KeyValueTensorInitializer(tf.constant([-1, 10], tf.int64), np.arange(2))
     table = tf.lookup.StaticHashTable(pairs, -1)
 
@@ -108,11 +108,11 @@ def test_what_fails_in_tensorflow_fails_after_the_move(tf, tmp_path, migrate):
 
     save(tf, tmp_path / "model", function, strict.lookup_table, table)
     migrate()
-    assert served(tmp_path / "out", [example(city=[b"Lima"], category=[10])])["a"] == [2]
+    assert served(tmp_path / "out", [example(city=[b"Lima"], category=[10])])["a"] == [1]
     with pytest.raises(exparse.InvalidRecordError, match="an unknown word"):
         served(tmp_path / "out", [example(city=[b"Kyiv"])])
     with pytest.raises(Exception, match="out of data bounds"):
-        served(tmp_path / "out", [example(category=[11])])
+        served(tmp_path / "out", [example(city=[b"Lima"], category=[11])])
 
 
 def hashed(tf, strings):
@@ -185,6 +185,17 @@ def test_proof_finds_a_wrong_conversion(tf, tmp_path, migrate, monkeypatch):
     monkeypatch.delitem(portable._REPLACEMENTS, "OneHot")
     with pytest.raises(MigrationError, match="the output 'out' is 1 where TensorFlow's is 0"):
         migrate([example(city=[city.encode()]) for city in "abcdefghijklmnopqrstuvwxyz"])
+
+
+def test_proof_finds_wrong_arithmetic_on_numbers_that_no_record_has(
+    tf, tmp_path, migrate, monkeypatch
+):
+    from exparse.migrate import export
+
+    save(tf, tmp_path / "model", lambda parsed: {"is_new": parsed["age"] > 1_700_000_000})
+    monkeypatch.delitem(export._TWINS, "Greater")
+    with pytest.raises(MigrationError, match="on 1700000001 in 'age', the output 'is_new' differs"):
+        migrate()
 
 
 def test_the_command_fails_with_one_line_and_keeps_what_was_there(tf, tmp_path):

@@ -32,6 +32,7 @@ CITY, TAGS = FixedLenFeature([], "string", "", key="city"), VarLenFeature("int64
         ("int64", {"vocabulary": [7], "oov_buckets": 3, "oov_first": True}, [7, -1, 4], [3, 2, 1]),
         ("int64", {"vocabulary": [0, -1, 7], "mask": 0, **KERAS}, [7, 0, -1], [2, 0, 1]),
         ("string", {"vocabulary": ["", "[UNK]", "a"], "mask": "", **KERAS}, [b"a", b""], [2, 0]),
+        ("int32", {"decode": "int64", "vocabulary": [-7, 7]}, [7, -7], [1, 0]),
         ("float32", {"boundaries": [0.1, 1, 1]}, [-math.inf, 0.1, 1.0, math.nan], [0, 1, 3, 3]),
         ("int64", {"boundaries": [2**24 + 4]}, [2**24 + 2, 2**24 + 3], [0, 1]),
     ],

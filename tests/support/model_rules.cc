@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cfloat>
+#include <cmath>
 #include <cstdlib>
 #include <set>
 #include <string_view>
@@ -39,6 +41,10 @@ Reading ValuesReading(const FeatureRules& feature) {
   const v1::FeatureSpec& spec = *feature.spec;
   Reading values{.key = std::string(ValueKey(spec)), .decode = spec.decode()};
   values.dtype = ParseDType(spec.dtype()).value_or(v1::DATA_TYPE_UNSPECIFIED);
+  const bool takes_words =
+      feature.is_crossed || spec.has_hash_buckets() || !spec.vocabulary().empty();
+  if (takes_words && values.dtype == v1::DATA_TYPE_INT32 && spec.decode() == "int64")
+    values.dtype = v1::DATA_TYPE_INT64;
   values.width = SizeOf(values.dtype);
   if (spec.dtype() == "float32" && spec.decode().empty()) values.kind = v1::Feature::kFloatList;
   if (spec.dtype() == "string" || spec.decode() == "raw" || spec.decode() == "tensor")
@@ -100,11 +106,13 @@ int64_t HashBucket(const v1::FeatureSpec& spec, const std::string& element, int6
 }
 
 int64_t BoundariesAtOrBelow(const v1::FeatureSpec& spec, DType dtype, const std::string& element) {
-  const double value = VisitNumeric(dtype, [&]<typename T>(T) -> double {
+  double value = VisitNumeric(dtype, [&]<typename T>(T) -> double {
     const T number = NumberIn<T>(element.data());
     return dtype == v1::DATA_TYPE_FLOAT64 ? static_cast<double>(number)
                                           : static_cast<float>(number);
   });
+  const double least = dtype == v1::DATA_TYPE_FLOAT64 ? DBL_MIN : FLT_MIN;
+  if (std::abs(value) < least) value = 0;
   return std::ranges::count_if(spec.boundaries(),
                                [&](double boundary) { return !(value < boundary); });
 }
@@ -122,11 +130,12 @@ int64_t IdInVocabulary(const v1::FeatureSpec& spec, const Reading& values,
   return masks + static_cast<int64_t>((number % buckets + buckets) % buckets);
 }
 
-FeatureRules& AddRules(const v1::FeatureSpec& spec, v1::Section section,
+FeatureRules& AddRules(const v1::FeatureSpec& spec, v1::Section section, bool is_crossed,
                        std::set<std::string>& keys, std::vector<FeatureRules>& all) {
   FeatureRules& feature = all.emplace_back();
   feature.spec = &spec;
   feature.section = section;
+  feature.is_crossed = is_crossed;
   feature.output_name = spec.name();
   SetFeatureShape(feature);
   feature.readings.push_back(ValuesReading(feature));
@@ -191,12 +200,11 @@ std::vector<FeatureRules> RulesOf(const v1::Config& config) {
     for (const v1::FeatureSpec& spec : SpecsOf(config, section)) {
       std::vector<uint64_t> fills;
       for (const v1::FeatureSpec& input : spec.cross().inputs()) {
-        FeatureRules& crossed = AddRules(input, section, keys, all);
-        crossed.is_crossed = true;
+        FeatureRules& crossed = AddRules(input, section, /*is_crossed=*/true, keys, all);
         crossed.output_name = spec.name();
         fills.push_back(crossed.Crossed(crossed.fill[0]));
       }
-      FeatureRules& feature = AddRules(spec, section, keys, all);
+      FeatureRules& feature = AddRules(spec, section, /*is_crossed=*/false, keys, all);
       if (spec.has_cross()) feature.fill = {CrossId(fills, spec.hash_buckets())};
     }
   }

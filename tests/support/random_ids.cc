@@ -42,7 +42,7 @@ void SetRandomIds(Choices& choices, v1::FeatureSpec& spec) {
     return;
   const bool is_string = spec.dtype() == "string";
   if (!choices.OneIn(is_string ? 2 : 3)) return;
-  if (!is_string && (spec.dtype() != "int64" || choices.OneIn(3)))
+  if (!is_string && ((spec.dtype() != "int64" && !IsNarrowedInt64(spec)) || choices.OneIn(3)))
     return SetBoundaries(choices, spec);
   if (choices.OneIn(2)) {
     spec.set_hash_buckets(choices.Pick<int64_t>({1, 2, 10, INT64_MAX}));

@@ -87,6 +87,7 @@ Fault ConvertList(const Reading& column, const v1::Feature& list, Elements& out)
   for (const float& value : list.float_list().value()) out.push_back(BytesOf(value));
   for (const int64_t value : list.int64_list().value()) {
     if (column.dtype == v1::DATA_TYPE_INT64) {
+      if (column.decode == "int64" && !std::in_range<int32_t>(value)) return v1::REASON_OVERFLOW;
       out.push_back(BytesOf(value));
     } else if (column.dtype == v1::DATA_TYPE_FLOAT32) {
       out.push_back(BytesOf(static_cast<float>(value)));

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import re
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 import tensorflow as tf
 
 from exparse.migrate import MigrationError, layouts, moves
 from exparse.migrate.features import NO_STEP, Cross, Dense, Read, Step
 from exparse.migrate.model import Model, Operation, Source, Tensor, arguments_of
-from exparse.migrate.steps import EXACT_INTEGERS, StepReader
+from exparse.migrate.steps import EXACT_INTEGERS, StepReader, before_decimal_text
 
 CROSSES = ("SparseCross", "RaggedCross")
 _DEFAULT_HASH_KEY = 0xDECAFCAFFE
+_DECIMAL = re.compile(rb"0|-?[1-9][0-9]*")
 _NO_BUCKETS = 2**63 - 1  # TensorFlow takes the remainder by this where a cross has 0 buckets.
 
 _BEFORE_A_STEP = (
@@ -38,16 +43,23 @@ class Chains:
     def in_the_way(self, op: Operation) -> MigrationError:
         return self._model.refusal(op, _BEFORE_A_STEP)
 
-    def leaves_step_alone(self, op: Operation, step: Step) -> bool:
-        """True for a cast after which `step` gives what it would have given before."""
+    def before(self, op: Operation, step: Step) -> Step | None:
+        """For a cast or an AsString: the step that gives, before it, what `step` gives after it."""
+        if op.type == "AsString" and before_decimal_text(op.outputs[0]) is op.inputs[0]:
+            return _of_integers(step)
         if op.type != "Cast":
-            return False
+            return None
         types = op.inputs[0].dtype, op.outputs[0].dtype
-        if types[0] == types[1] or not step.boundaries:
-            return bool(types[0] == types[1])
-        if types == (tf.int64, tf.float64):
-            return all(abs(b) <= EXACT_INTEGERS or np.isinf(b) for b in step.boundaries)
-        return types in ((tf.int64, tf.float32), (tf.float32, tf.float64))
+        if types[0] == types[1] or types == (tf.int32, tf.int64):
+            return step
+        if types == (tf.int64, tf.int32):
+            return replace(step, int32=True)
+        if not step.boundaries:
+            return None
+        is_exact = all(abs(b) <= EXACT_INTEGERS or np.isinf(b) for b in step.boundaries)
+        if types[0] in (tf.int32, tf.int64):
+            return step if types[1] == tf.float32 or (types[1] == tf.float64 and is_exact) else None
+        return step if types == (tf.float32, tf.float64) else None
 
     def cross(self, op: Operation) -> Cross:
         """The cross, in the layout of the op's own outputs."""
@@ -71,23 +83,29 @@ class Chains:
             op = tensor.op
             source, part = self._model.parsed.get(tensor.name, (None, None))
             if source is not None and (source.section, part) == ("features", "values"):
-                return Read(source, step)
+                return self._whole(cross, Read(source, step))
             if dense := self.layout(tensor):
-                return Read(dense[0], step, dense[1])
+                return self._whole(cross, Read(dense[0], step, dense[1]))
             ids = self.steps.ids(tensor) if step == NO_STEP else None
             if ids is not None and ids.table is not None:
                 raise self._model.refusal(op, _ODD_IDS)
             if ids is not None:
                 tensor, step = ids.base, ids.step
-            elif (
-                self._only_reshapes(op)
-                or self.leaves_step_alone(op, step)
-                or (step == NO_STEP and self._keeps_ids(op))
-            ):
+            elif op.type == "RaggedTensorToSparse" and len(op.inputs) == 2:
+                tensor = op.inputs[1]
+            elif self._only_reshapes(op) or (step == NO_STEP and self._adds_zeros(op)):
                 tensor = op.inputs[0]
+            elif (earlier := self.before(op, step)) is not None:
+                tensor, step = op.inputs[0], earlier
             else:
                 raise self.in_the_way(op)
         raise self._model.refusal(cross, "one input is a constant; store it in the records")
+
+    def _whole(self, cross: Operation, read: Read) -> Read:
+        if (spec := read.spec()).HasField("padded") and not spec.length:
+            advice = f"it crosses the padding of {read.source.key!r}, which depends on the batch"
+            raise self._model.refusal(cross, f"{advice}; cross the sparse or ragged tensor")
+        return read
 
     def _only_reshapes(self, op: Operation) -> bool:
         """That includes a slice such as ``x[:, None]``, or ``x[:, 0]`` of a single column."""
@@ -100,10 +118,8 @@ class Chains:
         strides = self._model.constant(op.inputs[3])
         return bool((strides == 1).all() and whole == 2 ** len(strides) - 1)
 
-    def _keeps_ids(self, op: Operation) -> bool:
-        """True for the widening, and the addition of zeros, that follow a bucketized column."""
-        if op.type == "Cast":
-            return (op.inputs[0].dtype, op.outputs[0].dtype) == (tf.int32, tf.int64)
+    def _adds_zeros(self, op: Operation) -> bool:
+        """A bucketized column of one number does so."""
         return op.type in ("Add", "AddV2") and self._is_zeros(op.inputs[1])
 
     def _is_zeros(self, tensor: Tensor) -> bool:
@@ -113,3 +129,14 @@ class Chains:
         if op.type == "Mul":
             return any(map(self._is_zeros, op.inputs))
         return op.type in ("Tile", *moves.RESHAPES) and self._is_zeros(op.inputs[0])
+
+
+def _of_integers(step: Step) -> Step | None:
+    """The step on integers that equals `step` on their decimal text, if there is one."""
+    words: list[Any] = [*step.vocabulary, *([] if step.mask is None else [step.mask])]
+    if step == NO_STEP or not all(map(_DECIMAL.fullmatch, words)):
+        return None
+    if step.oov_first and (step.oov_buckets or 0) > 1:  # Keras does not hash an unknown integer.
+        return None
+    mask = None if step.mask is None else int(step.mask)
+    return replace(step, vocabulary=tuple(map(int, step.vocabulary)), mask=mask)

@@ -63,7 +63,7 @@ class _Builder:
         self._model, self._chains, self._preferred = model, chains, preferred
         self._rest = Rest()
         self._tensors: dict[str, Tensor] = {}
-        self._copies: dict[tuple[str, int], Sequence[Tensor]] = {}
+        self._copies: dict[tuple[str, Step | None], Sequence[Tensor]] = {}
         self.needed: list[Read] = []
 
     def build(self) -> Rest:
@@ -116,7 +116,7 @@ class _Builder:
             mapped = self._mapped(ids.base, ids.step)
         except MigrationError:
             # A table of integers, such as one from classes to labels, may stay in the model.
-            if not portable.is_small_table(tensor.op, self._model):
+            if ids.step.is_strict or not portable.is_small_table(tensor.op, self._model):
                 raise
             return portable.look_up(tensor.op, self._model, self._same(ids.base))
         if ids.table is None:
@@ -135,15 +135,17 @@ class _Builder:
             return self._values(source, None, step, tensor)
         if dense := self._chains.layout(tensor):
             return self._values(*dense, step, tensor)
-        if op.type == "Cast" and (step is None or self._chains.leaves_step_alone(op, step)):
-            return self._mapped(op.inputs[0], step)
+        if step is None and op.type in ("Cast", "AsString"):
+            return self._mapped(op.inputs[0], None)
+        if step is not None and (earlier := self._chains.before(op, step)) is not None:
+            return self._mapped(op.inputs[0], earlier)
         if not moves.is_moved(tensor):
             raise self._chains.in_the_way(op)
         return self._moved(op, step)[tensor.value_index]
 
     def _moved(self, op: Operation, step: Step | None) -> Sequence[Tensor]:
         """A copy of an op that moves values, which moves their IDs."""
-        key = op.name, id(step)
+        key = op.name, step
         if key not in self._copies:
             pairs = zip(op.inputs, moves.moved_inputs(op), strict=True)
             inputs = [self._mapped(t, step) if moved else self._same(t) for t, moved in pairs]
@@ -157,7 +159,7 @@ class _Builder:
         dtype = "float32" if tensor.dtype.is_floating else "int64"
         dtype = "string" if tensor.dtype == tf.string else dtype
         config = exparse.Config({"constant": exparse.VarLenFeature(dtype)})
-        step.describe(config.message.features[0])
+        replace(step, int32=False).describe(config.message.features[0])
         record = tf.train.Example()
         set_feature(record.features.feature["constant"], dtype, values.ravel().tolist())
         ids = exparse.parse_single_example(record.SerializeToString(), config)["constant"].values
@@ -209,7 +211,7 @@ class _Builder:
         reads_text = any(t.dtype == tf.string and model.sources_of(t) for t in op.inputs)
         if reads_text and moves.type_attribute(op) and not moves.is_moved(tensor):
             return self._moved(op, None)[tensor.value_index]
-        if (op.name, 0) not in self._copies:
+        if (op.name, NO_STEP) not in self._copies:
             if op.type == "ResourceGather":
                 weights = tf.constant(model.variable(op.inputs[0], op.get_attr("dtype")))
                 copy = self._copy(op, [weights, self._same(op.inputs[1])])
@@ -219,8 +221,8 @@ class _Builder:
                 raise model.refusal(op, _TEXT_OP)
             else:
                 copy = self._copy(op, list(map(self._same, op.inputs)))
-            self._copies[op.name, 0] = copy
-        return self._copies[op.name, 0][tensor.value_index]
+            self._copies[op.name, NO_STEP] = copy
+        return self._copies[op.name, NO_STEP][tensor.value_index]
 
     def _is_parsed(self, tensor: Tensor) -> bool:
         """True if it holds a feature's values, with at most another shape or type."""

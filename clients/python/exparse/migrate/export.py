@@ -19,6 +19,10 @@ from exparse.migrate.model import Model, first_line, new_session
 
 CONFIG_FILE, MODEL_FILE = "config.json", "model.onnx"
 _OPSET = 18
+# ONNX has these ops as they are. tf2onnx would compare integers as floats, and would select by
+# multiplying each branch by 0 or 1, which lets the other's NaN through.
+_TWINS = {"SelectV2": "Where", "Greater": "Greater", "Less": "Less"}
+_INDEX_TYPES = (onnx.TensorProto.INT32, onnx.TensorProto.INT64)
 # A text file cannot hold such a word, or would be taken for another format by it.
 _UNSAFE_WORD = re.compile(rb"^$|[\r\n\0]|^(\xef\xbb\xbf|\xff\xfe|\xfe\xff|\x1f\x8b)")
 _COUNT_FIRST = re.compile(rb"\s*([-+.\d]|inf|nan)\S* ", re.IGNORECASE)
@@ -79,7 +83,7 @@ def write_onnx(model: Model, rest: Rest, config: exparse.Config, path: Path) -> 
             output_names=[tensor.name for tensor in rest.outputs.values()],
             opset=_OPSET,
             tensors_to_rename=renames,
-            custom_op_handlers={"AsString": (_as_string, []), "SelectV2": (_select, [])},
+            custom_op_handlers={"AsString": (_as_string, [])} | dict.fromkeys(_TWINS, (_twin, [])),
         )
     except Exception as error:  # It raises all kinds.
         raise MigrationError(f"tf2onnx cannot convert the rest: {first_line(error)}") from error
@@ -105,17 +109,21 @@ def _frozen(rest: Rest) -> Any:
 
 def _as_string(context: Any, node: Any, _name: str, _arguments: Any) -> Any:
     """A classifier names its classes so. Other numbers than integers are written differently."""
-    if context.get_dtype(node.input[0]) in (onnx.TensorProto.INT32, onnx.TensorProto.INT64):
+    if context.get_dtype(node.input[0]) in _INDEX_TYPES:
         node.attr.clear()
         node.type, node.domain = "Cast", ""
         node.set_attr("to", onnx.TensorProto.STRING)
     return node
 
 
-def _select(_context: Any, node: Any, _name: str, _arguments: Any) -> Any:
-    """tf2onnx would multiply each branch by 0 or 1, which lets the other's NaN through."""
+def _twin(context: Any, node: Any, _name: str, _arguments: Any) -> Any:
     node.attr.clear()
-    node.type = "Where"
+    if node.type != "SelectV2" and context.get_dtype(node.input[0]) in _INDEX_TYPES:
+        # tf2onnx widens a loop's counter, and leaves the limit that it is compared with as it is.
+        for index, name in enumerate(node.input):
+            wide = context.make_node("Cast", [name], {"to": onnx.TensorProto.INT64})
+            context.replace_input(node, name, wide.output[0], index)
+    node.type = _TWINS[node.type]
     return node
 
 

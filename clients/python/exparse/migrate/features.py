@@ -24,10 +24,18 @@ class Step:
     mask: Word | None = None
     salt: tuple[int, ...] = ()
     boundaries: tuple[float, ...] = ()
+    #: The graph casts the values to int32 first, so a record with one that does not fit is refused.
+    int32: bool = False
+
+    @property
+    def is_strict(self) -> bool:
+        return self.oov_first and self.oov_buckets == 0
 
     def describe(self, spec: Any) -> None:
         """Sets them in an ``exparse.v1.FeatureSpec`` that has its dtype."""
         options = vars(self) | {"vocabulary": None, "mask": None}
+        if options.pop("int32"):
+            spec.decode, spec.dtype = "int64", "int32"
         spec.MergeFrom(message_class("FeatureSpec")(**options))
         if self.vocabulary:
             spec.binary_vocabulary.extend(encode_words(self.vocabulary, spec.dtype))
@@ -83,6 +91,10 @@ class Read:
         self.step.describe(spec)
         if self.layout is not None:
             self.layout.describe(spec)
+        default = spec.fixed.default
+        fill = {*default.ints, *default.bytes, *(word.encode() for word in default.strings)}
+        if self.step.is_strict and not fill <= set(self.step.vocabulary):
+            spec.fixed.ClearField("default")  # The lookup would fail on it.
         return spec
 
 

@@ -28,6 +28,8 @@ class Batch(NamedTuple):
     records: list[bytes]
     #: Runtimes treat NaN and overflow differently, so such values are compared only at the cut.
     has_extremes: bool = False
+    #: Such numbers may be far from any that the model was made for, and magnify its rounding.
+    has_odd_numbers: bool = False
 
 
 def set_feature(feature: Any, dtype: str, values: Sequence[Any]) -> None:
@@ -66,8 +68,7 @@ def _values_for(step: Step, dtype: str) -> list[Any]:
         if dtype == "int64":
             return [math.floor(tie) + offset for tie in ties.tolist() for offset in (-1, 0, 1)]
         near = [np.nextafter(ties, np.float32(end)) for end in ("-inf", "inf")]
-        # TensorFlow takes a subnormal number for zero.
-        return [x for x in np.concatenate([ties, *near]).tolist() if x == 0 or abs(x) > 1e-37]
+        return list(np.concatenate([ties, *near]).tolist())
     if step == Step():
         return []
     unknown: list[Any] = [0, -1, -2, *range(10**6, 10**6 + 9), -(10**6) - 1]
@@ -88,10 +89,16 @@ class _Changer:
         values = [value for read in self._reads for value in _values_for(read.step, self._dtype)]
         yield Batch(f"a batch without {key}", [self._record(None), self._record(None)])
         yield Batch(f"a batch in which {key} is empty", [self._record([])])
+        if is_int32 := any(read.step.int32 for read in self._reads):
+            values = [value for value in values if -(2**31) <= value < 2**31]
+        if self._dtype == "int64" and any(read.step == Step() for read in self._reads):
+            for number in self._odd_integers(is_int32):
+                yield Batch(f"{number} in {key}", [self._record([number])], has_odd_numbers=True)
         if values:
             about = f"unknown words, known ones and ties in {key}"
             yield Batch(about, [self._record([value]) for value in values])
-            extremes = [self._record([value]) for value in _EXTREMES[self._dtype]]
+            limits = [-(2**31), 2**31 - 1] if is_int32 else _EXTREMES[self._dtype]
+            extremes = [self._record([value]) for value in limits]
             yield Batch(f"extreme values of {key}", extremes, has_extremes=True)
         if not self._source.spec.HasField("fixed"):
             lengths = [read.layout.length or 0 for read in self._reads if read.layout]
@@ -100,6 +107,19 @@ class _Changer:
             draw = random.Random(0)
             lists = [draw.choices(among, k=n) for among in (pool, values or pool) for n in lengths]
             yield Batch(f"lists of {key}", [self._record(None), *map(self._record, lists)])
+
+    def _odd_integers(self, is_int32: bool) -> list[int]:
+        """Negative and large ones, and those beside each constant that the model meets it with."""
+        numbers = {-1, -7, 2**24 + 1, *([] if is_int32 else [2**40 + 1])}
+        tensors = [self._source.tensors["values"]]
+        for tensor in tensors:
+            for op in tensor.consumers():
+                constants = [tf.get_static_value(t) for t in op.inputs if t.op.type == "Const"]
+                scalars = (int(c) for c in constants if c.ndim == 0 and c.dtype == np.int64)
+                numbers |= {n + step for n in scalars for step in (-1, 0, 1) if abs(n) < 2**62}
+                if len(tensors) < _SAMPLED:
+                    tensors += [output for output in op.outputs if output.dtype == tf.int64]
+        return _sample(sorted(n for n in numbers if not is_int32 or abs(n) < 2**31))
 
     def _logged_values(self) -> list[Any]:
         values: list[Any] = []

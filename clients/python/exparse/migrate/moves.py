@@ -36,6 +36,7 @@ _VALUES = {
     "SparseConcat": ["values"],
     "SparseFillEmptyRows": ["values", "default_value"],
     "SparseReorder": ["input_values"],
+    "SparseSlice": ["values"],
     "SparseToDense": ["sparse_values", "default_value"],
     "Split": ["value"],
     "SplitV": ["value"],

@@ -5,6 +5,7 @@ Each replacement here is for an op that tf2onnx lacks, or converts wrongly for s
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -100,10 +101,14 @@ def _gather(attributes: Attributes, values: Tensor, indices: Tensor, axis: Any =
 
 
 @_replaces("OneHot")
-def _one_hot(attributes: Attributes, indices: Tensor, depth: Tensor, *on_and_off: Tensor) -> Tensor:
-    indices = tf.cast(indices, tf.int64)
-    indices = tf.where(indices < 0, tf.cast(depth, tf.int64), indices)
-    return tf.one_hot(indices, depth, *on_and_off, axis=_number(attributes, "axis", -1))
+def _one_hot(attributes: Attributes, indices: Tensor, depth: Tensor, on: Any, off: Any) -> Any:
+    """For most dtypes tf2onnx would also store a matrix of the depth's square."""
+    axis = _number(attributes, "axis", -1)
+    after = 0 if axis == -1 else indices.shape.rank - axis
+    slots = tf.reshape(tf.range(tf.cast(depth, tf.int64)), [-1] + [1] * after)
+    return _select(
+        attributes, tf.equal(tf.expand_dims(tf.cast(indices, tf.int64), axis), slots), on, off
+    )
 
 
 # Arithmetic
@@ -123,6 +128,25 @@ def _select_rows(attributes: Attributes, condition: Tensor, then: Tensor, other:
         return _plain("Select", [condition, then, other], attributes)
     more = [None] * (then.shape.rank - condition.shape.rank)
     return _select(attributes, condition[(..., *more)] if more else condition, then, other)
+
+
+def _floor_division(x: Tensor, y: Tensor) -> Tensor:
+    """ONNX rounds the quotient of integers towards zero."""
+    quotient = tf.truncatediv(x, y)
+    was_rounded_up = tf.not_equal(quotient * y, x) & tf.not_equal(x < 0, y < 0)
+    return quotient - tf.cast(was_rounded_up, x.dtype)
+
+
+@_replaces("FloorDiv")
+def _floor_div(attributes: Attributes, x: Tensor, y: Tensor) -> Any:
+    return _floor_division(x, y) if x.dtype.is_integer else _plain("FloorDiv", [x, y], attributes)
+
+
+@_replaces("FloorMod")
+def _floor_mod(attributes: Attributes, x: Tensor, y: Tensor) -> Any:
+    if not x.dtype.is_integer:
+        return _plain("FloorMod", [x, y], attributes)
+    return x - _floor_division(x, y) * y
 
 
 @_replaces("Log1p")
@@ -310,6 +334,18 @@ def _sparse_concat(attributes: Attributes, *inputs: Tensor) -> list[Tensor]:
         shifted.append(own_indices + shape * axis)
         shape += own_shape * axis
     return [*_in_order(tf.concat(shifted, 0), tf.concat(values, 0), shape), shape]
+
+
+@_replaces("SparseSlice")
+def _sparse_slice(
+    _: Attributes, indices: Tensor, values: Tensor, shape: Tensor, start: Tensor, size: Tensor
+) -> list[Tensor]:
+    size = tf.where(shape - start < size, shape - start, size)
+    size = tf.where(size < 0, tf.zeros_like(size), size)
+    shifted = indices - start
+    inside = tf.unstack((shifted >= 0) & (shifted < size), shape.shape[0], axis=1)
+    kept = tf.where(functools.reduce(tf.logical_and, inside))[:, 0]
+    return [tf.gather(shifted, kept), tf.gather(values, kept), size]
 
 
 @_replaces("SparseFillEmptyRows")

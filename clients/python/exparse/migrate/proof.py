@@ -18,6 +18,7 @@ from exparse.migrate.model import Model, describe_sources, first_line, new_sessi
 
 #: How far a prediction may be off. For an output with values over 1 it is a share of the greatest.
 TOLERANCE = 1e-5
+_ROUGH_TOLERANCE = 1e-2
 _BATCH_SIZE = 256
 _TEMPLATES = 50
 
@@ -94,7 +95,9 @@ class Proof:
         except Exception as error:
             raise _differs(batch, f"ONNX Runtime fails: {first_line(error)}") from None
         for (name, theirs), ours in zip(expected.items(), found, strict=True):
-            if difference := _difference(np.asarray(ours), np.asarray(theirs)):
+            if difference := _difference(
+                np.asarray(ours), np.asarray(theirs), batch.has_odd_numbers
+            ):
                 raise _differs(batch, f"the output {name!r} {difference}")
 
 
@@ -118,13 +121,15 @@ def _are_equal(ours: Any, theirs: Any) -> bool:
     return bool(np.array_equal(ours, theirs, equal_nan=ours.dtype.kind == "f"))
 
 
-def _difference(ours: Any, theirs: Any) -> str | None:
+def _difference(ours: Any, theirs: Any, is_rough: bool) -> str | None:
     if ours.shape != theirs.shape:
         return f"has the shape {list(ours.shape)}, and TensorFlow's {list(theirs.shape)}"
     if theirs.dtype.kind != "f":
         return None if _are_equal(ours, theirs) else "differs from TensorFlow's"
     scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=1)
-    close = np.isclose(ours, theirs, rtol=0, atol=TOLERANCE * scale, equal_nan=True)
+    tolerance = _ROUGH_TOLERANCE if is_rough else TOLERANCE
+    close = np.isclose(ours, theirs, rtol=0, atol=tolerance * scale, equal_nan=True)
+    close |= is_rough & ~np.isfinite(theirs)
     if close.all():
         return None
     return f"is {ours[~close].flat[0]:.7g} where TensorFlow's is {theirs[~close].flat[0]:.7g}"

@@ -128,7 +128,7 @@ class StepReader:
         if op.type in _HASHES:
             salt = tuple(op.get_attr("key")) if op.type.endswith("Strong") else ()
             others = Others("hash", 0, op.get_attr("num_buckets"), salt)
-            return Mapping(_before_decimal_text(op.inputs[0]), {}, others, itself)
+            return Mapping(self._hashed(op.inputs[0]), {}, others, itself)
         if op.type in _SELECTS:
             return self._select(*op.inputs)
         if op.type not in ("FloorMod", "Add", "AddV2", "Equal", "NotEqual"):
@@ -136,7 +136,11 @@ class StepReader:
         left, right = op.inputs
         if op.type != "FloorMod" and self._scalar(right) is None:
             left, right = right, left
-        if (number := self._scalar(right)) is None or left.dtype not in (tf.string, tf.int64):
+        if (number := self._scalar(right)) is None or left.dtype not in (
+            tf.string,
+            tf.int64,
+            tf.int32,
+        ):
             return None
         if op.type == "FloorMod":
             return Mapping(left, {}, Others("remainder", 0, number), itself) if number > 0 else None
@@ -144,6 +148,11 @@ class StepReader:
         if op.type.startswith("Add"):
             return _shifted(inner, number) if inner and left.dtype == tf.int64 else None
         return _compared(inner or left, number, op)
+
+    def _hashed(self, text: Tensor) -> Tensor:
+        """The integers whose text it is, unless a table or a mask reads that text too."""
+        is_read = any(op.type in (*LOOKUPS, "Equal", "NotEqual") for op in text.consumers())
+        return text if is_read else before_decimal_text(text)
 
     def _select(self, condition: Tensor, *branches: Tensor) -> Mapping | None:
         if (test := self._mapping(condition)) is None:
@@ -179,7 +188,7 @@ class StepReader:
         return self._model.constant(tensor).item()
 
 
-def _before_decimal_text(tensor: Tensor) -> Tensor:
+def before_decimal_text(tensor: Tensor) -> Tensor:
     op = tensor.op
     if op.type != "AsString" or not op.inputs[0].dtype.is_integer or op.get_attr("width") > 0:
         return tensor
