@@ -95,6 +95,9 @@ void AddDriftFigures(const DriftView& view, PageText& page) {
   const std::vector<Verdict>& verdicts = view.report.features;
   std::vector<size_t> order(verdicts.size());
   std::iota(order.begin(), order.end(), 0);
+  // A cross has no values of its own to draw. Its inputs are features too.
+  std::erase_if(order,
+                [&](size_t i) { return view.comparison->plan().features()[i].keys.empty(); });
   std::ranges::stable_sort(order, std::greater(), [&](size_t i) {
     return std::pair(verdicts[i].drifted, verdicts[i].score);
   });

@@ -71,6 +71,7 @@ TEST(RecordWalkerTest, SeesTheValuesThatTheParserCounts) {
       std::set<size_t> seen;
       for (size_t i = 0; i < plan->features().size(); ++i) {
         const std::vector<size_t>& keys = plan->features()[i].keys;
+        if (keys.empty()) continue;  // A cross reads no key itself.
         const size_t column = keys[0];
         const bool is_first = !seen.contains(column);
         seen.insert(keys.begin(), keys.end());

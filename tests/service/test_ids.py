@@ -16,7 +16,7 @@ from exparse import (
     RaggedFeature,
     VarLenFeature,
 )
-from harness import eventually, example, ranking_list, run, tfrecord
+from harness import eventually, example, http_get, ranking_list, run, tfrecord
 
 KERAS = {"oov_buckets": 1, "oov_first": True}
 CITY, TAGS = FixedLenFeature([], "string", "", key="city"), VarLenFeature("int64", key="tags")
@@ -202,3 +202,5 @@ def test_unknown_integers_are_counted_and_drift_sees_the_values_as_read(serve, t
     assert server.metric("exparse_feature_out_of_vocabulary_total", feature="x/input_1") == 300
     for feature in ("n", "x/input_1"):
         eventually(lambda name=feature: server.metric("exparse_feature_drifted", feature=name) == 1)
+    status, page = http_get(server.http + "/config?name=shop")
+    assert (status, page.count("<figcaption>")) == (200, 3)
