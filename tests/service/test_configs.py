@@ -29,7 +29,7 @@ def test_id_is_the_same_on_every_replica_and_in_the_cli(serve, tmp_path):
 
 
 def test_cache_evicts_the_least_recently_used_and_clients_resend(serve):
-    server = serve("--cache-bytes", "20KiB")
+    server = serve("--cache-bytes", "64KiB")
     client = server.client()
     ids = []
     for value in range(40):
@@ -37,7 +37,7 @@ def test_cache_evicts_the_least_recently_used_and_clients_resend(serve):
         assert default_of(client, ids[0]) == 0
     assert default_of(client, ids[1]) is None
     assert server.metric("exparse_examples_total", config=ids[1][:12]) is None
-    assert server.metric("exparse_config_cache_bytes") <= 20 << 10
+    assert server.metric("exparse_config_cache_bytes") <= 64 << 10
     assert client.parse_example([b""], with_default(1))["id"][0] == 1
 
 

@@ -203,4 +203,4 @@ def test_unknown_integers_are_counted_and_drift_sees_the_values_as_read(serve, t
     for feature in ("n", "x/input_1"):
         eventually(lambda name=feature: server.metric("exparse_feature_drifted", feature=name) == 1)
     status, page = http_get(server.http + "/config?name=shop")
-    assert (status, page.count("<figcaption>")) == (200, 3)
+    assert (status, page.count("<figcaption><b>")) == (200, 3)
