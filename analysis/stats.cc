@@ -11,7 +11,7 @@
 #include "analysis/drift/comparison.h"
 #include "analysis/statistics/summary.h"
 #include "core/error.h"
-#include "io/replace_file.h"
+#include "io/draft_file.h"
 
 namespace exparse {
 namespace {

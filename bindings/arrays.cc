@@ -43,6 +43,17 @@ class ArrayMaker {
     return arrays;
   }
 
+  // Slicing one view of the buffer is quicker than making several.
+  nb::object MemoryView(std::string_view bytes) {
+    if (!whole_.is_valid()) {
+      const nb::object array =
+          Numbers(v1::DATA_TYPE_UINT8, {static_cast<int64_t>(buffer_.size())}, buffer_.data());
+      whole_ = Checked(PyMemoryView_FromObject(array.ptr()));
+    }
+    const Py_ssize_t start = bytes.empty() ? 0 : bytes.data() - buffer_.data();
+    return Checked(PySequence_GetSlice(whole_.ptr(), start, start + std::ssize(bytes)));
+  }
+
  private:
   nb::object Make(const Tensor& tensor) {
     if (tensor.info->dtype != v1::DATA_TYPE_STRING)
@@ -78,17 +89,6 @@ class ArrayMaker {
     return array;
   }
 
-  // Slicing one view of the buffer is quicker than making several.
-  nb::object MemoryView(std::string_view bytes) {
-    if (!whole_.is_valid()) {
-      const nb::object array =
-          Numbers(v1::DATA_TYPE_UINT8, {static_cast<int64_t>(buffer_.size())}, buffer_.data());
-      whole_ = Checked(PyMemoryView_FromObject(array.ptr()));
-    }
-    const Py_ssize_t start = bytes.empty() ? 0 : bytes.data() - buffer_.data();
-    return Checked(PySequence_GetSlice(whole_.ptr(), start, start + std::ssize(bytes)));
-  }
-
   std::string_view buffer_;
   bool writable_;
   nb::object owner_;
@@ -108,7 +108,7 @@ nb::object CopyOf(const std::vector<T>& values, DType dtype) {
   return array;
 }
 
-DType DTypeOf(PyArrayObject* array) {
+DType TypeOfArray(PyArrayObject* array) {
   for (size_t dtype = 0; dtype < types.dtypes.size(); ++dtype) {
     const PyArray_Descr* known = types.dtypes[dtype];
     if (known != nullptr && known->kind == PyArray_DESCR(array)->kind &&
@@ -179,7 +179,7 @@ ArrayView ViewArray(nb::handle object) {
   if (!PyArray_Check(object.ptr()) || !PyArray_IS_C_CONTIGUOUS(array) || !PyArray_ISALIGNED(array))
     throw nb::type_error("a tensor must be a contiguous NumPy array or a StringArray");
   size_t bytes = static_cast<size_t>(PyArray_ITEMSIZE(array));
-  ArrayView view{DTypeOf(array),
+  ArrayView view{TypeOfArray(array),
                  bytes,
                  {PyArray_DIMS(array), PyArray_DIMS(array) + PyArray_NDIM(array)},
                  {},
@@ -194,6 +194,28 @@ ArrayView ViewArray(nb::handle array, DType dtype) {
   if (view.dtype != dtype)
     throw nb::type_error(("an array must be of " + DTypeName(dtype)).c_str());
   return view;
+}
+
+bool IsPlainArray(nb::handle object) {
+  auto* const array = reinterpret_cast<PyArrayObject*>(object.ptr());
+  return PyArray_CheckExact(object.ptr()) && PyArray_IS_C_CONTIGUOUS(array) &&
+         PyArray_ISALIGNED(array) &&
+         (PyArray_ISOBJECT(array) || TypeOfArray(array) != v1::DATA_TYPE_UNSPECIFIED);
+}
+
+nb::object NumberOf(nb::handle scalar) {
+  PyObject* const object = scalar.ptr();
+  if (PyArray_IsScalar(object, Float) || PyArray_IsScalar(object, Half))
+    return Checked(PyNumber_Float(object));
+  const bool is_integer = PyArray_IsScalar(object, Integer) && !PyArray_IsScalar(object, Timedelta);
+  return is_integer || PyArray_IsScalar(object, Bool) ? Checked(PyNumber_Long(object))
+                                                      : nb::object();
+}
+
+nb::object TakeBytes(Buffer buffer, size_t slack) {
+  std::fill_n(buffer.end(), slack, 0);
+  const std::string_view bytes(buffer.data(), buffer.size() + slack);
+  return ArrayMaker(Owning(std::move(buffer)), bytes, /*writable=*/false).MemoryView(bytes);
 }
 
 nb::object NewArray(DType dtype, absl::Span<const int64_t> shape) {

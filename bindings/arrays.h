@@ -49,6 +49,15 @@ ArrayView ViewArray(nb::handle object);
 // The same for an array that must be of this dtype.
 ArrayView ViewArray(nb::handle array, DType dtype);
 
+// True for what ViewArray takes of NumPy's own arrays: one that is contiguous and aligned, and
+// whose elements are objects or have a tensor's dtype.
+bool IsPlainArray(nb::handle object);
+// The Python number for one of NumPy's booleans, integers or floats. Otherwise it is not valid.
+nb::object NumberOf(nb::handle scalar);
+
+// A read-only memoryview that owns the buffer. It has `slack` zeros after the bytes.
+nb::object TakeBytes(Buffer buffer, size_t slack);
+
 // New arrays. Numbers are uninitialized, and objects are null until they are set.
 nb::object NewArray(DType dtype, absl::Span<const int64_t> shape);
 nb::object NewArrayLike(nb::handle array, absl::Span<const int64_t> shape);

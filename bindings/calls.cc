@@ -6,8 +6,10 @@
 #include <deque>
 
 #include "bindings/arrays.h"
+#include "bindings/held_records.h"
 #include "clients/cpp/request_pieces.h"
 #include "clients/cpp/shared_memory.h"
+#include "transport/piece_reader.h"
 
 namespace exparse::bindings {
 namespace {
@@ -22,17 +24,30 @@ nb::tuple ToPythonOrRaise(absl::StatusOr<Response> response, nb::object viewed) 
   return ToPython(*std::move(response), std::move(viewed));
 }
 
+// A serialized request: `header`, and then the records.
+nb::object FrameRequest(const nb::bytes& header, const nb::list& runs) {
+  // Getting the GIL back may take milliseconds, where other threads are busy.
+  constexpr size_t kWorthReleasingBytes = size_t{1} << 20;
+  const HeldRecords records(runs);
+  RequestPieces request(records.batch);
+  request.pieces[0] = View(header);
+  const size_t size = TotalBytes(request.pieces);
+  nb::object message = Checked(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size)));
+  const auto copy = [&, out = PyBytes_AS_STRING(message.ptr())] {
+    PieceReader(request.pieces).Read(size, out);
+  };
+  size < kWorthReleasingBytes ? copy() : WithoutGil(copy);
+  return message;
+}
+
 // A SharedCall, and the objects that its requests view. For one thread at a time.
 class PythonCall {
  public:
   explicit PythonCall(std::unique_ptr<SharedCall> call) : call_(std::move(call)) {}
 
-  // `records` is a list of bytes that nothing changes any more.
   void Send(const nb::bytes& header, const nb::list& records, std::optional<double> timeout) {
     if (call_ == nullptr) return;
-    RecordBatch batch;
-    for (const nb::handle record : records) batch.Add(View(nb::cast<nb::bytes>(record)));
-    RequestPieces& request = held_.emplace_back(header, records, RequestPieces(batch)).request;
+    RequestPieces& request = held_.emplace_back(header, records).request;
     request.pieces[0] = View(header);
     WithoutGil([&] {
       call_->Send(std::move(request.pieces),
@@ -69,11 +84,11 @@ class PythonCall {
 
  private:
   struct Held {
-    Held(nb::bytes header, nb::list records, RequestPieces request)
-        : header(std::move(header)), records(std::move(records)), request(std::move(request)) {}
+    Held(nb::bytes header, nb::list runs)
+        : header(std::move(header)), records(std::move(runs)), request(records.batch) {}
 
     nb::bytes header;
-    nb::list records;
+    HeldRecords records;
     RequestPieces request;
   };
 
@@ -110,6 +125,7 @@ void DefineCalls(nb::module_& module) {
       .def("close", [](const SharedMemoryHandle& handle) {
         if (handle.memory != nullptr) handle.memory->Close();
       });
+  module.def("frame_request", FrameRequest, "header"_a, "records"_a);
   module.def(
       "read_response",
       [](const nb::bytes& bytes) { return ToPythonOrRaise(Response::View(View(bytes)), bytes); },

@@ -132,6 +132,8 @@ nb::object Pad(nb::handle array, const std::vector<nb::handle>& splits,
   return dense;
 }
 
+}  // namespace
+
 std::unique_ptr<ArrowExport> ExportArrow(const nb::list& listed, nb::handle validity, bool utf8) {
   std::vector<ArrowColumn> columns;
   columns.reserve(listed.size());
@@ -165,8 +167,6 @@ std::unique_ptr<ArrowExport> ExportArrow(const nb::list& listed, nb::handle vali
   return std::make_unique<ArrowExport>(columns, bitmap.data(), utf8,
                                        Share(nb::make_tuple(listed, validity)));
 }
-
-}  // namespace
 
 void DefineConversions(nb::module_& module) {
   using nb::literals::operator""_a;

@@ -2,6 +2,8 @@
 
 #include <nanobind/stl/string.h>
 
+#include <utility>
+#include "core/base/threads.h"
 #include "core/error.h"
 
 namespace exparse::bindings {
@@ -12,6 +14,14 @@ std::string PathOf(nb::handle text) {
 
 nb::object PathToPython(const std::string& path) {
   return Checked(PyUnicode_DecodeFSDefaultAndSize(path.data(), std::ssize(path)));
+}
+
+ThreadPool* SharedPool() {
+  // It is never freed, since a child of fork has none of its threads to join.
+  static ThreadPool* pool = nullptr;
+  static pid_t owner = 0;
+  if (std::exchange(owner, getpid()) != getpid()) pool = new ThreadPool(UsableCpus());
+  return pool;
 }
 
 nb::object ToException(const v1::Error& error, const RecordPlace* place) {

@@ -13,6 +13,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/status/status.h"
+#include "core/thread_pool.h"
 #include "io/record_place.h"
 
 namespace exparse::bindings {
@@ -86,6 +87,9 @@ inline nb::bytes Bytes(std::string_view bytes) { return nb::bytes(bytes.data(), 
 // Paths are bytes here, and in Python are str with os.fsdecode's escapes.
 std::string PathOf(nb::handle text);
 nb::object PathToPython(const std::string& path);
+
+// The helper threads of this process, started when they are first asked for. Call it with the GIL.
+ThreadPool* SharedPool();
 
 // The exparse.Error for this error. `place` is null unless it is in a file.
 nb::object ToException(const v1::Error& error, const RecordPlace* place = nullptr);

@@ -3,10 +3,12 @@
 #include "bindings/arrays.h"
 #include "bindings/calls.h"
 #include "bindings/conversions.h"
+#include "bindings/encoding.h"
 #include "bindings/epoch.h"
 #include "bindings/models.h"
 #include "bindings/parsing.h"
 #include "bindings/sources.h"
+#include "bindings/writing.h"
 
 NB_MODULE(_native, module) {
   namespace bindings = exparse::bindings;
@@ -15,6 +17,8 @@ NB_MODULE(_native, module) {
   bindings::ImportArrayTypes();
   bindings::DefineParsing(module);
   bindings::DefineConversions(module);
+  bindings::DefineEncoding(module);
+  bindings::DefineWriting(module);
   bindings::DefineCalls(module);
   bindings::DefineFindFiles(module);
   bindings::DefineEpoch(module);

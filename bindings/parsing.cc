@@ -4,34 +4,19 @@
 #include <nanobind/stl/string.h>
 
 #include <chrono>
-#include <list>
 #include <optional>
 #include <utility>
 #include <vector>
 
 #include <algorithm>
 #include "bindings/arrays.h"
-#include "core/base/threads.h"
+#include "bindings/held_records.h"
 #include "core/config/config_file.h"
 #include "core/error.h"
 #include "core/parser.h"
 
 namespace exparse::bindings {
 namespace {
-
-// The bytes of a Python object, with what can be read after them without a fault. That spares the
-// parser a copy of the last entries. On x86 memory is protected in whole pages, and a `bytes`
-// object owns the zero byte after its data. The parser loads what follows a record, and never uses
-// it.
-std::string_view Readable(std::string_view bytes) {
-#ifdef __x86_64__
-  constexpr uintptr_t kPageBytes = 4096;
-  const uintptr_t end = reinterpret_cast<uintptr_t>(bytes.data()) + bytes.size();
-  return {bytes.data(), bytes.size() + kPageBytes - end % kPageBytes};
-#else
-  return bytes;
-#endif
-}
 
 // A copy of `records`, or None unless each is exactly a `bytes`.
 nb::object CopyIfAllBytes(const nb::list& records) {
@@ -40,28 +25,6 @@ nb::object CopyIfAllBytes(const nb::list& records) {
   const absl::Span<PyObject* const> items(PySequence_Fast_ITEMS(copy.ptr()),
                                           static_cast<size_t>(Py_SIZE(copy.ptr())));
   return std::ranges::all_of(items, is_bytes) ? copy : nb::none();
-}
-
-// `run` is (offsets, data), where the offsets are int64.
-void AddRun(const nb::tuple& run, std::list<HeldBuffer>& held, RecordBatch& batch) {
-  const std::string_view raw = held.emplace_back(run[0]).view();
-  const std::string_view data = held.emplace_back(run[1]).view();
-  const absl::Span<const uint64_t> offsets(reinterpret_cast<const uint64_t*>(raw.data()),
-                                           raw.size() / sizeof(uint64_t));
-  for (size_t i = 1; i < offsets.size(); ++i) {
-    if (offsets[i] < offsets[i - 1] || offsets[i] > data.size())
-      throw nb::value_error("the array's offsets do not fit its data");
-    batch.Add(data.substr(offsets[i - 1], offsets[i] - offsets[i - 1]), data);
-  }
-}
-
-// The helper threads of this process, started when they are first asked for. Call it with the GIL.
-ThreadPool* SharedPool() {
-  // It is never freed, since a child of fork has none of its threads to join.
-  static ThreadPool* pool = nullptr;
-  static pid_t owner = 0;
-  if (std::exchange(owner, getpid()) != getpid()) pool = new ThreadPool(UsableCpus());
-  return pool;
 }
 
 // Each thread keeps its working memory from one call to the next.
@@ -73,21 +36,12 @@ Parser& ThreadParser(ThreadPool* pool) {
 }
 
 // Nothing else may hold the two lists, since they are read without the GIL.
-nb::tuple Parse(const PlanHandle& handle, const nb::list& records, const nb::list& names,
-                bool single, bool skip, bool statistics, std::optional<double> timeout,
-                size_t threads) {
-  RecordBatch batch;
-  batch.Reserve(records.size());
-  std::list<HeldBuffer> held;
-  for (const nb::handle record : records) {
-    if (PyBytes_Check(record.ptr())) {
-      const std::string_view bytes(PyBytes_AS_STRING(record.ptr()),
-                                   static_cast<size_t>(Py_SIZE(record.ptr())));
-      batch.Add(bytes, Readable(bytes));
-    } else {
-      AddRun(nb::cast<nb::tuple>(record), held, batch);
-    }
-  }
+nb::tuple Parse(const PlanHandle& handle, const nb::list& records, const nb::bytes& context,
+                const nb::list& names, bool single, bool skip, bool statistics,
+                std::optional<double> timeout, size_t threads) {
+  HeldRecords held(records);
+  RecordBatch& batch = held.batch;
+  batch.SetContext(View(context));
   for (const nb::handle name : names) batch.AddName(View(nb::cast<nb::bytes>(name)));
 
   ParseOptions options{.single = single,
@@ -146,8 +100,8 @@ void DefineParsing(nb::module_& module) {
       .def_prop_ro("memory_bytes",
                    [](const PlanHandle& handle) { return handle.plan->MemoryBytes(); })
       .def("outputs", Outputs, "single"_a)
-      .def("parse", Parse, "records"_a, "names"_a, "single"_a, "skip"_a, "statistics"_a,
-           "timeout"_a.none(), "threads"_a);
+      .def("parse", Parse, "records"_a, "context"_a, "names"_a, "single"_a, "skip"_a,
+           "statistics"_a, "timeout"_a.none(), "threads"_a);
   module.def("copy_if_all_bytes", CopyIfAllBytes, "records"_a);
   module.def("read_config", ReadConfig, "path"_a);
 }

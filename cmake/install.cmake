@@ -21,9 +21,10 @@ endfunction()
 
 # The first line is what programs include, and the rest is the types in those.
 exparse_install(core LIBRARIES protos core HEADERS
-  core/parser.h core/config/config_file.h core/error.h core/message_converter.h
+  core/parser.h core/config/config_file.h core/error.h core/message_converter.h core/encoder.h core/encode/arrow_reader.h
   core/buffer.h core/parse_options.h core/plan.h core/record_batch.h core/result.h core/tensor.h
-  core/dtype.h core/thread_pool.h)
+  core/dtype.h core/thread_pool.h core/base/allowance.h core/columns/arrow_interface.h core/columns/column.h
+  core/columns/column_storage.h core/columns/elements.h core/columns/level_builder.h)
 if(EXPARSE_GRPC)
   install(TARGETS exparse COMPONENT server)
   exparse_install(client LIBRARIES ring transport shm_client client HEADERS

@@ -4,6 +4,7 @@ add_library(exparse_core STATIC
   base/text.cc
   base/threads.cc
   buffer.cc
+  columns/row_copier.cc
   compile/compiler.cc
   compile/fill.cc
   compile/program.cc
@@ -20,6 +21,9 @@ add_library(exparse_core STATIC
   config/text_document.cc
   config/tfx_schema.cc
   config/vocabulary_file.cc
+  context/context_reader.cc
+  context/inheritance.cc
+  context/joined_records.cc
   decode/chunk.cc
   decode/column_reader.cc
   decode/diagnosis.cc
@@ -35,6 +39,11 @@ add_library(exparse_core STATIC
   decode/value_statistics.cc
   decode/wire.cc
   dtype.cc
+  encode/arrow_reader.cc
+  encode/column_writer.cc
+  encode/piece_list.cc
+  encode/refusal.cc
+  encoder.cc
   error.cc
   message_converter.cc
   parser.cc

@@ -79,6 +79,16 @@ constexpr bool IsElementOf(DType dtype) {
          });
 }
 
+// The dtype whose elements are of the arithmetic type T.
+template <typename T>
+consteval DType DTypeOf() {
+  for (int number = 1;; ++number) {
+    // VisitNumeric takes any number that is no dtype for uint8, so that one is tried first.
+    const auto dtype = number == 1 ? v1::DATA_TYPE_UINT8 : static_cast<DType>(number - 1);
+    if (IsElementOf<T>(dtype)) return dtype;
+  }
+}
+
 }  // namespace exparse
 
 #endif  // EXPARSE_CORE_DTYPE_H_

@@ -6,9 +6,12 @@
 
 #include <atomic>
 #include <new>
+#include <optional>
 #include "absl/strings/str_cat.h"
 #include "core/base/allowance.h"
 #include "core/base/saturating.h"
+#include "core/context/context_reader.h"
+#include "core/context/joined_records.h"
 #include "core/decode/chunk.h"
 #include "core/decode/diagnosis.h"
 #include "core/error.h"
@@ -55,15 +58,36 @@ absl::Status Stopped(const BatchJob& job) {
              : OutputTooLarge(job);
 }
 
-bool AddRefusals(const BatchJob& job, const FaultLog& faults, Refusals& all) {
-  if (faults.refusals().empty()) return true;
-  for (const FaultLog::Refusal& refusal : faults.refusals()) {
-    if (all.errors.size() == Refusals::kMaxErrors) break;
+bool AddErrors(const BatchJob& job, const FaultLog& faults, std::vector<v1::Error>& errors) {
+  // An error tells of the record as it would be with its context before it.
+  const std::string_view context = job.records.context();
+  Buffer joined;
+  Meter meter(job.allowance);
+  const auto append = [&](std::string_view bytes) {
+    char* out = joined.Extend<char>(bytes.size(), job.allowance);
+    return out != nullptr && meter.Copy(out, bytes.data(), bytes.size());
+  };
+  for (FaultLog::Refusal refusal : faults.refusals()) {
+    if (errors.size() == Refusals::kMaxErrors) break;
     const size_t index = refusal[0].record;
+    std::string_view record = job.records[index].bytes;
+    if (!context.empty()) {
+      if (joined.size() == 0 && !append(context)) return false;
+      joined.Resize(context.size());
+      if (!append(record)) return false;
+      record = joined.view();
+      if (refusal[0].reason == v1::REASON_MALFORMED) refusal[0].found += context.size();
+    }
     const auto name =
         job.records.names().empty() ? std::nullopt : std::optional(job.records.names()[index]);
-    all.errors.push_back(Diagnose(job.program, job.records[index].bytes, name, refusal));
+    errors.push_back(Diagnose(job.program, record, job.joined_bytes, name, refusal));
   }
+  return true;
+}
+
+bool AddRefusals(const BatchJob& job, const FaultLog& faults, Refusals& all) {
+  if (faults.refusals().empty()) return true;
+  if (!AddErrors(job, faults, all.errors)) return false;
   AddEach(faults.counts().by_reason, all.by_reason);
   all.unfinished += faults.counts().unfinished;
   if (!job.allowance.Fit(all.by_feature, job.program.features().size())) return false;
@@ -108,9 +132,49 @@ void DropBatchDimension(const Program& program, Result& result) {
 
 class Parser::Workspace {
  public:
-  absl::Status Parse(const BatchJob& job, const ParserOptions& options, Result& result) {
+  absl::Status Parse(BatchJob&& job, const ParserOptions& options, Result& result) {
     if (SaturatingMultiply(job.records.size(), job.program.min_row_bytes()) > job.max_output_bytes)
       return OutputTooLarge(job);
+    auto context = ContextReader::Outcome::kDone;
+    if (!job.records.context().empty() && job.records.size() > 0) {
+      if (context_ == nullptr) context_ = std::make_unique<ContextReader>();
+      context = context_->Read(job);
+      job.context = &context_->context();
+    }
+    if (context == ContextReader::Outcome::kStopped) return Stopped(job);
+    if (context == ContextReader::Outcome::kDone) {
+      if (std::optional<absl::Status> status = ParseChunks(job, options, result))
+        return *std::move(status);
+    }
+    return ParseJoined(job, context == ContextReader::Outcome::kDamaged, options, result);
+  }
+
+  BatchOutput output;
+  size_t retained_bytes = 0;  // An upper bound.
+
+ private:
+  absl::Status ParseJoined(const BatchJob& job, bool is_damaged, const ParserOptions& options,
+                           Result& result) {
+    const bool fits = JoinedRecords::BytesOf(job.records) <= job.max_output_bytes;
+    Meter meter(job.allowance);
+    const auto parse = [&](size_t count) {
+      JoinedRecords joined;
+      if (!joined.Join(job.records, count, is_damaged, meter)) return Stopped(job);
+      BatchJob whole = job.With(joined.batch(), job.options, output);
+      whole.joined_bytes = job.records.context().size();
+      return Parse(std::move(whole), options, result);
+    };
+    // A bad context most likely fails the first record, and then the rest need not be copied.
+    if (!job.options.skip_bad_records && job.records.size() > 1) EXPARSE_RETURN_IF_ERROR(parse(1));
+    if (fits || job.records.size() == 1) return parse(job.records.size());
+    return LimitError("max_output_bytes",
+                      "the size of the records, each with a copy of the shared context,",
+                      job.max_output_bytes);
+  }
+
+  // Gives nothing if the context must be joined to the records.
+  std::optional<absl::Status> ParseChunks(const BatchJob& job, const ParserOptions& options,
+                                          Result& result) {
     if (!AllocateInPlace(job, result, output)) return Stopped(job);
     Split(job, options);
     if (!job.allowance.Fit(chunks_, bounds_.size() - 1)) return Stopped(job);
@@ -118,30 +182,37 @@ class Parser::Workspace {
     const absl::Span<Chunk> chunks(chunks_.data(), bounds_.size() - 1);
     if (!assembler_.Start(job, chunks, result)) return Stopped(job);
 
-    absl::Status status = Decode(job, options, chunks, result);
-    if (status.ok()) status = Assemble(job, options, chunks, result);
+    std::optional<absl::Status> status = Decode(job, options, chunks, result);
+    if (status && status->ok()) status = Assemble(job, options, chunks, result);
     for (Chunk& chunk : chunks) result.cost.work += chunk.meter().spent();
     return status;
   }
 
-  BatchOutput output;
-  size_t retained_bytes = 0;  // An upper bound.
-
- private:
-  absl::Status Decode(const BatchJob& job, const ParserOptions& options, absl::Span<Chunk> chunks,
-                      Result& result) {
+  std::optional<absl::Status> Decode(const BatchJob& job, const ParserOptions& options,
+                                     absl::Span<Chunk> chunks, Result& result) {
     std::atomic<bool> stopped = false;
+    const auto finish = [&](size_t i) {
+      if (!chunks[i].Finish() || !assembler_.Measure(i, chunks[i].meter())) stopped = true;
+    };
     ForEachChunk(options, [&](size_t i) {
       chunks[i].Decode(job, bounds_[i], bounds_[i + 1]);
-      if (chunks[i].outcome() == Chunk::Outcome::kDone && !assembler_.Measure(i, chunks[i].meter()))
-        stopped = true;
+      if (chunks[i].outcome() == Chunk::Outcome::kDone && job.context == nullptr) finish(i);
     });
     if (job.allowance.cancelled()) return Stopped(job);
     for (const Chunk& chunk : chunks) {
       if (chunk.outcome() == Chunk::Outcome::kDone) continue;
+      if (chunk.outcome() == Chunk::Outcome::kMustJoin) return std::nullopt;
       const bool refused = chunk.outcome() == Chunk::Outcome::kBadRecord &&
                            AddRefusals(job, chunk.faults(), result.refusals);
       return refused ? ToStatus(result.refusals.errors[0]) : Stopped(job);
+    }
+    if (job.context != nullptr) {
+      // A few bytes of records can stand for any number of copies, so those are measured first.
+      size_t bytes = job.records.size() * job.program.in_place_row_bytes();
+      for (const Chunk& chunk : chunks)
+        bytes = SaturatingAdd(bytes, chunk.inheritance().LeastOutputBytes());
+      if (bytes > job.max_output_bytes) return OutputTooLarge(job);
+      ForEachChunk(options, finish);
     }
     return stopped ? Stopped(job) : absl::OkStatus();
   }
@@ -199,6 +270,7 @@ class Parser::Workspace {
   std::vector<size_t> bounds_;
   std::vector<Chunk> chunks_;
   Assembler assembler_;
+  std::unique_ptr<ContextReader> context_;
 };
 
 Parser::Parser(const ParserOptions& options)
@@ -218,7 +290,7 @@ absl::Status Parser::Parse(const Plan& plan, const RecordBatch& records,
   const size_t max_output_bytes = std::min(options.max_output_bytes, kMaxOutputBytes);
   const size_t threads = options_.pool != nullptr ? options_.pool->threads() : 1;
   Allowance allowance(
-      kWorkingBytesPerByte * (max_output_bytes + records.bytes()) +
+      kWorkingBytesPerByte * (max_output_bytes + records.bytes() + records.context().size()) +
           kWorkingBytesPerRecord * records.size() +
           (kWorkingBytesPerChunk + kWorkingBytesPerColumn * program.inputs().size()) * threads *
               kChunksPerThread,

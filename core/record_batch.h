@@ -45,7 +45,12 @@ class RecordBatch {
   // Names the next record, for errors. Name all records or none.
   void AddName(std::string_view name) { names_.push_back(name); }
 
+  // Gives the batch a shared context: one record that counts as if it stood before each of the
+  // others, so that their own keys override it. It is decoded only once.
+  void SetContext(std::string_view context) { context_ = context; }
+
   void Clear() {
+    context_ = {};
     records_.clear();
     names_.clear();
     bytes_ = 0;
@@ -54,19 +59,22 @@ class RecordBatch {
   // `count` of the records, from `first` on, without their names.
   RecordBatch Slice(size_t first, size_t count) const {
     RecordBatch slice;
+    slice.context_ = context_;
     slice.records_.assign(records_.data() + first, records_.data() + first + count);
     for (const Record& record : slice.records_) slice.bytes_ += record.bytes.size();
     return slice;
   }
 
   size_t size() const { return records_.size(); }
-  size_t bytes() const { return bytes_; }
+  size_t bytes() const { return bytes_; }  // Without the context.
+  std::string_view context() const { return context_; }
   const Record& operator[](size_t index) const { return records_[index]; }
   const std::vector<std::string_view>& names() const { return names_; }
 
  private:
   std::vector<Record> records_;
   std::vector<std::string_view> names_;
+  std::string_view context_;
   size_t bytes_ = 0;
 };
 

@@ -27,14 +27,18 @@ struct FeatureCounts {
   uint64_t out_of_vocabulary = 0;  // Of `values`.
   uint64_t out_of_range = 0;       // Of `values`. It includes infinities.
 
+  // Adds `other`, `times` times over.
+  void Add(const FeatureCounts& other, uint64_t times) {
+    missing += other.missing * times;
+    empty += other.empty * times;
+    values += other.values * times;
+    nan += other.nan * times;
+    infinite += other.infinite * times;
+    out_of_vocabulary += other.out_of_vocabulary * times;
+    out_of_range += other.out_of_range * times;
+  }
   FeatureCounts& operator+=(const FeatureCounts& other) {
-    missing += other.missing;
-    empty += other.empty;
-    values += other.values;
-    nan += other.nan;
-    infinite += other.infinite;
-    out_of_vocabulary += other.out_of_vocabulary;
-    out_of_range += other.out_of_range;
+    Add(other, 1);
     return *this;
   }
   bool operator==(const FeatureCounts&) const = default;
@@ -46,10 +50,14 @@ struct FeatureMoments {
   double sum = 0;
   double sum_of_squares = 0;
 
+  // Adds `other`, `times` times over.
+  void Add(const FeatureMoments& other, uint64_t times) {
+    count += other.count * times;
+    sum += other.sum * static_cast<double>(times);
+    sum_of_squares += other.sum_of_squares * static_cast<double>(times);
+  }
   FeatureMoments& operator+=(const FeatureMoments& other) {
-    count += other.count;
-    sum += other.sum;
-    sum_of_squares += other.sum_of_squares;
+    Add(other, 1);
     return *this;
   }
 };

@@ -174,6 +174,10 @@ struct Shards {
   std::string name;
   int count = 0;
   std::string suffix;
+
+  std::string PathOf(int shard) const {
+    return absl::StrFormat("%s-%05d-of-%05d%s", name, shard, count, suffix);
+  }
 };
 
 std::optional<Shards> ShardsIn(const std::string& pattern) {
@@ -190,8 +194,7 @@ absl::StatusOr<FileEntries> FindShards(const std::string& pattern, const Shards&
                                        const FileSystem& system) {
   FileEntries found;
   for (int i = 0; i < shards.count; ++i) {
-    const std::string path =
-        absl::StrFormat("%s-%05d-of-%05d%s", shards.name, i, shards.count, shards.suffix);
+    const std::string path = shards.PathOf(i);
     const absl::StatusOr<FileEntry> entry = system.Stat(path);
     if (!entry.ok()) return entry.status();
     if (!IsFile(*entry))
@@ -202,6 +205,16 @@ absl::StatusOr<FileEntries> FindShards(const std::string& pattern, const Shards&
 }
 
 }  // namespace
+
+absl::StatusOr<std::vector<std::string>> PathsToWrite(const std::string& pattern) {
+  constexpr int kMostShards = 99'999;
+  const std::optional<Shards> shards = ShardsIn(pattern);
+  if (!shards) return std::vector{pattern};
+  if (shards->count > kMostShards) return LimitError("", "the number of shards", kMostShards);
+  std::vector<std::string> paths(static_cast<size_t>(shards->count));
+  for (int i = 0; std::string & path : paths) path = shards->PathOf(i++);
+  return paths;
+}
 
 absl::StatusOr<FileEntries> FindFiles(const std::string& pattern, const FileSystem& system) {
   const absl::StatusOr<FileEntry> entry = system.Stat(pattern);

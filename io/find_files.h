@@ -22,6 +22,9 @@ namespace exparse {
 absl::StatusOr<std::vector<FileSystem::Entry>> FindFiles(const std::string& pattern,
                                                          const FileSystem& system = {});
 
+// The shards of NAME@N, or else the one file.
+absl::StatusOr<std::vector<std::string>> PathsToWrite(const std::string& pattern);
+
 }  // namespace exparse
 
 #endif  // EXPARSE_IO_FIND_FILES_H_

@@ -18,13 +18,13 @@
 #include "absl/synchronization/mutex.h"
 #include "cli/client_flags.h"
 #include "cli/record_files.h"
-#include "core/base/tfrecord_frame.h"
 #include "core/config/canonical.h"
 #include "core/config/config_file.h"
 #include "core/error.h"
 #include "core/parser.h"
 #include "loadtest/echo.h"
 #include "loadtest/workloads.h"
+#include "io/output_files.h"
 
 namespace exparse {
 namespace {
@@ -201,10 +201,13 @@ absl::Status Generate(const Flags& flags) {
   const std::filesystem::path stem = std::filesystem::path(flags.folder) / flags.workload;
   std::ofstream config(stem.string() + ".json");
   config << ConfigToJson(Canonicalize(workload.config).value());
-  std::ofstream records(stem.string() + ".tfrecord", std::ios::binary);
-  for (size_t i = 0; i < workload.size(); ++i) tfrecord::Write(workload.record(i), records);
-  return config.flush() && records.flush() ? absl::OkStatus()
-                                           : absl::DataLossError("cannot write to " + flags.folder);
+  if (!config.flush()) return absl::DataLossError("cannot write to " + flags.folder);
+  RecordBatch records;
+  for (size_t i = 0; i < workload.size(); ++i) records.Add(workload.record(i));
+  const auto file = OutputFiles::Create({stem.string() + ".tfrecord"}, /*gzip=*/false);
+  if (!file.ok()) return file.status();
+  EXPARSE_RETURN_IF_ERROR((*file)->Write(records));
+  return (*file)->Commit();
 }
 
 void AddRunFlags(CLI::App& run, Flags& flags) {

@@ -3,6 +3,7 @@ add_library(exparse_engine STATIC
   api/api.cc
   api/call_rules.cc
   api/intake.cc
+  api/narrow_tensors.cc
   api/request_reader.cc
   api/response_writer.cc
   configs/config_dir.cc

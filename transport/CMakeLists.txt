@@ -1,5 +1,5 @@
 # All that is not gRPC, which the Python extension does without.
-add_library(exparse_ring STATIC control_socket.cc piece_reader.cc region.cc ring.cc)
+add_library(exparse_ring STATIC control_socket.cc integer_widths.cc piece_reader.cc region.cc ring.cc)
 target_link_libraries(exparse_ring PUBLIC exparse_core)
 
 if(EXPARSE_GRPC)

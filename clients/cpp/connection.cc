@@ -193,9 +193,27 @@ absl::StatusOr<Response> Connection::ParseOnce(Request& request, bool with_confi
   return Response::Decode(ToBuffer(*bytes));
 }
 
+bool LacksContexts(const Request& request, const absl::Status& status) {
+  return request.has_context() && ErrorReason(status) == v1::REASON_INVALID_REQUEST &&
+         absl::StrContains(status.message(), "neither config nor config_id");
+}
+
+absl::Status Connection::Adapt(Request& request) const {
+  return request.has_context() && std::chrono::steady_clock::now() < joins_until_.load()
+             ? request.JoinContext()
+             : absl::OkStatus();
+}
+
 absl::StatusOr<Response> Connection::Parse(Request& request, Deadline deadline) {
-  const auto parse = [&](bool with_config) {
-    return Repeat(deadline, [&] { return ParseOnce(request, with_config, deadline); });
+  // By then a rollout may have replaced the server.
+  constexpr std::chrono::minutes kJoinFor(1);
+  const auto parse = [&](bool with_config) -> absl::StatusOr<Response> {
+    while (true) {
+      EXPARSE_RETURN_IF_ERROR(Adapt(request));
+      auto response = Repeat(deadline, [&] { return ParseOnce(request, with_config, deadline); });
+      if (!LacksContexts(request, response.status())) return response;
+      joins_until_ = std::chrono::steady_clock::now() + kJoinFor;
+    }
   };
   absl::StatusOr<Response> response = parse(/*with_config=*/request.TakeResend());
   if (absl::IsNotFound(response.status()) && request.can_send_config()) {

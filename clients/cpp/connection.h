@@ -60,7 +60,11 @@ class Connection {
   absl::StatusOr<grpc::ByteBuffer> Call(const std::string& method, const grpc::ByteBuffer& request,
                                         Deadline deadline);
 
-  // As Call, and sends the config if the server lacks it.
+  // Joins the request's context to its records, if a server has lately refused one.
+  absl::Status Adapt(Request& request) const;
+
+  // As Call. It sends the config if the server lacks it, and joined records if it knows no
+  // contexts.
   absl::StatusOr<Response> Parse(Request& request, Deadline deadline);
 
  private:
@@ -75,11 +79,15 @@ class Connection {
   grpc::GenericStub stub_;
   ClientOptions options_;
   const std::shared_ptr<SharedMemory> shared_memory_;
+  std::atomic<std::chrono::steady_clock::time_point> joins_until_{};
   std::atomic<Transport> transport_ = Transport::kNoneYet;
 };
 
 // As SharedCall::Wait.
 bool WaitThroughSignals(SharedCall& call, Connection::Deadline until);
+
+// True if the request was refused by a server that knows no contexts. It sees no config in it.
+bool LacksContexts(const Request& request, const absl::Status& status);
 
 // True if the same request may well succeed later: the server is overloaded, or the
 // connection, or a proxy on it, broke.

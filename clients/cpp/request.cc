@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 
+#include "absl/container/inlined_vector.h"
 #include "clients/cpp/request_pieces.h"
 #include "core/base/allowance.h"
 #include "core/config/canonical.h"
+#include "core/encode/varints.h"
 #include "core/error.h"
 #include "core/parse_options.h"
 #include "exparse/v1/service.pb.h"
@@ -19,6 +21,21 @@ grpc::Slice IdField(const std::string& id) {
   v1::ParseRequest request;
   request.set_config_id(id);
   return {request.SerializeAsString()};
+}
+
+// The tag and length of a `with_context` field that holds `field`.
+grpc::Slice HeaderAround(const grpc::Slice& field) {
+  std::array<char, kMaxFieldHeader> bytes{};
+  char* const end = bytes.data() + bytes.size();
+  return {
+      std::string(PrependHeader(wire::Tag(v1::ParseRequest::kWithContextFieldNumber, wire::kBytes),
+                                field.size(), end),
+                  end)};
+}
+
+absl::Status CheckSize(size_t request_bytes) {
+  if (request_bytes <= kMaxOutputBytes) return absl::OkStatus();
+  return LimitError("max-request-bytes", "the request's size", kMaxOutputBytes);
 }
 
 }  // namespace
@@ -49,40 +66,75 @@ absl::StatusOr<Request> Request::View(ConfigRef config, const RecordBatch& recor
   Request request(std::move(config));
   request.options_ = header.SerializeAsString();
   request.records_ = std::make_shared<const RequestPieces>(records);
-  if (TotalBytes(request.records_->pieces) > kMaxOutputBytes)
-    return LimitError("max-request-bytes", "the request's size", kMaxOutputBytes);
+  EXPARSE_RETURN_IF_ERROR(
+      CheckSize(TotalBytes(request.records_->pieces) + records.context().size()));
+  if (records.context().empty()) return request;
+  v1::ParseRequest context;
+  context.mutable_with_context()->set_record(std::string(records.context()));
+  request.context_ = grpc::Slice(context.SerializeAsString());
+  request.context_bytes_ = records.context().size();
+  request.before_config_ = HeaderAround(request.config_.fields_->config);
+  request.before_id_ = HeaderAround(request.config_.fields_->id);
   return request;
 }
 
 absl::Status Request::CopyRecords() {
-  if (records_ == nullptr) return absl::OkStatus();
-  PieceReader records(records_->pieces);
+  return records_ == nullptr ? absl::OkStatus() : SetBody(*records_);
+}
+
+absl::Status Request::SetBody(const RequestPieces& records) {
+  PieceReader pieces(records.pieces);
+  EXPARSE_RETURN_IF_ERROR(CheckSize(pieces.remaining()));
   Allowance unlimited;
   Buffer body;
-  char* out = body.Extend<char>(options_.size() + records.remaining(), unlimited);
+  char* out = body.Extend<char>(options_.size() + pieces.remaining(), unlimited);
   if (out == nullptr) return absl::ResourceExhaustedError("there is no memory for the request");
-  records.Read(records.remaining(), std::copy(options_.begin(), options_.end(), out));
+  pieces.Read(pieces.remaining(), std::copy(options_.begin(), options_.end(), out));
   body_ = ToSlice(std::move(body));
   records_.reset();
   return absl::OkStatus();
 }
 
-const grpc::Slice& Request::ConfigField(bool with_config) const {
+absl::Status Request::JoinContext() {
+  if (!has_context()) return absl::OkStatus();
+  EXPARSE_RETURN_IF_ERROR(CopyRecords());
+  RecordBatch records;
+  for (wire::Reader fields(ViewOf(body_).substr(options_.size()), {0}); fields.Next();)
+    fields.tag() >> 3 == v1::ParseRequest::kRecordsFieldNumber ? records.Add(fields.bytes())
+                                                               : records.AddName(fields.bytes());
+  EXPARSE_RETURN_IF_ERROR(
+      SetBody(RequestPieces(records, ViewOf(context_).substr(context_.size() - context_bytes_))));
+  context_ = before_config_ = before_id_ = grpc::Slice();
+  return absl::OkStatus();
+}
+
+std::array<const grpc::Slice*, 3> Request::Source(bool with_config) const {
   const ConfigRef::Fields& fields = *config_.fields_;
   const bool by_id = !can_send_config() || (!with_config && fields.id.size() > 0 &&
                                             fields.server_has_it.load(std::memory_order_relaxed));
-  return by_id ? fields.id : fields.config;
+  return {by_id ? &before_id_ : &before_config_, by_id ? &fields.id : &fields.config, &context_};
 }
 
 std::vector<std::string_view> Request::Pieces(bool with_config) const {
-  std::vector<std::string_view> pieces = {ViewOf(ConfigField(with_config)),
-                                          records_ ? options_ : ViewOf(body_)};
+  std::vector<std::string_view> pieces;
+  for (const grpc::Slice* field : Source(with_config)) pieces.push_back(ViewOf(*field));
+  pieces.push_back(records_ ? options_ : ViewOf(body_));
   if (records_) pieces.insert(pieces.end(), records_->pieces.begin(), records_->pieces.end());
   return pieces;
 }
 
 grpc::ByteBuffer Request::Bytes(bool with_config) const {
-  const std::array slices = {ConfigField(with_config), body_};
+  // Through shared memory, narrowing and widening would take longer than the copies that they save.
+  static const grpc::Slice* const narrow = [] {
+    v1::ParseRequest request;
+    request.set_narrow_integers(true);
+    return new grpc::Slice(request.SerializeAsString());
+  }();
+  absl::InlinedVector<grpc::Slice, 5> slices = {*narrow};
+  for (const grpc::Slice* field : Source(with_config)) {
+    if (field->size() > 0) slices.push_back(*field);
+  }
+  slices.push_back(body_);
   return {slices.data(), slices.size()};
 }
 

@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include <array>
 #include "absl/status/statusor.h"
 #include "core/record_batch.h"
 #include "exparse/v1/config.pb.h"
@@ -58,6 +59,10 @@ class Request {
                                       const CallOptions& options);
   absl::Status CopyRecords();
 
+  bool has_context() const { return context_.size() > 0; }
+  // Puts a copy of the context before each record, for a server that knows no contexts.
+  absl::Status JoinContext();
+
   bool can_send_config() const { return config_.fields_->config.size() > 0; }
   // These carry the config if `with_config`, or if no request has yet succeeded with it. The
   // second needs the records to be copied.
@@ -74,9 +79,17 @@ class Request {
 
  private:
   explicit Request(ConfigRef config) : config_(std::move(config)) {}
-  const grpc::Slice& ConfigField(bool with_config) const;
+  // The fields that name the config and hold the context.
+  std::array<const grpc::Slice*, 3> Source(bool with_config) const;
+  absl::Status SetBody(const RequestPieces& records);
 
   ConfigRef config_;
+  // With a context, a whole `with_context` field that ends with it. A second such field has the
+  // config or its ID, and the server merges the two. These are the two ways for that to start.
+  grpc::Slice context_;
+  size_t context_bytes_ = 0;
+  grpc::Slice before_config_;
+  grpc::Slice before_id_;
   // The other fields: in `body_` once they are copied, and until then in these.
   std::string options_;
   std::shared_ptr<const RequestPieces> records_;

@@ -11,9 +11,10 @@
 namespace exparse {
 
 // The message is `pieces`, end to end. The first is left empty, for the fields that are not records
-// or their names. Moving it keeps them valid.
+// or their names. The batch's context is not among them. Moving it keeps them valid.
 struct RequestPieces {
-  explicit RequestPieces(const RecordBatch& records);
+  // Each record is sent with `before` joined to it.
+  explicit RequestPieces(const RecordBatch& records, std::string_view before = {});
   RequestPieces(RequestPieces&&) = default;
 
   std::vector<std::string_view> pieces;

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <optional>
 
+#include <utility>
 #include "core/base/allowance.h"
 #include "core/base/saturating.h"
 #include "core/decode/wire.h"
 #include "core/error.h"
 #include "core/write/sparse_indices.h"
+#include "transport/integer_widths.h"
 
 namespace exparse {
 namespace {
@@ -47,6 +49,7 @@ struct Response::Place {
   size_t offset = 0;
   size_t size = 0;
   size_t string_offsets = 0;
+  DType stored = v1::DATA_TYPE_UNSPECIFIED;
 };
 
 absl::StatusOr<Response> Response::Decode(Buffer bytes) {
@@ -118,6 +121,8 @@ bool Response::ReadOutput(std::string_view output, TensorInfo& info, Place& plac
     if (number == Region::kOffsetFieldNumber) place.offset = value;
     if (number == Region::kSizeFieldNumber) place.size = value;
     if (number == Region::kStringOffsetsFieldNumber) place.string_offsets = value;
+    if (number == Region::kStoredDtypeFieldNumber)
+      place.stored = static_cast<DType>(value & INT32_MAX);
     if (number != Region::kShapeFieldNumber) return true;
     const char* const end = bytes.data() + bytes.size();
     for (const char* p = bytes.data(); p != end; ++place.rank) {
@@ -142,6 +147,16 @@ bool Response::ReadOutput(std::string_view output, TensorInfo& info, Place& plac
   return valid;
 }
 
+bool Response::Widen(DType stored, size_t count) {
+  Tensor& tensor = tensors_.back();
+  Allowance unlimited;
+  Meter meter(unlimited);
+  Buffer& wide = expanded_.emplace_back();
+  char* const out = wide.Extend<char>(count * SizeOf(tensor.info->dtype), unlimited);
+  return out != nullptr && ConvertIntegers(stored, std::exchange(tensor.content, wide.view()),
+                                           tensor.info->dtype, out, meter);
+}
+
 bool Response::ExpandIndices() {
   Tensor& tensor = tensors_.back();
   if (tensor.info->dtype != v1::DATA_TYPE_INT64) return false;
@@ -155,14 +170,14 @@ bool Response::ExpandIndices() {
     return false;
   }
   Allowance unlimited;
-  auto* shape = indices_.emplace_back().Extend<int64_t>(2 + 2 * count, unlimited);
+  auto* shape = expanded_.emplace_back().Extend<int64_t>(2 + 2 * count, unlimited);
   if (shape == nullptr) return false;
   shape[0] = splits.back();
   shape[1] = 2;
   Meter meter(unlimited);
   if (!WriteIndexPairs(Level::Of(splits), 0, shape + 2, meter)) return false;
   tensor.shape = {shape, 2};
-  tensor.content = indices_.back().view().substr(2 * sizeof(int64_t));
+  tensor.content = expanded_.back().view().substr(2 * sizeof(int64_t));
   return true;
 }
 
@@ -174,8 +189,12 @@ bool Response::AddTensor(const TensorInfo& info, const Place& place, size_t& unc
     return reinterpret_cast<uintptr_t>(buffer_.data() + offset) % alignment == 0;
   };
   const bool is_string = info.dtype == v1::DATA_TYPE_STRING;
+  const DType stored = place.stored == v1::DATA_TYPE_UNSPECIFIED ? info.dtype : place.stored;
   if (info.dtype == v1::DATA_TYPE_UNSPECIFIED || !v1::DataType_IsValid(info.dtype) ||
-      !claim(place.offset, place.size, SizeOf(info.dtype))) {
+      !v1::DataType_IsValid(stored) ||
+      (stored != info.dtype &&
+       !(IsInteger(stored) && IsInteger(info.dtype) && SizeOf(stored) < SizeOf(info.dtype))) ||
+      !claim(place.offset, place.size, SizeOf(stored))) {
     return false;
   }
   Tensor& tensor = tensors_.emplace_back();
@@ -184,7 +203,9 @@ bool Response::AddTensor(const TensorInfo& info, const Place& place, size_t& unc
   size_t count = 1;
   for (const int64_t dim : tensor.shape)
     count = SaturatingMultiply(count, static_cast<size_t>(dim));
-  if (!is_string) return SaturatingMultiply(count, SizeOf(info.dtype)) == place.size;
+  if (!is_string)
+    return SaturatingMultiply(count, SizeOf(stored)) == place.size &&
+           (stored == info.dtype || Widen(stored, count));
 
   const size_t offset_bytes = SaturatingMultiply(SaturatingAdd(count, 1), sizeof(int32_t));
   if (!claim(place.string_offsets, offset_bytes, sizeof(int32_t))) return false;

@@ -48,6 +48,8 @@ class Response {
   bool Read();
   bool ReadOutput(std::string_view output, TensorInfo& info, Place& place);
   bool AddTensor(const TensorInfo& info, const Place& place, size_t& unclaimed);
+  // Converts the last tensor's `count` elements from the type `stored` to its own.
+  bool Widen(DType stored, size_t count);
   // Turns the last tensor, row splits, into the index matrix of the one before it.
   bool ExpandIndices();
 
@@ -57,7 +59,8 @@ class Response {
   std::string_view buffer_;
   v1::ParseResponse message_;
   std::vector<int64_t> dims_;
-  std::vector<Buffer> indices_;  // Each is a matrix's shape, then its content.
+  // Each is a widened tensor, or else an index matrix's shape and then its content.
+  std::vector<Buffer> expanded_;
   std::vector<TensorInfo> infos_;
   std::vector<Tensor> tensors_;
 };

@@ -14,7 +14,9 @@ Stream::~Stream() = default;
 void Stream::Send(const ConfigRef& config, const RecordBatch& records, const CallOptions& options) {
   absl::StatusOr<Request>& request = batches_.emplace_back(Request::View(config, records, options));
   if (request.ok()) {
-    if (absl::Status status = request->CopyRecords(); !status.ok()) request = std::move(status);
+    absl::Status status = request->CopyRecords();
+    if (status.ok()) status = connection_->Adapt(*request);
+    if (!status.ok()) request = std::move(status);
   }
   Advance();
   link_->Flush();
@@ -67,7 +69,7 @@ absl::StatusOr<Response> Stream::Resolve(Request& request) {
   } else if (absl::IsNotFound(response.status()) && request.can_send_config()) {
     resend_config_ = true;  // The unary call may reach another replica than the stream's.
     return connection_->Parse(request, deadline);
-  } else if (IsTransient(response.status())) {
+  } else if (IsTransient(response.status()) || LacksContexts(request, response.status())) {
     return connection_->Parse(request, deadline);
   }
   return response;

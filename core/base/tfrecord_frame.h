@@ -10,7 +10,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <ostream>
 #include <string_view>
 
 namespace exparse::tfrecord {
@@ -52,15 +51,6 @@ bool ForEachRecord(std::string_view file, Visitor visit) {
     file.remove_prefix(size + kChecksumBytes);
   }
   return true;
-}
-
-inline void Write(std::string_view record, std::ostream& file) {
-  const uint64_t length = record.size();
-  for (const std::string_view part :
-       {{reinterpret_cast<const char*>(&length), kLengthBytes}, record}) {
-    const uint32_t checksum = Checksum(part);
-    file << part << std::string_view(reinterpret_cast<const char*>(&checksum), kChecksumBytes);
-  }
 }
 
 }  // namespace exparse::tfrecord

@@ -44,6 +44,13 @@ struct Level {
   size_t start(size_t i) const { return offsets == nullptr ? i : static_cast<size_t>(offsets[i]); }
   size_t length(size_t i) const { return start(i + 1) - start(i); }
 
+  // The position of the first present row that is not before `row`.
+  size_t PositionOf(size_t row) const {
+    if (present == nullptr) return std::min(row, count);
+    return static_cast<size_t>(
+        std::lower_bound(present, present + count, static_cast<int64_t>(row)) - present);
+  }
+
   size_t children() const { return start(count); }
   // The most children of any row from position `first` up to `end`. The level must have offsets.
   size_t Longest(size_t first = 0, size_t end = SIZE_MAX) const {

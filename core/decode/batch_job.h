@@ -36,6 +36,8 @@ struct BatchOutput {
   uint8_t* valid = nullptr;
 };
 
+struct SharedContext;
+
 struct BatchJob {
   const Program& program;
   const RecordBatch& records;
@@ -44,9 +46,20 @@ struct BatchJob {
   size_t max_output_bytes;
   Allowance& allowance;
   const BatchOutput& output;
+  // The batch's context, once it is decoded.
+  const SharedContext* context = nullptr;
+  // The job's one record is a context. The keys that it lacks are no fault, and take no default.
+  bool is_context = false;
+  // If a context has been joined to each of the records instead, its size.
+  size_t joined_bytes = 0;
   // The IDs in the crosses of lists that the chunks have measured so far.
   mutable std::atomic<size_t> crossed_ids = 0;
 
+  // The same job, with other records and no context.
+  BatchJob With(const RecordBatch& others, const ParseOptions& their_options,
+                const BatchOutput& their_output) const {
+    return {program, others, their_options, kernels, max_output_bytes, allowance, their_output};
+  }
   bool step_counts() const { return options.step_counts && !options.single; }
 };
 

@@ -34,6 +34,11 @@ void Chunk::Decode(const BatchJob& job, size_t first_record, size_t end_record) 
   blanking_ = false;
   faults_.Start(job);
   outcome_ = job.allowance.MayContinue() ? DecodeBlocks() : Outcome::kStopped;
+  if (job.context != nullptr && outcome_ != Outcome::kStopped) {
+    const size_t end =
+        outcome_ == Outcome::kBadRecord ? faults_.refusals()[0][0].record + 1 : end_record;
+    if (inheritance_.FirstMixedRecord() < end) outcome_ = Outcome::kMustJoin;
+  }
   if (outcome_ == Outcome::kDone && faults_.refused() > 0) {
     // Starting over with the bad records blanked leaves nothing of them behind, and spares every
     // column a way to undo.
@@ -41,10 +46,18 @@ void Chunk::Decode(const BatchJob& job, size_t first_record, size_t end_record) 
     faults_.Mute();
     outcome_ = DecodeBlocks();
   }
-  if (outcome_ != Outcome::kDone) return;
-  CountValues();
-  if (!finisher_.Finish({job, columns_, items(), faults_.refused(), statistics_, *meter_}))
+  if (outcome_ == Outcome::kDone && job.context != nullptr && !inheritance_.FindSkippedRows())
     outcome_ = Outcome::kStopped;
+}
+
+bool Chunk::Finish() {
+  CountValues();
+  if (job_->context != nullptr) {
+    inheritance_.AddCounts(statistics_);
+    if (!inheritance_.FillInPlace(*meter_)) return false;
+  }
+  return finisher_.Finish(
+      {*job_, columns_, items(), faults_.refused(), statistics_, inheritance_, *meter_});
 }
 
 Chunk::Outcome Chunk::DecodeBlocks() {
@@ -94,11 +107,12 @@ bool Chunk::Reset() {
 
   tails_.Clear();
   scanner_.Start(*job_, faults_, tails_);
-  return reader_.Start(*job_, *meter_, faults_, statistics_, columns) &&
-         meter_->Spend(inputs * Meter::kStep) &&
+  return reader_.Start(*job_, *meter_, faults_, statistics_, columns, inheritance_) &&
+         inheritance_.Start(*job_, first_record_, rows()) && meter_->Spend(inputs * Meter::kStep) &&
          table_.Start(program.outer(), block_rows_, job_->kernels != nullptr, allowance) &&
-         nested_.Start({job_, first_record_, bounds_, &faults_, &scanner_, &reader_, columns},
-                       block_rows_);
+         nested_.Start(
+             {job_, first_record_, bounds_, &faults_, &scanner_, &reader_, columns, &inheritance_},
+             block_rows_);
 }
 
 bool Chunk::DecodeBlock(size_t first, size_t count) {
@@ -139,6 +153,13 @@ bool Chunk::DecodeBlock(size_t first, size_t count) {
   });
 }
 
+size_t Chunk::ValuesOf(size_t input) {
+  const Program::Input& info = job_->program.inputs()[input];
+  return job_->program.features()[info.feature].in_place
+             ? reader_.presence(input).found * info.count
+             : columns_[input].values.size() / info.width;
+}
+
 void Chunk::CountValues() {
   const Program& program = job_->program;
   statistics_.entries = scanner_.entries().all;
@@ -147,16 +168,13 @@ void Chunk::CountValues() {
   for (size_t index = 0; index < statistics_.features.size(); ++index) {
     const Program::Feature& feature = program.features()[index];
     if (feature.cross) continue;
-    const StagedColumn& staged = columns_[feature.first_input];
     const Presence& presence = reader_.presence(feature.first_input);
     FeatureCounts& counts = statistics_.features[index];
     const size_t units = feature.section == v1::SECTION_ITEM_FEATURES ? statistics_.items
                                                                       : rows() - faults_.refused();
     counts.missing = units - presence.found;
     counts.empty = presence.empty;
-    counts.values = feature.in_place
-                        ? presence.found * feature.inner_size
-                        : staged.values.size() / program.inputs()[feature.first_input].width;
+    counts.values = ValuesOf(feature.first_input);
   }
 }
 

@@ -25,16 +25,25 @@ namespace exparse {
 // end it finishes each feature's column. A chunk can be reused.
 class Chunk {
  public:
-  // kStopped means that the job was cancelled or was refused memory.
-  enum class Outcome : uint8_t { kDone, kBadRecord, kStopped };
+  enum class Outcome : uint8_t {
+    kDone,
+    kBadRecord,
+    kMustJoin,  // A record has some keys of a feature, and the shared context has the others.
+    kStopped,   // The job was cancelled, or was refused memory.
+  };
 
   void Decode(const BatchJob& job, size_t first_record, size_t end_record);
+  // After kDone, makes the columns and the statistics. Returns false if the job has stopped.
+  [[nodiscard]] bool Finish();
 
   Outcome outcome() const { return outcome_; }
   size_t first_record() const { return first_record_; }
   size_t rows() const { return end_record_ - first_record_; }
-  // The column of a feature that is not decoded in place.
-  const Column& column(size_t feature) const { return finisher_.column(feature); }
+  // By feature, for those that are not decoded in place.
+  absl::Span<const Column> columns() const { return finisher_.columns(); }
+  // How many values were read for one of the program's inputs.
+  size_t ValuesOf(size_t input);
+  const Inheritance& inheritance() const { return inheritance_; }
   // For ranking lists, it divides the items among records.
   Level items() const { return nested_.items().View(rows()); }
   // Its per-record vectors are unused: those are written to the batch's output.
@@ -64,6 +73,7 @@ class Chunk {
   NestedReader nested_;
   SparseSorter sorter_;
   Finisher finisher_;
+  Inheritance inheritance_;
   std::vector<StagedColumn> columns_;  // One for each of the program's inputs.
   Statistics statistics_;
   TailCopies tails_;  // Staged strings may view them.

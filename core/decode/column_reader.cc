@@ -21,7 +21,8 @@ void Clear(absl::Span<ScalarCell> scalars) {
 }  // namespace
 
 bool ColumnReader::Start(const BatchJob& job, Meter& meter, FaultLog& faults,
-                         Statistics& statistics, absl::Span<StagedColumn> columns) {
+                         Statistics& statistics, absl::Span<StagedColumn> columns,
+                         Inheritance& inheritance) {
   program_ = &job.program;
   kernels_ = job.kernels;
   destinations_ = job.output.tensors.data();
@@ -29,6 +30,7 @@ bool ColumnReader::Start(const BatchJob& job, Meter& meter, FaultLog& faults,
   faults_ = &faults;
   statistics_ = &statistics;
   columns_ = columns;
+  inheritance_ = &inheritance;
   lists_.Start(job.program, job.kernels, statistics.general_entries);
   counting_ = !statistics.features.empty();
   stopped_ = false;
@@ -65,29 +67,72 @@ inline bool ColumnReader::SpreadScalars(const ScalarPlace& place, absl::Span<Sca
   return true;
 }
 
+// `scalars` are those of the units, if the slot has any.
+inline bool ColumnReader::ReadSlot(const CellTable& table, size_t slot, Units units,
+                                   absl::Span<ScalarCell> scalars) {
+  const absl::Span<const uint32_t> readers = table.scope().readers(slot);
+  if (!scalars.empty()) {
+    if (Afford(program_->inputs()[readers[0]], units) && !ReadScalars(readers[0], units, scalars))
+      return false;
+    Clear(scalars);
+    return true;
+  }
+  for (const uint32_t index : readers) {
+    if (!Read(index, units)) return false;
+    units.tally = nullptr;
+  }
+  ForgetSharedLists();
+  return true;
+}
+
+// Reads each run of records that have the key as if it were a whole block, so the others are never
+// seen to lack it.
+bool ColumnReader::ReadOverrides(CellTable& table, size_t slot, const Units& units) {
+  const absl::Span<ScalarCell> scalars =
+      table.IsScalar(slot) ? table.scalars(slot) : absl::Span<ScalarCell>();
+  const size_t cells = units.cells.size();
+  std::array<uint32_t, kEveryRow.size()> rows;
+  for (size_t row = 0, cell = 0; row < units.count; ++row) {
+    if (scalars.empty()) row = cell < cells ? units.rows[cell] : units.count;
+    const size_t first = row;
+    const size_t first_cell = cell;
+    for (; row < units.count && row - first < kEveryRow.size(); ++row) {
+      if (cell < cells && units.rows[cell] == row) {
+        rows[cell++ - first_cell] = static_cast<uint32_t>(row - first);
+      } else if (scalars.empty() || !scalars[row].present()) {
+        break;
+      }
+    }
+    if (row == first) continue;
+    Units run = units;
+    run.count = row-- - first;
+    run.first_row += first;
+    run.record += first;
+    if (run.tally != nullptr) run.tally += first;
+    run.cells = units.cells.subspan(first_cell, cell - first_cell);
+    run.rows = rows.data();
+    if (!inheritance_->AddOverrides(slot, run.first_row, {kEveryRow.data(), run.count}) ||
+        !ReadSlot(table, slot, run, scalars.empty() ? scalars : scalars.subspan(first, run.count)))
+      return false;
+  }
+  return true;
+}
+
 bool ColumnReader::ReadTable(CellTable& table, Units units) {
-  uint32_t* const tally = counting_ ? units.tally : nullptr;
+  if (!counting_) units.tally = nullptr;
   for (const uint32_t slot : table.SlotsToRead()) {
     const CellTable::Run run = table.Take(slot);
-    if (run.cells.empty() && !units.nested && table.IsScalar(slot) &&
-        SpreadScalars(table.scope().scalars[slot], table.scalars(slot), units.record, tally))
+    const bool is_covered = !units.nested && inheritance_->Covers(slot);
+    if (run.cells.empty() && !units.nested && !is_covered && table.IsScalar(slot) &&
+        SpreadScalars(table.scope().scalars[slot], table.scalars(slot), units.record, units.tally))
       continue;
     units.cells = run.cells;
     units.rows = run.rows;
-    units.tally = tally;
-    const absl::Span<const uint32_t> readers = table.scope().readers(slot);
-    if (table.IsScalar(slot)) {
-      const absl::Span<ScalarCell> scalars = table.scalars(slot);
-      if (Afford(program_->inputs()[readers[0]], units) && !ReadScalars(readers[0], units, scalars))
-        return false;
-      Clear(scalars);
-      continue;
-    }
-    for (const uint32_t index : readers) {
-      if (!Read(index, units)) return false;
-      units.tally = nullptr;
-    }
-    ForgetSharedLists();
+    if (!(is_covered
+              ? ReadOverrides(table, slot, units)
+              : ReadSlot(table, slot, units,
+                         table.IsScalar(slot) ? table.scalars(slot) : absl::Span<ScalarCell>())))
+      return false;
   }
   const size_t work = table.rows() * table.scope().always_read.size();
   table.EndBlock();

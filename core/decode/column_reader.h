@@ -12,6 +12,7 @@
 
 #include "absl/types/span.h"
 #include "core/base/allowance.h"
+#include "core/context/inheritance.h"
 #include "core/decode/batch_job.h"
 #include "core/decode/fault_log.h"
 #include "core/decode/list_reader.h"
@@ -51,7 +52,8 @@ struct Units {
 class ColumnReader {
  public:
   [[nodiscard]] bool Start(const BatchJob& job, Meter& meter, FaultLog& faults,
-                           Statistics& statistics, absl::Span<StagedColumn> columns);
+                           Statistics& statistics, absl::Span<StagedColumn> columns,
+                           Inheritance& inheritance);
 
   // Decodes the rows of `table`, which are `units`, for every input of its scope, and empties it.
   [[nodiscard]] bool ReadTable(CellTable& table, Units units);
@@ -70,6 +72,8 @@ class ColumnReader {
  private:
   using Outcome = ListReader::Outcome;
 
+  bool ReadSlot(const CellTable& table, size_t slot, Units units, absl::Span<ScalarCell> scalars);
+  bool ReadOverrides(CellTable& table, size_t slot, const Units& units);
   bool Afford(const Program::Input& input, const Units& units);
   bool SpreadScalars(const ScalarPlace& place, absl::Span<ScalarCell> scalars, size_t record,
                      uint32_t* tally);
@@ -100,6 +104,7 @@ class ColumnReader {
   FaultLog* faults_ = nullptr;
   Statistics* statistics_ = nullptr;
   absl::Span<StagedColumn> columns_;
+  Inheritance* inheritance_ = nullptr;
   std::vector<Presence> presence_;  // By input.
   bool counting_ = false;
   bool stopped_ = false;

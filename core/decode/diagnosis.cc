@@ -12,6 +12,7 @@
 #include "core/base/allowance.h"
 #include "core/base/text.h"
 #include "core/base/tfrecord_frame.h"
+#include "core/decode/map_entries.h"
 #include "core/decode/serialized_tensor.h"
 #include "core/survey/record_kind.h"
 
@@ -20,7 +21,6 @@ namespace {
 
 using absl::StrCat;
 using wire::kField1;
-using wire::kField2;
 using wire::kMaxNesting;
 
 // Indexed by RecordKind.
@@ -38,24 +38,6 @@ struct Mismatch {
   std::string found;
   std::string expected;
 };
-
-// Calls visit(entry) for each entry of a section's maps. Of ranking items, just for `item` if
-// given.
-template <typename Visitor>
-void ForEachEntryOf(std::string_view record, RecordKind kind, v1::Section section,
-                    std::optional<size_t> item, wire::Bounds bounds, Visitor visit) {
-  const auto search = [&](std::string_view map) { return wire::ForEachEntry(map, bounds, visit); };
-  const bool outer = section == v1::SECTION_FEATURES;
-  if (kind != RecordKind::kExampleList) {
-    wire::ForEach(record, outer ? kField1 : kField2, bounds, search);
-    return;
-  }
-  size_t count = 0;
-  wire::ForEach(record, outer ? kField2 : kField1, bounds, [&](std::string_view example) {
-    return item && *item != count++ ? wire::Damage()
-                                    : wire::ForEach(example, kField1, bounds, search);
-  });
-}
 
 // Returns a key of one of the record's maps that equals `wanted` but for case.
 std::optional<std::string_view> FindKey(std::string_view record, RecordKind kind,
@@ -223,9 +205,29 @@ std::string Hint(const Program& program, const Fault& fault, std::string_view re
   return "";
 }
 
+// The first `context_bytes` of the record are the shared context.
+bool IsInContext(const Program& program, const Fault& fault, std::string_view record,
+                 size_t context_bytes) {
+  if (fault.reason == v1::REASON_MALFORMED || !fault.input)
+    return fault.found < context_bytes || context_bytes == record.size();
+  const Program::Input& input = program.inputs()[*fault.input];
+  const v1::Section section = program.features()[input.feature].section;
+  const wire::Bounds bounds{kMaxNesting};
+  if (section == v1::SECTION_ITEM_FEATURES) {
+    size_t items = 0;
+    for (wire::Reader fields(record.substr(0, context_bytes), bounds); fields.Next();)
+      items += fields.tag() == kField1 ? 1 : 0;
+    return fault.step.value_or(items) < items;
+  }
+  const auto has_key = [&](std::string_view part) {
+    return FindKey(part, program.kind(), section, input.key, bounds) == input.key;
+  };
+  return has_key(record.substr(0, context_bytes)) && !has_key(record.substr(context_bytes));
+}
+
 }  // namespace
 
-v1::Error Diagnose(const Program& program, std::string_view record,
+v1::Error Diagnose(const Program& program, std::string_view record, size_t context_bytes,
                    std::optional<std::string_view> record_name, absl::Span<const Fault> faults) {
   const Fault& fault = faults[0];
   const auto name_of = [&](size_t input) -> const std::string& {
@@ -253,6 +255,11 @@ v1::Error Diagnose(const Program& program, std::string_view record,
   if (fault.step)
     message +=
         StrCat(program.kind() == RecordKind::kExampleList ? ", item " : ", step ", *fault.step);
+
+  if (context_bytes > 0 && IsInContext(program, fault, record, context_bytes)) {
+    error.set_in_context(true);
+    message += ", in the shared context";
+  }
 
   // The words are worth one slice of work, which is some thousands of entries.
   const Allowance::Poll enough = [] { return true; };

@@ -14,8 +14,9 @@
 namespace exparse {
 
 // `faults` are all of one record. The error is about the first, with a hint if
-// its cause is plain, and names the features of the others.
-v1::Error Diagnose(const Program& program, std::string_view record,
+// its cause is plain, and names the features of the others. The first `context_bytes` of the record
+// are a shared context that may be at fault.
+v1::Error Diagnose(const Program& program, std::string_view record, size_t context_bytes,
                    std::optional<std::string_view> record_name, absl::Span<const Fault> faults);
 
 }  // namespace exparse

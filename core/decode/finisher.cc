@@ -57,9 +57,12 @@ bool Finisher::Finish(const Decoded& chunk) {
       return !feature.length || feature.length->comes_first != is_first ||
              CutRows(*feature.length, columns_[index], storage_[index].cut, chunk.meter);
     };
-    if (feature.cross) return BuildCross(chunk, index, counts) && cut(false);
+    // The inputs of a cross may come partly from a context, so it is built for each record.
+    if (feature.cross)
+      return chunk.job.is_context || (BuildCross(chunk, index, counts) && cut(false));
     ViewStaged(chunk, feature, columns_[index]);
-    return cut(true) && (feature.steps.empty() || ApplySteps(chunk, index, counts)) && cut(false);
+    return cut(true) && (feature.steps.empty() || ApplySteps(chunk, index, counts)) && cut(false) &&
+           chunk.inheritance.AddRows(index, columns_[index], chunk.meter);
   });
 }
 

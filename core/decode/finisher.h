@@ -10,14 +10,15 @@
 #include "absl/types/span.h"
 #include "core/columns/column.h"
 #include "core/columns/column_storage.h"
+#include "core/context/inheritance.h"
 #include "core/decode/batch_job.h"
 #include "core/decode/staging.h"
 #include "core/result.h"
 
 namespace exparse {
 
-// For each feature it maps the values to IDs or crosses the inputs, and cuts the rows to their
-// length. A finisher can be reused.
+// For each feature it maps the values to IDs or crosses the inputs, cuts the rows to their
+// length, and adds those of a shared context. A finisher can be reused.
 class Finisher {
  public:
   struct Decoded {
@@ -26,14 +27,15 @@ class Finisher {
     Level items;  // Its `rows` are the chunk's records, whatever their kind.
     size_t refused_records;
     Statistics& statistics;
+    Inheritance& inheritance;
     Meter& meter;
   };
 
   // Returns false if the job has stopped, or if its crosses are over the limit on output.
   [[nodiscard]] bool Finish(const Decoded& chunk);
 
-  // It views the chunk's memory, and this object's.
-  const Column& column(size_t feature) const { return columns_[feature]; }
+  // By feature. They view the chunk's memory, and this object's.
+  absl::Span<const Column> columns() const { return columns_; }
 
  private:
   struct Storage {

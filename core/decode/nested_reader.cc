@@ -38,7 +38,13 @@ bool NestedReader::ReadFeatureLists(size_t first, absl::Span<const std::string_v
   for (const uint32_t slot : table_.SlotsToRead()) {
     const CellTable::Run lists = table_.Take(slot);
     const Readers readers = table_.scope().readers(slot);
-    for (const size_t index : readers) RefuseMissingLists(index, first, lists);
+    const size_t key = parts_.job->program.outer().keys.size() + slot;
+    if (!parts_.inheritance->Covers(key)) {
+      for (const size_t index : readers) RefuseMissingLists(index, first, lists);
+    } else if (!parts_.inheritance->AddOverrides(key, first - parts_.first_record,
+                                                 {lists.rows, lists.cells.size()})) {
+      return false;
+    }
     if (!ReadListsOfKey(readers, first, lists) || parts_.faults->stopped()) return false;
   }
   table_.EndBlock();

@@ -27,6 +27,7 @@ class NestedReader {
     RecordScanner* scanner;
     ColumnReader* reader;
     absl::Span<StagedColumn> columns;
+    Inheritance* inheritance;
   };
 
   // These return false if the job has stopped.

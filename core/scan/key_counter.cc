@@ -52,9 +52,16 @@ bool KeyCounter::Reserve(size_t bytes, Allowance& allowance) {
   return reserved;
 }
 
-bool KeyCounter::Finish(size_t& count, Meter& meter) {
+bool KeyCounter::Finish(const KeySet* counted, size_t& count, Meter& meter) {
   Collect();
-  const absl::Span<const std::string_view> keys = others_.as<std::string_view>();
+  absl::Span<std::string_view> keys = others_.as<std::string_view>();
+  if (counted != nullptr) {
+    const auto is_counted = [&](std::string_view key) {
+      return !meter.Spend(Meter::kStep + key.size()) || counted->Contains(key);
+    };
+    keys.remove_suffix(std::ranges::remove_if(keys, is_counted).size());
+    has_empty_key_ = has_empty_key_ && !counted->Contains({});
+  }
   count = requested_ + (has_empty_key_ ? 1 : 0) + keys.size();
   if (!meter.Spend(keys.size() * Meter::kStep)) return false;
   const auto shares_a_bucket = [&](std::string_view key) {

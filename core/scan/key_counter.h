@@ -34,7 +34,8 @@ class KeyCounter {
     *next_other_++ = key;
   }
 
-  [[nodiscard]] bool Finish(size_t& count, Meter& meter);
+  // Of the keys that were not requested, it leaves out those in `counted`, unless that is null.
+  [[nodiscard]] bool Finish(const KeySet* counted, size_t& count, Meter& meter);
 
  private:
   static constexpr int kBucketBits = 11;

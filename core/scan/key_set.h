@@ -21,6 +21,7 @@ class KeySet {
   [[nodiscard]] bool Reset(const std::string_view* keys, Meter& meter);
   [[nodiscard]] bool Insert(size_t index, Meter& meter);
 
+  bool Contains(std::string_view key) const { return Find(key) != 0; }
   size_t size() const { return size_; }
 
  private:

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include <optional>
+#include "core/context/shared_context.h"
 #include "core/decode/plain_scalar.h"
 
 namespace exparse {
@@ -87,18 +88,27 @@ void RecordScanner::Scan(CellTable& table, std::string_view message, MapPath pat
   const uint64_t entries_before = scan_.counts.all;
   size_t keys = 0;
   wire::Damage damage;
-  if (const std::optional<std::string_view> map = OnlyMap(message, path, bounds)) {
+  const KeySet* shared =
+      ABSL_PREDICT_TRUE(job_->context == nullptr) ? nullptr : SharedKeys(table.scope());
+  if (const std::optional<std::string_view> map = OnlyMap(message, path, bounds);
+      map && shared == nullptr) {
     damage = ScanMap(*map, bounds.Inner(path.outer_tag == 0 ? 1 : 2));
     keys = scan_.counts.all - entries_before;
   } else {
-    damage = ScanSeveralMaps(message, path, bounds, keys);
+    damage = ScanSeveralMaps(message, path, bounds, shared, keys);
   }
   if (damage) return faults_->AddDamage(record, damage);
   job_->output.features_per_record[record] += static_cast<uint32_t>(keys);
 }
 
+const KeySet* RecordScanner::SharedKeys(const Program::Scope& scope) const {
+  const KeySet& keys = job_->context->keys[&scope == &job_->program.outer() ? 0 : 1];
+  return job_->options.statistics && keys.size() > 0 ? &keys : nullptr;
+}
+
 wire::Damage RecordScanner::ScanSeveralMaps(std::string_view message, MapPath path,
-                                            wire::Bounds bounds, size_t& keys) {
+                                            wire::Bounds bounds, const KeySet* shared,
+                                            size_t& keys) {
   // Concatenation may have repeated keys, which count once.
   const bool counting = job_->options.statistics;
   if (counting && !counter_.Start(scan_.table->scope().keys.size(), job_->allowance))
@@ -113,8 +123,9 @@ wire::Damage RecordScanner::ScanSeveralMaps(std::string_view message, MapPath pa
       });
   scan_.counter = nullptr;
   keys = scan_.counts.all - entries_before;
-  return !damage && counting && !counter_.Finish(keys, *bounds.meter) ? wire::Damage{wire::kStopped}
-                                                                      : damage;
+  return !damage && counting && !counter_.Finish(shared, keys, *bounds.meter)
+             ? wire::Damage{wire::kStopped}
+             : damage;
 }
 
 // The kernel has stopped at `p`: at an entry that is not plain, or at the end of a slice or of the

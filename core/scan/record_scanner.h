@@ -42,8 +42,10 @@ class RecordScanner {
   EntryCounts& entries() { return scan_.counts; }
 
  private:
+  // The keys that the batch's context has in this scope, if there are any and keys are counted.
+  const KeySet* SharedKeys(const Program::Scope& scope) const;
   wire::Damage ScanSeveralMaps(std::string_view message, MapPath path, wire::Bounds bounds,
-                               size_t& keys);
+                               const KeySet* shared, size_t& keys);
   wire::Damage ScanMap(std::string_view map, wire::Bounds bounds);
   const char* ScanPlain(const char* p, const char* limit);
   wire::Damage ScanRest(const char* p, const char* end, wire::Bounds bounds);

@@ -1,5 +1,4 @@
 // Describes columns to Arrow through its C data interface, without copying them.
-// See https://arrow.apache.org/docs/format/CDataInterface.html.
 
 #ifndef EXPARSE_CORE_WRITE_ARROW_WRITER_H_
 #define EXPARSE_CORE_WRITE_ARROW_WRITER_H_
@@ -11,35 +10,10 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/types/span.h"
+#include "core/columns/arrow_interface.h"
 #include "core/dtype.h"
 
 namespace exparse {
-
-// The interface fixes the fields of these two structs and their order.
-struct ArrowSchema {
-  const char* format;
-  const char* name;
-  const char* metadata;
-  int64_t flags;
-  int64_t n_children;
-  ArrowSchema** children;
-  ArrowSchema* dictionary;
-  void (*release)(ArrowSchema*);
-  void* private_data;
-};
-
-struct ArrowArray {
-  int64_t length;
-  int64_t null_count;
-  int64_t offset;
-  int64_t n_buffers;
-  int64_t n_children;
-  const void** buffers;
-  ArrowArray** children;
-  ArrowArray* dictionary;
-  void (*release)(ArrowArray*);
-  void* private_data;
-};
 
 // A column whose values are contiguous and whose levels have offsets for every row.
 struct ArrowColumn {

@@ -90,7 +90,7 @@ bool Assembler::Measure(size_t chunk, Meter& meter) {
   for (size_t staged = 0; staged < staged_.size(); ++staged) {
     const Feature& feature = FeatureAt(staged);
     Part& part = PartsOf(staged)[chunk];
-    part.column = &chunks_[chunk].column(staged_[staged]);
+    part.column = &chunks_[chunk].columns()[staged_[staged]];
     part.first_record = chunks_[chunk].first_record();
     part.elements = part.column->size();
     part.string_bytes = 0;

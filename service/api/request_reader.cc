@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include <utility>
 #include "core/decode/wire.h"
 #include "core/error.h"
 
@@ -18,10 +19,11 @@ absl::Status Malformed() {
 }
 
 // Calls visit(tag, value) for each field. For a varint that is its value. For any other it is the
-// number of bytes that follow in `input`, which `visit` may take or leave.
+// number of bytes that follow in `input`, which `visit` may take or leave. The message ends where
+// `rest` bytes remain.
 template <typename Visitor>
-absl::Status ForEachField(PieceReader& input, Meter& meter, Visitor visit) {
-  while (input.remaining() > 0) {
+absl::Status ForEachField(PieceReader& input, Meter& meter, Visitor visit, size_t rest = 0) {
+  while (input.remaining() > rest) {
     if (!meter.Spend(2 * Meter::kStep)) return WhyStopped(meter.allowance());
     uint64_t tag = 0;
     uint64_t value = 0;
@@ -32,7 +34,8 @@ absl::Status ForEachField(PieceReader& input, Meter& meter, Visitor visit) {
     } else if ((type != wire::kVarint && type != wire::kBytes) || !input.ReadVarint(value)) {
       return Malformed();
     }
-    if (type != wire::kVarint && value > input.remaining()) return Malformed();
+    if (input.remaining() < rest || (type != wire::kVarint && value > input.remaining() - rest))
+      return Malformed();
     const size_t after = input.remaining() - (type == wire::kVarint ? 0 : value);
     EXPARSE_RETURN_IF_ERROR(visit(static_cast<uint32_t>(tag), value));
     if (input.remaining() > after) input.Skip(input.remaining() - after);
@@ -91,6 +94,7 @@ class ParseRequestReader {
       case Request::kCompactIndicesFieldNumber: header.set_compact_indices(value != 0); break;
       case Request::kSmallestIndicesFieldNumber: header.set_smallest_indices(value != 0); break;
       case Request::kStepCountsFieldNumber: header.set_step_counts(value != 0); break;
+      case Request::kNarrowIntegersFieldNumber: header.set_narrow_integers(value != 0); break;
       case Request::kEncodingFieldNumber:
         if (value > v1::Encoding_MAX)
           return Refusal(v1::REASON_INVALID_REQUEST, "the encoding is unknown");
@@ -106,14 +110,55 @@ class ParseRequestReader {
       case BytesTag(Request::kRecordsFieldNumber): return ReadRecord(size, /*is_name=*/false);
       case BytesTag(Request::kRecordNamesFieldNumber): return ReadRecord(size, /*is_name=*/true);
       case BytesTag(Request::kConfigFieldNumber):
+      case BytesTag(Request::kConfigIdFieldNumber):
+        SetHasContext(false);
+        return ReadSource(tag, size);
+      case BytesTag(Request::kWithContextFieldNumber):
+        SetHasContext(true);
+        return ForEachField(
+            input_, meter_,
+            [this](uint32_t inner, uint64_t bytes) { return ReadSource(inner, bytes); },
+            input_.remaining() - size);
+      default: return absl::OkStatus();
+    }
+  }
+
+  // One member of a oneof replaces another.
+  void SetHasContext(bool has_context) {
+    if (std::exchange(request_.has_context, has_context) == has_context) return;
+    request_.header.clear_config_id();
+    request_.config.reset();
+    request_.records.SetContext({});
+  }
+
+  // Reads a field of a SharedContext. A request has the same numbers for its config.
+  absl::Status ReadSource(uint32_t tag, size_t size) {
+    using Context = v1::SharedContext;
+    switch (tag) {
+      case BytesTag(Context::kConfigFieldNumber):
         request_.header.clear_config_id();
         if (!request_.config) request_.config.emplace();
         return AppendConfig(input_, size, limits_, *request_.config, meter_);
-      case BytesTag(Request::kConfigIdFieldNumber):
+      case BytesTag(Context::kConfigIdFieldNumber):
         request_.config.reset();
         return ReadName(input_, size, *request_.header.mutable_config_id());
+      case BytesTag(Context::kRecordFieldNumber): {
+        std::string_view buffer;
+        EXPARSE_RETURN_IF_ERROR(View(size, buffer));
+        request_.records.SetContext(buffer.substr(0, size));
+        return absl::OkStatus();
+      }
       default: return absl::OkStatus();
     }
+  }
+
+  // Sets `buffer` to the next `size` bytes, and whatever can be read after them.
+  absl::Status View(size_t size, std::string_view& buffer) {
+    buffer = input_.contiguous();
+    if (size <= buffer.size()) return absl::OkStatus();
+    EXPARSE_RETURN_IF_ERROR(Gather(size));
+    buffer = {request_.gathered.back().end() - size, size + kSlack};
+    return absl::OkStatus();
   }
 
   absl::Status ReadRecord(size_t size, bool is_name) {
@@ -125,11 +170,8 @@ class ParseRequestReader {
     if (std::has_single_bit(count) && !meter_.allowance().Take(count * sizeof(RecordBatch::Record)))
       return WhyStopped(meter_.allowance());
 
-    std::string_view buffer = input_.contiguous();
-    if (size > buffer.size()) {
-      EXPARSE_RETURN_IF_ERROR(Gather(size));
-      buffer = {request_.gathered.back().end() - size, size + kSlack};
-    }
+    std::string_view buffer;
+    EXPARSE_RETURN_IF_ERROR(View(size, buffer));
     is_name ? records.AddName(buffer.substr(0, size)) : records.Add(buffer.substr(0, size), buffer);
     return absl::OkStatus();
   }

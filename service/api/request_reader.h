@@ -25,7 +25,8 @@ namespace exparse {
 struct DecodedRequest {
   v1::ParseRequest header;       // Every field but the config, the records and their names.
   std::optional<Buffer> config;  // Serialized.
-  RecordBatch records;
+  bool has_context = false;      // The config or its ID came inside `with_context`.
+  RecordBatch records;           // With their context.
   std::vector<Buffer> gathered;  // The records that spanned pieces.
 };
 

@@ -6,6 +6,7 @@
 #include "core/base/allowance.h"
 #include "core/error.h"
 #include "core/parse_options.h"
+#include "service/api/narrow_tensors.h"
 
 namespace exparse {
 namespace {
@@ -82,19 +83,22 @@ void DescribeTensor(const Tensor& tensor, v1::Encoding encoding, Encoder& out) {
   out.View(BytesOf(tensor.string_offsets, count + 1));
 }
 
-// The two buffers of a result's storage are sent end to end.
-using Storage = std::array<std::string_view, 2>;
+struct Storage {
+  std::array<std::string_view, 2> buffers;  // A result's. They are sent end to end.
+  std::vector<DType> stored;  // The type of each tensor's content, or empty if none is narrowed.
+};
 
 size_t OffsetIn(const Storage& storage, const void* data) {
   const auto from = [&](std::string_view buffer) {
     return reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(buffer.data());
   };
-  return from(storage[0]) <= storage[0].size() ? from(storage[0])
-                                               : storage[0].size() + from(storage[1]);
+  return from(storage.buffers[0]) <= storage.buffers[0].size()
+             ? from(storage.buffers[0])
+             : storage.buffers[0].size() + from(storage.buffers[1]);
 }
 
 template <typename Encoder>
-void DescribeRegion(const Tensor& tensor, const Storage& storage, Encoder& out) {
+void DescribeRegion(const Tensor& tensor, DType stored, const Storage& storage, Encoder& out) {
   using Region = v1::TensorRegion;
   out.Number(Region::kDtypeFieldNumber, tensor.info->dtype);
   out.Nested(Region::kShapeFieldNumber, [&](auto& shape) {
@@ -104,11 +108,12 @@ void DescribeRegion(const Tensor& tensor, const Storage& storage, Encoder& out) 
   out.Number(Region::kSizeFieldNumber, tensor.content.size());
   if (tensor.string_offsets != nullptr)
     out.Number(Region::kStringOffsetsFieldNumber, OffsetIn(storage, tensor.string_offsets));
+  if (stored != tensor.info->dtype) out.Number(Region::kStoredDtypeFieldNumber, stored);
 }
 
 template <typename Encoder>
-void DescribeOutput(const Tensor& tensor, v1::Encoding encoding, const Storage& storage,
-                    Encoder& out) {
+void DescribeOutput(const Tensor& tensor, DType stored, v1::Encoding encoding,
+                    const Storage& storage, Encoder& out) {
   using Output = v1::Output;
   const TensorInfo& info = *tensor.info;
   out.Bytes(Output::kNameFieldNumber, info.name);
@@ -117,7 +122,7 @@ void DescribeOutput(const Tensor& tensor, v1::Encoding encoding, const Storage& 
   out.Number(Output::kRoleFieldNumber, info.role);
   if (encoding == v1::ENCODING_SHARED_BUFFER) {
     out.Nested(Output::kRegionFieldNumber,
-               [&](auto& inner) { DescribeRegion(tensor, storage, inner); });
+               [&](auto& inner) { DescribeRegion(tensor, stored, storage, inner); });
   } else {
     out.Nested(Output::kTensorFieldNumber,
                [&](auto& inner) { DescribeTensor(tensor, encoding, inner); });
@@ -137,10 +142,13 @@ void DescribeResult(const v1::ParseRequest& request, const Result& result, const
                     Encoder& out) {
   out.Bytes(ParseResponse::kConfigIdFieldNumber, result.plan->id());
   out.Bytes(ParseResponse::kKindFieldNumber, NameOf(result.plan->kind()));
-  for (const Tensor& tensor : result.tensors) {
+  for (size_t i = 0; i < result.tensors.size(); ++i) {
+    const Tensor& tensor = result.tensors[i];
+    const DType stored = storage.stored.empty() ? tensor.info->dtype : storage.stored[i];
     if (!out.Spend(Meter::kStep)) return;
-    out.Nested(ParseResponse::kOutputsFieldNumber,
-               [&](auto& inner) { DescribeOutput(tensor, request.encoding(), storage, inner); });
+    out.Nested(ParseResponse::kOutputsFieldNumber, [&](auto& inner) {
+      DescribeOutput(tensor, stored, request.encoding(), storage, inner);
+    });
   }
   if (!result.valid.empty())
     out.Bytes(ParseResponse::kValidFieldNumber, BytesOf(result.valid.data(), result.valid.size()));
@@ -162,7 +170,7 @@ void DescribeSharedBuffer(const v1::ParseRequest& request, const Result& result,
   constexpr size_t kStartFieldBytes = 1 + sizeof(uint32_t);
   constexpr size_t kEmptyPaddingBytes = 2;
   constexpr std::array<char, Buffer::kAlignment> kZeros{};
-  const size_t buffer_bytes = storage[0].size() + storage[1].size();
+  const size_t buffer_bytes = storage.buffers[0].size() + storage.buffers[1].size();
   const size_t buffer_header =
       1 + google::protobuf::io::CodedOutputStream::VarintSize64(buffer_bytes);
   const size_t unpadded = kStartFieldBytes + result_bytes + kEmptyPaddingBytes;
@@ -174,7 +182,7 @@ void DescribeSharedBuffer(const v1::ParseRequest& request, const Result& result,
   DescribeResult(request, result, storage, out);
   out.Bytes(ParseResponse::kPaddingFieldNumber, {kZeros.data(), padding});
   out.Header(ParseResponse::kBufferFieldNumber, buffer_bytes);
-  for (const std::string_view buffer : storage) out.View(buffer);
+  for (const std::string_view buffer : storage.buffers) out.View(buffer);
 }
 
 }  // namespace
@@ -182,7 +190,11 @@ void DescribeSharedBuffer(const v1::ParseRequest& request, const Result& result,
 absl::StatusOr<Reply> WriteParseResponse(const v1::ParseRequest& request, ParsedBatch& batch,
                                          Work& work) {
   Result& result = batch.result;
-  const Storage storage = {result.storage[0].view(), result.storage[1].view()};
+  Storage storage;
+  if (request.narrow_integers() && request.encoding() == v1::ENCODING_SHARED_BUFFER &&
+      !NarrowTensors(result, storage.stored, work.meter()))
+    return WhyStopped(work.allowance());
+  storage.buffers = {result.storage[0].view(), result.storage[1].view()};
   Reply reply;
   reply.tensors = std::move(result.storage);
   batch.memory.MoveTo(reply.memory, reply.tensors[0].capacity() + reply.tensors[1].capacity());

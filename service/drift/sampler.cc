@@ -30,21 +30,22 @@ void Sampler::Offer(const RecordBatch& records) {
   if (next >= size) return;
   const MutexLock lock(mutex_);
   while (next < size) {
-    Keep(records[static_cast<size_t>(next)].bytes, threshold * Draw());
+    Keep(records.context(), records[static_cast<size_t>(next)].bytes, threshold * Draw());
     threshold = threshold_;
     next += 1 + RecordsToPass(threshold);
   }
 }
 
-void Sampler::Keep(std::string_view record, double priority) {
+void Sampler::Keep(std::string_view context, std::string_view record, double priority) {
+  const size_t size = context.size() + record.size();
   const size_t room = budget_.policy().sample;
   if (priority > threshold_) return;
-  if (record.size() + kBytesBesideCopy > room) {
+  if (size + kBytesBesideCopy > room) {
     ++too_large_;
     return;
   }
   const auto is_over_limits = [&]() ABSL_NO_THREAD_SAFETY_ANALYSIS {
-    const size_t bytes = kept_bytes_ + record.size();
+    const size_t bytes = kept_bytes_ + size;
     return static_cast<double>(kept_.size() + 1) > record_credit_ * kRecordsPerSecond ||
            static_cast<double>(bytes) > byte_credit_ * kBytesPerSecond ||
            bytes + (kept_.size() + 1) * kBytesBesideCopy > room;
@@ -57,12 +58,14 @@ void Sampler::Keep(std::string_view record, double priority) {
     memory_.Release(kept_.back().bytes.size() + kBytesBesideCopy);
     kept_.pop_back();
   }
-  if (!memory_.TryAdd(record.size() + kBytesBesideCopy)) {
+  if (!memory_.TryAdd(size + kBytesBesideCopy)) {
     ++too_large_;
     return;
   }
-  kept_bytes_ += record.size();
-  kept_.push_back({priority, arrivals_++, std::string(record)});
+  kept_bytes_ += size;
+  std::string& copy = kept_.emplace_back(Kept{priority, arrivals_++, {}}).bytes;
+  copy.reserve(size);
+  copy.append(context).append(record);
   std::push_heap(kept_.begin(), kept_.end());
 }
 

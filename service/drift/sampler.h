@@ -37,6 +37,7 @@ class Sampler {
 
   explicit Sampler(MemoryBudget& budget) : budget_(budget), memory_(budget) {}
 
+  // A record is kept with the batch's context before it.
   void Offer(const RecordBatch& records);
   // Restores the credit for the time that has `passed` since the last call, and hands over the
   // sample. A record that is larger than the credit is kept until time has paid for it.
@@ -51,7 +52,8 @@ class Sampler {
     bool operator<(const Kept& other) const { return priority < other.priority; }
   };
 
-  void Keep(std::string_view record, double priority) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Keep(std::string_view context, std::string_view record, double priority)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   MemoryBudget& budget_;
   std::atomic<double> threshold_ = 1;  // It changes only under the mutex.

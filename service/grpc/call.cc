@@ -196,6 +196,9 @@ void Call::Finish(const absl::Status& status) {
   SetState(State::kFinishing);
   table_.rules().Leave(ticket_);
   if (!outcome_ && !cancelled_) outcome_ = status.code();
+  // It shares its code with an overload, which a client's retry policy would repeat.
+  if (ErrorReason(status) == v1::REASON_LIMIT)
+    context_.AddTrailingMetadata("grpc-retry-pushback-ms", "-1");
   stream_.Finish(ToGrpc(status), Tag(finished_));
 }
 

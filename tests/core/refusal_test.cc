@@ -1,9 +1,8 @@
 // Which records are refused, and what is said about them.
 
-#include <sstream>
 
-#include "core/base/tfrecord_frame.h"
 #include "tests/support/parsing.h"
+#include "tests/support/record_files.h"
 
 namespace exparse::testing {
 namespace {
@@ -102,8 +101,6 @@ TEST_P(RefusalTest, ErrorGivesFoundAgainstExpectedAndNoValue) {
 TEST_P(RefusalTest, HintsNameThePlainCause) {
   const std::string age = Entry("age", Ints({1}));
   const std::string list = R"(feature_lists { name: "age" dtype: "int64" })";
-  std::ostringstream framed;
-  tfrecord::Write("12345", framed);
   const std::vector<std::array<std::string, 3>> cases = {
       {kRequired, Example(Entry("AGE", Ints({1}))), "letter case"},
       {kRequired, Example(Entry("age", Ints({}))), "empty_as_missing"},
@@ -114,7 +111,7 @@ TEST_P(RefusalTest, HintsNameThePlainCause) {
        "asked of the items"},
       {kRequired, Lists(Entry("other", Steps({Ints({1})}))), "SequenceExample"},
       {kRequired, Item(age) + ListContext(age), "ranking list"},
-      {kRequired, framed.str(), "TFRecord"},
+      {kRequired, FalseLength(5) + "12345", "TFRecord"},
       {kRequired, "\x1f\x8b\x08\0"s, "gzip"},
       {kRequired, R"({"age": 1})", "text"},
       {R"(features { name: "age" dtype: "float32" })", Example(age), "decode"},

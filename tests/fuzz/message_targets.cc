@@ -33,6 +33,14 @@ Finding CompareRequests(const v1::ParseRequest& want, const DecodedRequest& got)
   if (got.config && !whole.mutable_config()->ParseFromArray(got.config->data(),
                                                             static_cast<int>(got.config->size())))
     return "the config's bytes are not valid";
+  if (got.has_context) {
+    v1::SharedContext context;
+    whole.has_config() ? context.mutable_config()->CopyFrom(whole.config()) : context.set_config_id(whole.config_id());
+    context.set_record(std::string(got.records.context()));
+    *whole.mutable_with_context() = context;
+  } else if (!got.records.context().empty()) {
+    return "a context outlived its field";
+  }
   for (size_t i = 0; i < got.records.size(); ++i)
     whole.add_records(std::string(got.records[i].bytes));
   for (const std::string_view name : got.records.names()) whole.add_record_names(std::string(name));
@@ -73,8 +81,13 @@ Finding FuzzRequest(std::string_view input) {
   }
   v1::ParseRequest want;
   const bool valid = want.ParseFromArray(input.data(), static_cast<int>(input.size()));
-  const bool has_unknown = !v1::ParseRequest::GetReflection()->GetUnknownFields(want).empty();
-  v1::ParseRequest::GetReflection()->MutableUnknownFields(&want)->Clear();
+  const auto drop_unknown = [](google::protobuf::Message& message) {
+    const bool had_any = !message.GetReflection()->GetUnknownFields(message).empty();
+    message.GetReflection()->MutableUnknownFields(&message)->Clear();
+    return had_any;
+  };
+  bool has_unknown = drop_unknown(want);
+  if (want.has_with_context()) has_unknown |= drop_unknown(*want.mutable_with_context());
 
   const ServerOptions limits;
   Allowance allowance;
@@ -102,6 +115,10 @@ std::vector<std::string> RequestSeeds() {
     v1::ParseRequest request;
     *request.mutable_config() = test.config;
     if (seeds.size() % 4 == 0) request.set_config_id("named");
+    if (seeds.size() % 3 == 0 && !test.records.empty()) {
+      *request.mutable_with_context()->mutable_config() = test.config;
+      request.mutable_with_context()->set_record(test.records[0]);
+    }
     for (const std::string& record : test.records) request.add_records(record);
     if (test.options.single) request.add_record_names("name");
     request.set_single(test.options.single);
@@ -138,7 +155,7 @@ Finding FuzzResponse(std::string_view input) {
     if (copy != tensor.content) return "a tensor's shape does not describe its content";
     bytes += copy.size();
   }
-  return bytes <= 17 * input.size() ? Finding() : "its tensors are out of proportion";
+  return bytes <= 24 * input.size() ? Finding() : "its tensors are out of proportion";
 }
 
 std::vector<std::string> ResponseSeeds() {
@@ -154,6 +171,7 @@ std::vector<std::string> ResponseSeeds() {
     if (!work.Parse(**Plan::Compile(test.config), RecordBatch(test.records), test.options, batch)
              .ok())
       return;
+    request.set_narrow_integers(seeds.size() % 2 == 0);
     const Reply reply = WriteParseResponse(request, batch, work).value();
     std::string& seed = seeds.emplace_back();
     for (const std::string_view piece : reply.pieces) seed += piece;

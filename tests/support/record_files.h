@@ -7,20 +7,29 @@
 
 #include <algorithm>
 #include <memory>
-#include <sstream>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "core/base/tfrecord_frame.h"
 #include "io/record_reader.h"
+#include "io/record_writer.h"
 
 namespace exparse::testing {
 
+struct StringFile : ByteWriter {
+  absl::Status Write(std::string_view more) override {
+    bytes += more;
+    return absl::OkStatus();
+  }
+  std::string bytes;
+};
+
 inline std::string Framed(const std::vector<std::string>& records) {
-  std::ostringstream framed;
-  for (const std::string& record : records) tfrecord::Write(record, framed);
-  return framed.str();
+  StringFile file;
+  RecordWriter writer({&file}, /*gzip=*/false);
+  if (!writer.Write(RecordBatch(records)).ok() || !writer.Finish().ok()) throw std::bad_alloc();
+  return file.bytes;
 }
 
 // A length with the right checksum, and nothing behind it.

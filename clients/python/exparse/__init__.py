@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from exparse import errors, extension
 from exparse.data.dataset import TFRecordDataset
 from exparse.data.tfrecord import read_tfrecord
+from exparse.encoding.records import EncodedRecords
 from exparse.errors import (
     ClosedError,
     ConversionError,
@@ -26,6 +27,7 @@ from exparse.errors import (
     TFRecordError,
     UnavailableError,
     UnknownConfigError,
+    WriteError,
 )
 from exparse.remote.operations import ConfigInfo
 from exparse.results.convert import to_arrow, to_dense, to_list, to_numpy, to_torch
@@ -42,6 +44,12 @@ from exparse.specs.features import (
 )
 
 if TYPE_CHECKING or extension.is_installed():
+    from exparse.data.writing import write_tfrecord
+    from exparse.encoding.encode import (
+        encode_example_list,
+        encode_examples,
+        encode_sequence_examples,
+    )
     from exparse.parsing.local import (
         parse_example,
         parse_example_list,
@@ -67,6 +75,7 @@ __all__ = [
     "ConversionError",
     "CrossFeature",
     "DeadlineExceededError",
+    "EncodedRecords",
     "Error",
     "Features",
     "FixedLenFeature",
@@ -89,6 +98,10 @@ __all__ = [
     "UnavailableError",
     "UnknownConfigError",
     "VarLenFeature",
+    "WriteError",
+    "encode_example_list",
+    "encode_examples",
+    "encode_sequence_examples",
     "parse_example",
     "parse_example_list",
     "parse_sequence_example",
@@ -100,9 +113,10 @@ __all__ = [
     "to_list",
     "to_numpy",
     "to_torch",
+    "write_tfrecord",
 ]
 
-_LACKING = [name for name in __all__ if name.startswith("parse_") and name not in globals()]
+_LACKING = [name for name in __all__ if name.islower() and name not in globals()]
 for _name in _LACKING:
     __all__.remove(_name)
 

@@ -3,7 +3,7 @@
 Every failure is raised as the `exparse.Error` that `exparse.errors.make` gives for it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict, final
 
 from exparse.errors import InvalidRecordError
@@ -13,6 +13,9 @@ from exparse.results.tensors import Array, Dense, StringArray
 Details: TypeAlias = tuple[Array | None, list[InvalidRecordError], tuple[Array, Array] | None]
 #: A tensor's name, feature, ``exparse.v1.Section`` and ``exparse.v1.Role``.
 Output: TypeAlias = tuple[str, str, int, int]
+
+#: Records, in a list that nothing else holds. A tuple is the int64 offsets and the data of several.
+Runs: TypeAlias = Sequence[bytes | tuple[Array, Any]]
 
 @final
 class Plan:
@@ -28,20 +31,42 @@ class Plan:
     def outputs(self, single: bool) -> list[Output]: ...
     def parse(
         self,
-        records: Sequence[bytes | tuple[Array, Any]],
+        records: Runs,
+        context: bytes,
         names: list[bytes],
         single: bool,
         skip: bool,
         statistics: bool,
         timeout: float | None,
         threads: int,
-    ) -> tuple[list[Dense], Details | None]:
-        """`records` is a list that nothing else holds. A tuple in it is int64 offsets and data."""
+    ) -> tuple[list[Dense], Details | None]: ...
 
 def copy_if_all_bytes(records: list[Any]) -> list[bytes] | None: ...
 def read_config(path: bytes) -> bytes: ...
 def infer_model(path: str, signature: str | None) -> tuple[bytes, str, list[str]]:
     """The config of a SavedModel's parse op, the signature that it is in, and the graph's tags."""
+
+# Encoding
+
+@final
+class Columns:
+    """The columns of one map of the records. It can be encoded once."""
+
+    def __init__(self, are_feature_lists: bool) -> None: ...
+    def add_tensor(
+        self, name: str | bytes, values: Dense, splits: tuple[Array, ...], validity: Array | None
+    ) -> None:
+        """`validity` is a bitmap of the rows, as in Arrow."""
+
+    def add_arrow(self, name: str | bytes, array: Any) -> None: ...
+    def add_table(self, table: Any) -> None: ...
+    def add_objects(self, name: str | bytes, cells: list[Any]) -> None: ...
+    def add_rows(self, rows: list[dict[Any, Any]]) -> None: ...
+
+def encode_records(
+    features: Columns, feature_lists: Columns | None
+) -> tuple[Array, memoryview]: ...
+def encode_example_list(context: bytes, items: Columns) -> bytes: ...
 
 # Files
 
@@ -67,6 +92,11 @@ class FileSystem(Protocol):
     def open(self, path: str, size: int | None) -> Source: ...
 
 def find_files(pattern: str, system: FileSystem | None) -> list[Entry]: ...
+def shard_paths(pattern: str) -> list[str]: ...
+def write_files(paths: list[str], batches: Iterable[Runs], gzip: bool) -> int: ...
+def write_streams(
+    writes: Sequence[Callable[[bytes], object]], batches: Iterable[Runs], gzip: bool
+) -> int: ...
 def count_records(sources: Sequence[Source], max_record_bytes: int, threads: int) -> list[int]: ...
 
 @final
@@ -145,11 +175,12 @@ class ArrowExport:
 #: A response's arrays, its config's ID, and its bytes before the tensors' own.
 Response: TypeAlias = tuple[list[Dense], str, bytes]
 
+def frame_request(header: bytes, records: Runs) -> bytes: ...
 def read_response(data: bytes) -> Response: ...
 
 @final
 class Call:
-    def send(self, header: bytes, records: list[bytes], timeout: float | None) -> None: ...
+    def send(self, header: bytes, records: Runs, timeout: float | None) -> None: ...
     def flush(self) -> None: ...
     def step(self) -> None: ...
     def wait(self, seconds: float, /) -> bool: ...

@@ -41,6 +41,8 @@ class InvalidRecordError(Error, ValueError):
     hint: str | None
     #: The first few other features that fail in the same record.
     other_features: list[str]
+    #: True if the fault lies in the batch's shared context.
+    in_context: bool
 
 
 class UnknownConfigError(Error):
@@ -68,11 +70,18 @@ class ForkError(Error, RuntimeError):
 
 
 class ConversionError(Error, ValueError):
-    """A result cannot take the form that was asked for without losing a value."""
+    """Data cannot take the form that was asked for without losing a value."""
+
+    #: In encoding, the row at fault. `feature` is its column.
+    index: int | None = None
 
 
 class TFRecordError(Error):
     """A TFRecord file cannot be read on. `file`, `record` and `offset` say where."""
+
+
+class WriteError(Error, OSError):
+    """A file cannot be written. Any older file of that name is as it was."""
 
 
 class NoFilesError(Error, FileNotFoundError):
@@ -91,7 +100,7 @@ class MissingFunctionError(MissingExtensionError, AttributeError):
 
 
 _WHAT_TO_INSTALL = (
-    "this install of exparse has only the remote clients. To parse in this process, install the "
+    "this install of exparse has only the remote clients. To parse or encode in this process, install the "
     "whole package: the manylinux wheel, or `pip install .` in the top folder of exparse's "
     "repository"
 )
@@ -132,6 +141,7 @@ def from_message(message: Any, **place: Any) -> Error:
             "expected": message.expected,
             "hint": message.hint or None,
             "other_features": list(message.other_features),
+            "in_context": message.in_context,
         }
     elif place:
         kind = NoFilesError if code == "NOT_FOUND" else TFRecordError

@@ -26,7 +26,7 @@ def redact(text: str) -> str:
     return _PASSWORD.sub(r"\1@", _WEB_QUERY.sub(r"\1", text))
 
 
-class _Connections:
+class Connections:
     """A URL's file system. One that is not thread-safe is opened anew for each open file."""
 
     def __init__(self, url: str) -> None:
@@ -34,14 +34,14 @@ class _Connections:
         self._idle: dict[int, list[Any]] = {}  # By process, since a fork breaks connections.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Connections, (self.url,)
+        return Connections, (self.url,)
 
     def connect(self) -> tuple[Any, str]:
         """A file system of its own, with no listing that fsspec has cached, and the path in it."""
         try:
             import fsspec
         except ImportError as cause:
-            raise ImportError("reading a URL needs fsspec: pip install fsspec") from cause
+            raise ImportError("a URL needs fsspec: pip install fsspec") from cause
         protocols = {part.partition("://")[0] for part in self.url.split("::")}
         options = {protocol: {"skip_instance_cache": True} for protocol in protocols}
         system, path = fsspec.core.url_to_fs(self.url, **options)
@@ -81,7 +81,7 @@ def _is_web(system: Any) -> bool:
 
 
 class _OpenFile:
-    def __init__(self, connections: _Connections, path: str) -> None:
+    def __init__(self, connections: Connections, path: str) -> None:
         self._connections, self._path, self._process = connections, path, os.getpid()
         self._system: Any = None
         self._file: Any = None
@@ -122,7 +122,7 @@ class _OpenFile:
 
 
 class _RemoteFile(ForeignFile):
-    def __init__(self, connections: _Connections, name: str, path: str, size: int | None) -> None:
+    def __init__(self, connections: Connections, name: str, path: str, size: int | None) -> None:
         super().__init__(redact(name), size)
         self.whole_name, self._connections, self._path = name, connections, path
 
@@ -133,7 +133,7 @@ class _RemoteFile(ForeignFile):
 class _FileSystem:
     """An fsspec file system, as the extension's `find_files` asks for it."""
 
-    def __init__(self, connections: _Connections, system: Any) -> None:
+    def __init__(self, connections: Connections, system: Any) -> None:
         self._connections, self._system = connections, system
 
     def _entry(self, info: dict[str, Any]) -> Entry:
@@ -172,7 +172,7 @@ class _FileSystem:
 
 
 def find_remote_files(url: str) -> list[File]:
-    connections = _Connections(url)
+    connections = Connections(url)
     try:
         with connections.hiding_secrets():
             system, path = connections.connect()

@@ -7,15 +7,7 @@ from typing import Any
 from exparse.errors import UnknownConfigError
 from exparse.extension import native
 from exparse.parsing.methods import ParseMethods
-from exparse.parsing.records import (
-    Options,
-    Records,
-    arrow_runs,
-    is_arrow,
-    list_names,
-    list_records,
-    skips,
-)
+from exparse.parsing.records import Options, Records, context_of, list_names, list_runs, skips
 from exparse.results.features import Features, Layout, Parts
 from exparse.specs.config import FrozenConfig
 from exparse.specs.resolve import check_kind
@@ -61,21 +53,12 @@ class _InProcess(ParseMethods[Features, Parts]):
         single: bool = False,
     ) -> Any:
         skip = bool(options) and skips(options)
-        listed: list[Any] | None = None
-        if type(records) is list and not single:
-            listed = native.copy_if_all_bytes(records)
-        if listed is not None:
-            scalar, count = False, len(listed)
-        elif not single and is_arrow(records):
-            listed, scalar = arrow_runs(records), False
-            count = sum(len(offsets) - 1 for offsets, _ in listed)
-        else:
-            listed, scalar = list_records(records, single)
-            count = len(listed)
+        runs, count, scalar = list_runs(records, single)
         compiled = Compiled.of(config)
         check_kind(compiled.kind, kind)
         arrays, details = compiled.plan.parse(
-            listed,
+            runs,
+            context_of(options) if options else b"",
             list_names(names),
             scalar,
             skip,

@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, TypedDict
 
 import numpy as np
 
+from exparse import extension
+from exparse.encoding.records import EncodedRecords
 from exparse.results.tensors import Array, unwrap
 
 #: Serialized records: any iterable of bytes, a NumPy or Arrow array, or a TensorFlow tensor.
 Records = Iterable[bytes] | bytes
 
+#: Records as the extension takes them: a list that nothing else holds. Each item is one record, or
+#: the int64 offsets and the data of several.
+Runs = list[Any]
+
+_HAS_EXTENSION = extension.is_installed()
 _JUST_BYTES = {bytes}
 _MOST_THREADS = 1024
 
@@ -23,6 +30,9 @@ class Options(TypedDict, total=False):
 
     #: "raise" (the default) fails the batch. "skip" fills a bad record's row as an empty one.
     on_error: Literal["raise", "skip"]
+    #: One serialized record that counts as if it stood before each of the others, so that their own
+    #: keys override it. It is sent once and decoded once.
+    context: bytes | None
     #: Fills ``result.statistics``.
     statistics: bool
     #: Seconds. By default a client has its own, and a parse in process has none.
@@ -42,7 +52,7 @@ def skips(options: Options) -> bool:
     return on_error == "skip"
 
 
-def is_arrow(values: Any) -> bool:
+def _is_arrow(values: Any) -> bool:
     arrow = sys.modules.get("pyarrow")
     return arrow is not None and isinstance(values, (arrow.Array, arrow.ChunkedArray))
 
@@ -61,7 +71,7 @@ def _as_list(values: Any) -> tuple[list[Any], bool]:
         return values.copy(), False
     if type(values) is bytes:
         return [values], True
-    values = values.to_pylist() if is_arrow(values) else unwrap(values)
+    values = values.to_pylist() if _is_arrow(values) else unwrap(values)
     values = values.as_py() if hasattr(values, "as_py") else values  # An Arrow scalar.
     if hasattr(values, "tolist") and not isinstance(values, memoryview):
         values = values.tolist()
@@ -82,7 +92,7 @@ def _own_bytes(record: Any) -> bytes:
     raise TypeError(f"a record must be serialized bytes, not {type(record).__name__}")
 
 
-def list_records(records: Records, single: bool) -> tuple[list[bytes], bool]:
+def _list_records(records: Records, single: bool) -> tuple[list[bytes], bool]:
     """A new list of them, and whether they were a scalar, which `single` requires."""
     if type(records) is not list:
         _refuse_numpy_strings(records)
@@ -96,13 +106,53 @@ def list_records(records: Records, single: bool) -> tuple[list[bytes], bool]:
     return listed, scalar
 
 
+def list_runs(records: Records, single: bool = False) -> tuple[Runs, int, bool]:
+    """The records, their number, and whether they were a scalar, which `single` requires."""
+    if _HAS_EXTENSION and not single:
+        if type(records) is list:
+            if (copied := extension.native.copy_if_all_bytes(records)) is not None:
+                return copied, len(copied), False
+        elif isinstance(records, EncodedRecords):
+            return [(records.offsets, records.data)], len(records), False
+        elif _is_arrow(records):
+            runs = _arrow_runs(records)
+            return runs, sum(len(offsets) - 1 for offsets, _ in runs), False
+    listed, scalar = _list_records(records, single)
+    return listed, len(listed), scalar
+
+
+def is_one_batch(records: Any) -> bool:
+    """True for one record, and for the batches that cannot hold further batches."""
+    return (
+        isinstance(records, bytes | bytearray | memoryview | str | EncodedRecords)
+        or _is_arrow(records)
+        or hasattr(records, "dtype")
+    )
+
+
+def each_record(runs: Runs) -> Iterator[bytes]:
+    for run in runs:
+        yield from [run] if type(run) is bytes else EncodedRecords(run[0], memoryview(run[1]))
+
+
+def context_of(options: Options) -> bytes:
+    if type(context := options.get("context")) is bytes or context is None:
+        return context or b""
+    if isinstance(context, Mapping):
+        raise TypeError("context must be serialized; pass encode_examples([values])[0]")
+    listed, _ = _list_records(context, single=False)
+    if len(listed) != 1:
+        raise ValueError(f"context must be one serialized record, not {len(listed)}")
+    return listed[0]
+
+
 def list_names(names: Any) -> list[bytes]:
     if names is None:
         return []
     return [n.encode() if isinstance(n, str) else _own_bytes(n) for n in _as_list(names)[0]]
 
 
-def arrow_runs(array: Any) -> list[tuple[Array, Any]]:
+def _arrow_runs(array: Any) -> list[tuple[Array, Any]]:
     """The int64 offsets and the data of each chunk of an Arrow array of records."""
     import pyarrow as pa
 

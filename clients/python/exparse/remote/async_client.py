@@ -64,7 +64,14 @@ class AsyncClient(
         **options: Unpack[Options],
     ) -> AsyncIterator[Any]:
         """As `Client.stream`, for ``async for``."""
-        pipeline = Pipeline(self._open_link, features, in_flight, options, self._timeout)
+        pipeline = Pipeline(
+            self._open_link,
+            features,
+            in_flight,
+            options,
+            self._timeout,
+            self._channel.context_support,
+        )
         source: AsyncIterator[Records] | None = _iterate(batches)
         with contextlib.closing(pipeline):
             while source is not None or pipeline:

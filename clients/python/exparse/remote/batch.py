@@ -3,9 +3,20 @@
 from __future__ import annotations
 
 import functools
+import time
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from exparse.parsing.records import Options, Records, list_names, list_records, skips
+from exparse import errors, extension
+from exparse.parsing.records import (
+    Options,
+    Records,
+    Runs,
+    context_of,
+    each_record,
+    list_names,
+    list_runs,
+    skips,
+)
 from exparse.protos.messages import message_class
 from exparse.remote import heap, response
 from exparse.specs.config import FrozenConfig, Resends
@@ -18,7 +29,11 @@ if TYPE_CHECKING:
 TIMEOUT = 30.0
 
 _ParseRequest = message_class("ParseRequest")
-_CONFIG_TAG, _RECORDS_TAG = b"\x12", b"\x1a"
+# A SharedContext has the first three too, and its third is its own record.
+_ID_TAG, _CONFIG_TAG, _RECORDS_TAG, _WITH_CONTEXT_TAG = b"\x0a", b"\x12", b"\x1a", b"\x62"
+# Through shared memory, narrowing and widening would take longer than the copies that they save.
+_FOR_GRPC = _ParseRequest(narrow_integers=True).SerializeToString()
+_MAX_MESSAGE_BYTES = 2**31 - 1
 _MAX_CACHED_LENGTH = 1 << 16
 _MAX_SECONDS = 1e8
 
@@ -29,6 +44,10 @@ def _varint(number: int) -> bytes:
         encoded.append(number & 0x7F | 0x80)
         number >>= 7
     return bytes([*encoded, number])
+
+
+def _field(tag: bytes, content: bytes) -> bytes:
+    return tag + _varint(len(content)) + content
 
 
 class _Prefixes(dict[int, bytes]):
@@ -49,26 +68,54 @@ def seconds(timeout: float | None, default: float) -> float:
     return min(default if timeout is None else timeout, _MAX_SECONDS)
 
 
+def _frame_in_python(fields: bytes, records: Runs) -> bytes:
+    # This copies each record once. Through a message it would be twice.
+    parts = [fields] * (2 * len(records) + 1)
+    parts[1::2] = map(_prefixes.__getitem__, map(len, records))
+    parts[2::2] = records
+    return b"".join(parts)
+
+
+_frame = extension.native.frame_request if extension.is_installed() else _frame_in_python
+
+
 class Request(NamedTuple):
     """A request's message: some serialized fields, and then any records of a ParseRequest."""
 
     fields: bytes
-    records: list[bytes]
+    records: Runs
+    grpc_fields: bytes = b""
 
     def join(self) -> bytes:
-        # This copies each record once. Through a message it would be twice.
-        parts = [self.fields] * (2 * len(self.records) + 1)
-        parts[1::2] = map(_prefixes.__getitem__, map(len, self.records))
-        parts[2::2] = self.records
-        message = b"".join(parts)
+        """The whole message, for gRPC."""
+        message = _frame(self.grpc_fields + self.fields, self.records)
         heap.make_room(len(message))
         return message
 
 
+class ContextSupport:
+    """Remembers for a while that a server knew no shared contexts. A rollout may then replace it."""
+
+    _SECONDS = 60.0
+
+    def __init__(self) -> None:
+        self._lacking_until = 0.0
+
+    def is_lacking(self) -> bool:
+        return time.monotonic() < self._lacking_until
+
+    def note_lack(self) -> None:
+        self._lacking_until = time.monotonic() + self._SECONDS
+
+
 @functools.lru_cache(maxsize=256)
-def _options(config_id: str | None, scalar: bool, skip: bool, statistics: bool) -> bytes:
+def _id_field(config_id: str) -> bytes:
+    return _field(_ID_TAG, config_id.encode())
+
+
+@functools.cache
+def _options(scalar: bool, skip: bool, statistics: bool) -> bytes:
     request = _ParseRequest(
-        config_id=config_id,
         single=scalar,
         skip_bad_records=skip,
         statistics=statistics,
@@ -91,13 +138,15 @@ class Batch:
         config: FrozenConfig | str,
         records: Records,
         options: Options,
+        support: ContextSupport,
         kind: str | None = None,
         names: Any = None,
         single: bool = False,
     ) -> None:
         self._skip = bool(options) and skips(options)
         self._statistics = bool(options.get("statistics"))
-        self._records, self._scalar = list_records(records, single)
+        self._records, self._count, self._scalar = list_runs(records, single)
+        self._context, self._support = context_of(options) if options else b"", support
         self.timeout = options.get("timeout")
         self._config, self._kind, self._single = config, kind, single
         self._names = b""
@@ -111,21 +160,46 @@ class Batch:
 
     def encode(self, with_config: bool = False) -> Request:
         """The request. It carries the config if asked to, or if its ID is not yet known."""
-        config, fields = self._config, self._names
+        config = self._config
         config_id = config if isinstance(config, str) else config.id
         if isinstance(config, FrozenConfig) and (with_config or config_id is None):
-            config_id, fields = (
-                None,
-                fields + _CONFIG_TAG + _varint(len(config.serialized)) + config.serialized,
+            source = _field(_CONFIG_TAG, config.serialized)
+        else:
+            source = _id_field(config_id)
+        if self._context and self._support.is_lacking():
+            self._join_context()
+        if self._context:
+            source = _field(_WITH_CONTEXT_TAG, source + _field(_RECORDS_TAG, self._context))
+        options = _options(self._scalar, self._skip, self._statistics)
+        return Request(source + self._names + options, self._records, _FOR_GRPC)
+
+    def note_refusal(self, error: errors.Error) -> bool:
+        """True if the server knows no contexts. `encode` then joins the context to each record."""
+        # Such a server does not see the config, which is sent inside the context's field.
+        is_lack = error.reason == "invalid_request" and "neither config nor config_id" in str(error)
+        if is_lack and self._context:
+            self._support.note_lack()
+        return is_lack and bool(self._context)
+
+    def _join_context(self) -> None:
+        if len(self._context) * self._count > _MAX_MESSAGE_BYTES:
+            error = errors.LimitError(
+                "the server is too old to take a shared context, and a copy of it before each record would not fit a request"
             )
-        options = _options(config_id, self._scalar, self._skip, self._statistics)
-        return Request(fields + options, self._records)
+            error.code, error.reason, error.limit = (
+                "RESOURCE_EXHAUSTED",
+                "limit",
+                "max-request-bytes",
+            )
+            raise error
+        self._records = [self._context + record for record in each_record(self._records)]
+        self._context = b""
 
     def decode(self, answer: bytes | Response) -> Any:
         """The result in a response, which shared memory has read already."""
         result = response.assemble(
             response.read(answer) if isinstance(answer, bytes) else answer,
-            len(self._records),
+            self._count,
             self._scalar,
             # Of the single-record methods, only the one for sequences has a part to drop.
             with_lengths=not self._single,

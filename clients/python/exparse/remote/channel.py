@@ -15,6 +15,7 @@ import grpc
 
 from exparse import errors
 from exparse.remote import fork
+from exparse.remote.batch import ContextSupport
 from exparse.remote.outage import Outage
 from exparse.remote.shared_memory import SharedMemory
 
@@ -97,6 +98,7 @@ class Channel:
             tls.check()
         self._aio, self._wants_shared_memory = aio, shared_memory
         self.outage = Outage(target)
+        self.context_support = ContextSupport()
         self.shared_memory = SharedMemory(target, self.outage, shared_memory and not tls)
         #: The calls in flight. Whoever starts one removes it when gRPC is done with it. For
         #: asyncio the key is the call's task, and the value is gRPC's call.

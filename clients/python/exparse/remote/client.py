@@ -74,7 +74,14 @@ class Client(Methods[Features, Parts, str, Config, list[ConfigInfo]]):
         >>> for result in client.stream(batches, features):
         ...     train_on(result)
         """
-        pipeline = Pipeline(self._open_link, features, in_flight, options, self._timeout)
+        pipeline = Pipeline(
+            self._open_link,
+            features,
+            in_flight,
+            options,
+            self._timeout,
+            self._channel.context_support,
+        )
         source: Iterator[Records] | None = iter(batches)
         with contextlib.closing(pipeline):
             while source is not None or pipeline:

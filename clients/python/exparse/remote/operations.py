@@ -71,15 +71,21 @@ def _ask(method: str, timeout: float, **fields: Any) -> Operation[Any]:
 def parse(batch: Batch, timeout: float) -> Operation[Any]:
     deadline = time.monotonic() + timeout
     resends = batch.resends
-    try:
-        request = batch.encode(with_config=resends is not None and resends.take())
-        response = yield from _call("Parse", request, deadline)
-    except UnknownConfigError:
-        if resends is None:
-            raise
-        resends.note_miss()
-        response = yield from _call("Parse", batch.encode(with_config=True), deadline)
-    return batch.decode(response)
+    with_config = resends is not None and resends.take()
+    may_resend = True
+    while True:
+        try:
+            response = yield from _call("Parse", batch.encode(with_config), deadline)
+        except UnknownConfigError:
+            if resends is None or not may_resend:
+                raise
+            resends.note_miss()
+            with_config, may_resend = True, False
+        except Error as error:
+            if not batch.note_refusal(error):
+                raise
+        else:
+            return batch.decode(response)
 
 
 def register_config(config: Config | Specs, timeout: float) -> Operation[str]:

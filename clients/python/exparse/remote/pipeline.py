@@ -17,7 +17,7 @@ from exparse.errors import (
 )
 from exparse.parsing.records import Options, Records
 from exparse.remote import operations
-from exparse.remote.batch import Batch, Request, seconds
+from exparse.remote.batch import Batch, ContextSupport, Request, seconds
 from exparse.specs.resolve import Source, resolve
 
 
@@ -40,12 +40,13 @@ class Pipeline:
         in_flight: int,
         options: Options,
         timeout: float,
+        support: ContextSupport,
     ) -> None:
         if in_flight < 1:
             raise ValueError("in_flight must be at least 1")
         self.timeout = seconds(options.get("timeout"), timeout)
         self._open_link, self._in_flight, self._options = open_link, in_flight, options
-        self._config = resolve("example", source)
+        self._config, self._support = resolve("example", source), support
         self._pending: deque[Batch] = deque()
         self._link: Link | None = None
         self._resend_config = False
@@ -72,7 +73,7 @@ class Pipeline:
         self._resend_config = False
 
     def add(self, records: Records) -> None:
-        batch = Batch(self._config, records, self._options)
+        batch = Batch(self._config, records, self._options, self._support)
         self._send(self.link(), batch)
         self._pending.append(batch)
 
@@ -100,6 +101,9 @@ class Pipeline:
                     self._resend_config = True  # The unary call may reach another replica.
                 except UnavailableError:
                     pass
+                except Error as refusal:
+                    if not batch.note_refusal(refusal):
+                        raise
             return (yield from operations.parse(batch, remaining))
         except Error as error:
             # These two are no fault of the batch, and every later one would fail as well.

@@ -73,22 +73,25 @@ def assemble(
     return layout.assemble(arrays, details, count, with_lengths)
 
 
-def _read_head(head: bytes) -> tuple[str, list[tuple[Any, ...]], list[int]]:
-    """The config's ID, each tensor's place, and those that are row splits in place of indices."""
+def _read_head(head: bytes) -> tuple[str, list[tuple[Any, ...]], list[tuple[int, Any]], list[int]]:
+    """The config's ID, each tensor's place, the narrowed tensors with their true dtypes, and the
+    tensors that are row splits in place of indices."""
     message = ParseResponse.FromString(head)
     if message.HasField("error"):
         raise errors.from_message(message.error)
-    regions, compact = [], []
+    regions, narrowed, compact = [], [], []
     # The buffer starts at the first aligned byte after its own tag and length.
     base = (len(head) // _BUFFER_ALIGNMENT + 1) * _BUFFER_ALIGNMENT
     for index, output in enumerate(message.outputs):
         region = output.region
-        dtype, shape = _DTYPES[region.dtype], tuple(region.shape[:])
+        dtype, shape = _DTYPES[region.stored_dtype or region.dtype], tuple(region.shape[:])
         size, offsets = (region.size, base + region.string_offsets) if dtype is None else (0, 0)
         regions.append((shape, dtype, base + region.offset, size, offsets))
+        if region.stored_dtype:
+            narrowed.append((index, _DTYPES[region.dtype]))
         if len(shape) == 1 and output.role == _INDICES:
             compact.append(index)
-    return message.config_id, regions, compact
+    return message.config_id, regions, narrowed, compact
 
 
 # Dense features at a steady batch size give the same head every time.
@@ -126,13 +129,15 @@ def read_with_numpy(data: bytes) -> Response:
     """As `read`, for the remote-only package."""
     head = data[: int.from_bytes(data[1:5], "little")] if data[:1] == _BUFFER_START_TAG else data
     read_head = _cached_head if len(head) < _MAX_CACHED_HEAD_BYTES else _read_head
-    config_id, regions, compact = read_head(head)
+    config_id, regions, narrowed, compact = read_head(head)
     arrays: list[Any] = [
         _strings(data, shape, at, size, offsets)
         if dtype is None
         else np.ndarray(shape, dtype, data, at)
         for shape, dtype, at, size, offsets in regions
     ]
+    for index, dtype in narrowed:
+        arrays[index] = arrays[index].astype(dtype)
     for index in compact:
         arrays[index] = _index_pairs(arrays[index])
     return arrays, config_id, head

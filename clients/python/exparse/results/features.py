@@ -46,6 +46,11 @@ class _BatchInfo:
         return self._layout.kind
 
     @property
+    def is_single(self) -> bool:
+        """True if it is of one record, and has no batch dimension."""
+        return self._layout.single
+
+    @property
     def valid(self) -> Array:
         """False for each record that ``on_error="skip"`` filled as an empty one."""
         valid = self._details and self._details[0]
@@ -82,6 +87,11 @@ class Features(_BatchInfo, dict[str, Any]):
         Raises InvalidSpecError if two have the same name.
         """
         return self.original_tensors() or naming.by_name(self.named_tensors())
+
+    def lengths_of(self, feature: str) -> Array | None:
+        """How many steps or items each record has in a padded feature. None if it has no such rows."""
+        index = self._section.lengths.get(feature, self._section.list_sizes)
+        return None if index is None else np.asarray(self._arrays[index])
 
     def original_tensors(self) -> dict[str, Dense] | None:
         """`tensors`, quickly. None if the dict has been changed, or two tensors have one name."""
@@ -172,7 +182,7 @@ class Layout:
     """How the tensors of one config make up a result. `single` drops the batch dimension."""
 
     def __init__(self, config_id: str, kind: str, outputs: Sequence[Output], single: bool) -> None:
-        self.config_id, self.kind, self._single = config_id, kind, single
+        self.config_id, self.kind, self.single = config_id, kind, single
         self._outer, self._inner = _Section(), _Section()
         for index, (name, feature, section, role) in enumerate(outputs):
             owner = self._outer if section == _SECTION_FEATURES else self._inner
@@ -188,7 +198,7 @@ class Layout:
         if self.kind != "example":
             inner = self._inner
             described.append(features := inner.assemble(arrays))
-            if not self._single:
+            if not self.single:
                 inner.note_steps(features, arrays)
             lengths = {name: arrays[index] for name, index in inner.lengths.items()}
             last = lengths if inner.list_sizes is None else arrays[inner.list_sizes]

@@ -1,0 +1,1 @@
+"""From columns of features to serialized records."""
