@@ -18,6 +18,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -49,12 +50,13 @@ def output(*command: object) -> str:
 
 
 @contextlib.contextmanager
-def serving(build: Path, target: str, metrics: str, configs: Path) -> Iterator[None]:
+def serving(build: Path, target: str, metrics: str, configs: Path, *more: str) -> Iterator[None]:
     flags = ["--listen", target, "--metrics-listen", metrics, "--config-dir", str(configs)]
-    command = [str(build / "exparse"), "serve", "--threads", "1", *flags]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
+    command = [str(build / "exparse"), "serve", "--threads", "1", *flags, *more]
+    with tempfile.NamedTemporaryFile() as log, subprocess.Popen(command, stderr=log) as server:
         try:
-            while subprocess.run([command[0], "health", target], capture_output=True).returncode:
+            while " ready " not in Path(log.name).read_text():
+                time.sleep(0.01)
                 if server.poll() is not None:
                     raise RuntimeError("the server did not start")
             yield
@@ -347,9 +349,10 @@ def main() -> None:
             bench.run(args.rounds)
         script = Path(__file__).with_name("files.py")
         files_table = output(sys.executable, script, folder, min(args.rounds, 3), *FROM_FILES)
-    paths_table = output(sys.executable, script.with_name("paths.py"), args.build, args.rounds)
+    others = [script.with_name(name) for name in ("paths.py", "records_out.py", "remote.py")]
+    tables = [output(sys.executable, other, args.build, args.rounds) for other in others]
     bench.print_in_process()
-    print(f"\n{paths_table}", end="")
+    print("", *tables, sep="\n", end="")
     print(f"\n{files_table}")
     bench.print_table()
     print()

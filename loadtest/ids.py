@@ -33,13 +33,13 @@ def records(count: int) -> list[bytes]:
     return [record() for _ in range(count)]
 
 
-def by_exparse() -> Callable[[list[bytes]], Any]:
+def config() -> exparse.Config:
     keras: dict[str, Any] = {"oov_buckets": 1, "oov_first": True}
     crossed = [
         FixedLenFeature([], "string", key="channel"),
         FixedLenFeature([], "int64", key="genre"),
     ]
-    config = exparse.Config(
+    return exparse.Config(
         {
             "viewer": FixedLenFeature([], "int64", hash_buckets=BUCKETS, salt=1),
             "channel": FixedLenFeature([], "string", vocabulary=CHANNELS, **keras),
@@ -51,7 +51,6 @@ def by_exparse() -> Callable[[list[bytes]], Any]:
             "cross": exparse.CrossFeature(crossed, hash_buckets=BUCKETS),
         }
     )
-    return lambda batch: exparse.parse_example(batch, config)
 
 
 def by_tensorflow() -> Callable[[list[bytes]], Any]:

@@ -22,9 +22,9 @@
 #include "core/config/config_file.h"
 #include "core/error.h"
 #include "core/parser.h"
+#include "io/output_files.h"
 #include "loadtest/echo.h"
 #include "loadtest/workloads.h"
-#include "io/output_files.h"
 
 namespace exparse {
 namespace {

@@ -124,7 +124,7 @@ class Paths:
     def to_ids(self) -> float:
         records = ids.records(self.batch * BATCHES)
         batches = [records[i * self.batch :][: self.batch] for i in range(BATCHES)]
-        ours, theirs = ids.by_exparse(), ids.by_tensorflow()
+        ours, theirs = partial(exparse.parse_example, features=ids.config()), ids.by_tensorflow()
         for name, expected in theirs(batches[0]).items():
             np.testing.assert_array_equal(ours(batches[0])[name], expected)
         return self.ratio(each(ours, batches), each(theirs, batches))
@@ -167,14 +167,14 @@ class Paths:
             yield "Records to IDs over TensorFlow and Keras", self.to_ids()
 
 
-def print_table(build: Path, rounds: int) -> None:
+def print_table(title: str, kind: type[Paths], build: Path, rounds: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        columns = [dict(Paths(build, Path(folder), rounds, size).rows()) for size in SIZES.values()]
-    print("| Time", *SIZES, sep=" | ", end=" |\n")
+        columns = [dict(kind(build, Path(folder), rounds, size).rows()) for size in SIZES.values()]
+    print(f"| {title}", *SIZES, sep=" | ", end=" |\n")
     print("|---" + "|--:" * len(SIZES) + "|")
     for name in columns[0]:
         print(f"| {name}", *(f"{column[name]:.2f}x" for column in columns), sep=" | ", end=" |\n")
 
 
 if __name__ == "__main__":
-    print_table(Path(sys.argv[1]), int(sys.argv[2]))
+    print_table("Time", Paths, Path(sys.argv[1]), int(sys.argv[2]))

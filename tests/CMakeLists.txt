@@ -5,6 +5,7 @@ find_library(FARMHASH NAMES libfarmhash.a farmhash REQUIRED
   PATHS /usr/lib/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu NO_CMAKE_FIND_ROOT_PATH)
 
 add_library(exparse_test_support STATIC
+  support/context_oracle.cc support/encoder_oracle.cc
   support/derived_trees.cc support/heap_watch.cc support/model.cc support/model_rules.cc support/oracle.cc
   support/random_case.cc support/random_encoding.cc support/random_ids.cc support/value_tree.cc)
 target_link_libraries(exparse_test_support PUBLIC exparse_core PRIVATE hwy::hwy OpenSSL::Crypto ${FARMHASH})
@@ -26,7 +27,8 @@ function(exparse_add_test name)
 endfunction()
 
 exparse_add_test(core_test
-  core/config_test.cc core/cost_test.cc core/fast_path_test.cc core/ids_test.cc
+  core/config_test.cc core/context_test.cc core/cost_test.cc core/encoder_test.cc
+  core/fast_path_test.cc core/ids_test.cc
   core/layout_test.cc core/plan_test.cc
   core/property_test.cc core/refusal_test.cc core/schema_test.cc core/text_test.cc
   core/thread_test.cc)
@@ -35,7 +37,7 @@ target_link_libraries(core_test PRIVATE exparse_workloads)
 exparse_add_test(analysis_test analysis/drift_test.cc)
 target_link_libraries(analysis_test PRIVATE exparse_analysis)
 
-exparse_add_test(io_test io/epoch_test.cc io/record_reader_test.cc)
+exparse_add_test(io_test io/epoch_test.cc io/record_reader_test.cc io/record_writer_test.cc)
 target_link_libraries(io_test PRIVATE exparse_io ZLIB::ZLIB)
 
 exparse_add_test(engine_test

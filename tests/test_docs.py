@@ -42,7 +42,7 @@ def folder(tmp_path):
 def test_python_examples(page, server, folder):
     program = "\n".join(blocks(page, "python")).replace("unix:/tmp/exparse.sock", server.target)
     printed = sh(sys.executable, "-c", program, cwd=folder).splitlines()
-    assert set(re.findall(r"^print\(.*\)  # (.*)", program, re.M)) <= set(printed)
+    assert set(re.findall(r"^ *print\(.*\)  # (.*)", program, re.M)) <= set(printed)
 
 
 def shell(command, folder):

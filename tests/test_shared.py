@@ -2,15 +2,19 @@
 
 import base64
 import csv
+import functools
+import gzip
 import json
 import sys
 
 import numpy as np
 import pytest
+from google.protobuf import empty_pb2
+from google.protobuf.message import DecodeError
 
 import exparse
 from exparse.protos.messages import message_class
-from harness import SHARED, run, sh
+from harness import SHARED, plain, run, sh
 
 pytestmark = pytest.mark.shared
 REAL = SHARED / "real"
@@ -69,6 +73,57 @@ def assert_conforms(target, capsys, title):
 
 def test_conformance_in_process(capsys):
     assert_conforms("local", capsys, "in process")
+
+
+def outcome(method, *arguments, **options):
+    try:
+        result = method(*arguments, **options)
+    except exparse.InvalidRecordError as error:
+        return error.index, error.feature, error.reason
+    return (
+        plain(result),
+        result.valid.tolist(),
+        [(e.index, e.feature, e.reason) for e in result.errors],
+        result.statistics.values.tolist(),
+    )
+
+
+def is_message(record):
+    try:
+        empty_pb2.Empty.FromString(record)
+    except DecodeError:
+        return False
+    return True
+
+
+@pytest.mark.both_transports
+def test_context_equals_concatenation_on_the_conformance_cases(parser, monkeypatch):
+    monkeypatch.syspath_prepend(SHARED / "conformance")
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    import specs
+
+    compared = 0
+    for path in SHARED.glob("conformance/*.jsonl.gz"):
+        for case in map(json.loads, gzip.decompress(path.read_bytes()).splitlines()):
+            records = [base64.b64decode(record) for record in case["records"]]
+            # A record could complete a context that is cut short, so that is refused by itself.
+            if not records or not is_message(context := records[0]):
+                continue
+            parts = ["features", "sequence_features"][: 1 + ("sequence" in case["op"])]
+            features = [specs.build(exparse, case[part]) for part in parts]
+            own = [*records[1:], b""]
+            joined = [context + record for record in own]
+            if "single" in case["op"]:
+                own, joined = own[0], joined[0]
+            for on_error in ("raise", "skip"):
+                parse = functools.partial(
+                    outcome, getattr(parser, case["op"]), on_error=on_error, statistics=True
+                )
+                assert parse(own, *features, context=context) == parse(joined, *features), case[
+                    "name"
+                ]
+            compared += 1
+    assert compared > 1500
 
 
 @pytest.mark.both_transports

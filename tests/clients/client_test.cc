@@ -9,6 +9,7 @@
 #include <csignal>
 
 #include "tests/support/parsing.h"
+#include "transport/slices.h"
 
 namespace exparse::testing {
 namespace {
@@ -58,6 +59,28 @@ class ClientTest : public ::testing::TestWithParam<Transport> {
   const Client client_ = Client::Connect(target_).value();
   pid_t server_ = 0;
 };
+
+TEST_P(ClientTest, SharesAContextOrJoinsIt) {
+  const std::string context = Records(-300)[0];
+  const std::vector<std::string> records = {"", Example(Entry("id", Ints({8})))};
+  RecordBatch batch(records);
+  batch.SetContext(context);
+  Stream stream = client_.OpenStream();
+  stream.Send(config_, batch);
+  EXPECT_THAT(stream.Receive()->Find("id")->values<int64_t>(), ElementsAre(-300, 8));
+  EXPECT_THAT(client_.Parse(config_, batch)->Find("id")->values<int64_t>(), ElementsAre(-300, 8));
+
+  // This is what a server gets that knows no contexts.
+  batch.AddName("first");
+  batch.AddName("second");
+  Request request = Request::View(ConfigRef("named"), batch, {}).value();
+  ASSERT_TRUE(request.JoinContext().ok());
+  v1::ParseRequest sent;
+  ASSERT_TRUE(sent.ParseFromString(ToString(request.Bytes(false))));
+  EXPECT_EQ(sent.config_id(), "named");
+  EXPECT_THAT(sent.records(), ElementsAre(context, context + records[1]));
+  EXPECT_THAT(sent.record_names(), ElementsAre("first", "second"));
+}
 
 TEST_P(ClientTest, ParsesAndOutlivesARestart) {
   for (int round = 0; round < 2; ++round) {

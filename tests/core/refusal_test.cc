@@ -1,6 +1,5 @@
 // Which records are refused, and what is said about them.
 
-
 #include "tests/support/parsing.h"
 #include "tests/support/record_files.h"
 

@@ -35,7 +35,8 @@ Finding CompareRequests(const v1::ParseRequest& want, const DecodedRequest& got)
     return "the config's bytes are not valid";
   if (got.has_context) {
     v1::SharedContext context;
-    whole.has_config() ? context.mutable_config()->CopyFrom(whole.config()) : context.set_config_id(whole.config_id());
+    whole.has_config() ? context.mutable_config()->CopyFrom(whole.config())
+                       : context.set_config_id(whole.config_id());
     context.set_record(std::string(got.records.context()));
     *whole.mutable_with_context() = context;
   } else if (!got.records.context().empty()) {

@@ -2,18 +2,23 @@
 
 #include <vector>
 
+#include <algorithm>
 #include "absl/strings/str_split.h"
 #include "core/base/text.h"
 #include "core/config/canonical.h"
+#include "tests/support/context_oracle.h"
+#include "tests/support/encoder_oracle.h"
 #include "tests/support/oracle.h"
 
 namespace exparse::testing {
 namespace {
 
-std::optional<std::string> Check(const Case& test) {
+std::vector<NamedParser>& Parsers() {
   static auto* const parsers = new std::vector(EveryParser({new ThreadPool(2)}));
-  return FindDisagreement(test, *parsers);
+  return *parsers;
 }
+
+std::optional<std::string> Check(const Case& test) { return FindDisagreement(test, Parsers()); }
 
 // A byte of options, a serialized Config and then records, each of which ends at this.
 constexpr std::string_view kFuzzSeparator = "\xFE\xED\xFA\xCE";
@@ -47,6 +52,25 @@ std::optional<std::string> FuzzChoices(std::string_view input) {
   return Check(RandomCase(choices));
 }
 
+Finding FuzzContext(std::string_view input) {
+  Choices choices(input);
+  return CheckRandomContext(choices, Parsers()).problem;
+}
+
+Finding FuzzEncoder(std::string_view input) {
+  Choices choices(input);
+  return CheckRandomColumns(choices);
+}
+
+// Random bytes, from which choices make cases of some size.
+std::vector<std::string> NoiseSeeds() {
+  Choices noise(uint64_t{0});
+  std::vector<std::string> seeds(64, std::string(2048, 0));
+  for (std::string& seed : seeds)
+    std::ranges::generate(seed, [&] { return static_cast<char>(noise.Bits(8)); });
+  return seeds;
+}
+
 std::vector<std::string> BytesSeeds() {
   constexpr uint64_t kTries = 3000;
   constexpr size_t kMaxBytes = 1500;
@@ -64,7 +88,8 @@ std::vector<std::string> BytesSeeds() {
 }  // namespace
 
 const FuzzTarget kFuzzBytes = {"bytes", FuzzBytes, BytesSeeds};
-const FuzzTarget kFuzzChoices = {"choices", FuzzChoices,
-                                 [] { return std::vector<std::string>{""}; }};
+const FuzzTarget kFuzzChoices = {"choices", FuzzChoices, NoiseSeeds};
+const FuzzTarget kFuzzContext = {"context", FuzzContext, NoiseSeeds};
+const FuzzTarget kFuzzEncoder = {"encoder", FuzzEncoder, NoiseSeeds};
 
 }  // namespace exparse::testing

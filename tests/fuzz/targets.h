@@ -28,6 +28,10 @@ extern const FuzzTarget kFuzzChoices;
 // The parser, at many times the rate of those: the configs are compiled beforehand, and just two of
 // the parsers run beside the model.
 extern const FuzzTarget kFuzzLean;
+// A shared context, against the same bytes joined to each record.
+extern const FuzzTarget kFuzzContext;
+// The encoder, against libprotobuf and the parser.
+extern const FuzzTarget kFuzzEncoder;
 // The other decoders: the server's of requests, the C++ client's of responses, and those of files.
 extern const FuzzTarget kFuzzRequest;
 extern const FuzzTarget kFuzzResponse;
@@ -39,8 +43,9 @@ extern const FuzzTarget kFuzzControlSocket;
 extern const FuzzTarget kFuzzBaseline;
 
 inline std::vector<const FuzzTarget*> AllFuzzTargets() {
-  return {&kFuzzBytes,      &kFuzzChoices,  &kFuzzLean,          &kFuzzRequest, &kFuzzResponse,
-          &kFuzzConfigFile, &kFuzzTfRecord, &kFuzzControlSocket, &kFuzzBaseline};
+  return {&kFuzzBytes,    &kFuzzChoices,       &kFuzzLean,     &kFuzzContext,
+          &kFuzzEncoder,  &kFuzzRequest,       &kFuzzResponse, &kFuzzConfigFile,
+          &kFuzzTfRecord, &kFuzzControlSocket, &kFuzzBaseline};
 }
 
 }  // namespace exparse::testing

@@ -157,23 +157,6 @@ std::optional<std::string> CompareError(const v1::Error& got, const Expectation&
   return std::nullopt;
 }
 
-std::optional<std::string> CompareStatistics(const Statistics& want, const Statistics& got) {
-  if (got.features != want.features) return "the counts of a feature differ";
-  if (got.items != want.items) return "the counts of items differ";
-  const auto same = [](const FeatureMoments& a, const FeatureMoments& b) {
-    // The order of the additions differs. The sum's error is bounded by way of the squares.
-    const double squares = a.sum_of_squares;
-    const double scale = std::sqrt(squares * static_cast<double>(a.count));
-    return a.count == b.count &&
-           (std::isinf(squares) || std::isinf(b.sum_of_squares) ||
-            (std::abs(a.sum - b.sum) <= 1e-9 * scale + 1e-150 &&
-             std::abs(squares - b.sum_of_squares) <= 1e-9 * squares + 1e-300));
-  };
-  if (!std::ranges::equal(want.moments, got.moments, same))
-    return "the moments of a feature differ";
-  return std::nullopt;
-}
-
 std::optional<std::string> CompareWithModel(const Case& test, const Expectation& expected,
                                             const absl::Status& status, const Result& got) {
   const Result& want = expected.result;
@@ -265,6 +248,23 @@ bool SameOutcome(const Result& a, const Result& b) {
 }
 
 }  // namespace
+
+std::optional<std::string> CompareStatistics(const Statistics& want, const Statistics& got) {
+  if (got.features != want.features) return "the counts of a feature differ";
+  if (got.items != want.items) return "the counts of items differ";
+  const auto same = [](const FeatureMoments& a, const FeatureMoments& b) {
+    // The order of the additions differs. The sum's error is bounded by way of the squares.
+    const double squares = a.sum_of_squares;
+    const double scale = std::sqrt(squares * static_cast<double>(a.count));
+    return a.count == b.count &&
+           (std::isinf(squares) || std::isinf(b.sum_of_squares) ||
+            (std::abs(a.sum - b.sum) <= 1e-9 * scale + 1e-150 &&
+             std::abs(squares - b.sum_of_squares) <= 1e-9 * squares + 1e-300));
+  };
+  if (!std::ranges::equal(want.moments, got.moments, same))
+    return "the moments of a feature differ";
+  return std::nullopt;
+}
 
 std::vector<NamedParser> EveryParser(const std::vector<ThreadPool*>& pools) {
   std::vector<NamedParser> parsers;

@@ -21,6 +21,9 @@ struct NamedParser {
 // best target on each of `pools`, splitting even the smallest batch.
 std::vector<NamedParser> EveryParser(const std::vector<ThreadPool*>& pools);
 
+// How the features' counts and moments differ, if they do.
+std::optional<std::string> CompareStatistics(const Statistics& want, const Statistics& got);
+
 // Whatever libprotobuf accepts must give the plain converter's tensors or its error.
 // What libprotobuf refuses must be refused, unless it accepts the record once the
 // unrequested and overridden entries are taken out. And the parsers must agree with each

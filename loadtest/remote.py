@@ -1,0 +1,88 @@
+"""Shows where the time of a Python call by TCP goes, with and without TLS.
+
+Usage: remote.py BUILD ROUNDS
+"""
+
+from __future__ import annotations
+
+import socket
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import exparse
+from bench import output, serving
+from exparse.remote.batch import Batch, ContextSupport
+from exparse.remote.channel import Channel
+from paths import BATCHES, Paths, Work, each, seconds
+
+COLUMNS = (
+    "whole call",
+    "framing",
+    "grpcio and the server",
+    "of that, the parse",
+    "reading",
+    "whole call with TLS",
+)
+
+
+def microseconds(work: Work, rounds: int) -> str:
+    return f"{min(seconds(work) for _ in range(10 * rounds)) / BATCHES * 1e6:,.0f}"
+
+
+def free_address() -> str:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+def parts(
+    paths: Paths, name: str, plain: exparse.Client, secure: exparse.Client, channel: Channel
+) -> list[Work]:
+    config, batches = paths.load(name)
+    plain.parse_example(batches[0], config)
+    make = partial(Batch, config.freeze(), options={}, support=ContextSupport())
+    requests = [make(batch).encode().join() for batch in batches]
+    call = channel.method("Parse", None)
+    return [
+        each(partial(plain.parse_example, features=config), batches),
+        each(lambda batch: make(batch).encode().join(), batches),
+        each(call, requests),
+        each(partial(exparse.parse_example, features=config), batches),
+        each(make(batches[0]).decode, list(map(call, requests))),
+        each(partial(secure.parse_example, features=config), batches),
+    ]
+
+
+def print_table(build: Path, rounds: int, folder: Path) -> None:
+    cert, key, configs = folder / "cert.pem", folder / "key.pem", folder / "configs"
+    configs.mkdir()
+    output("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost", "-keyout", key, "-out", cert)  # fmt: skip
+    plain, secure, tls = free_address(), free_address(), exparse.Tls(cert, server_name="localhost")
+    print("| us per call", *COLUMNS, sep=" | ", end=" |\n")
+    print("|---" + "|--:" * len(COLUMNS) + "|")
+    with (
+        serving(build, plain, "127.0.0.1:0", configs),
+        serving(
+            build, secure, "127.0.0.1:0", configs, "--tls-cert", str(cert), "--tls-key", str(key)
+        ),
+        exparse.Client(plain) as first,
+        exparse.Client(secure, tls=tls) as second,
+    ):
+        channel = Channel(plain, None, shared_memory=False)
+        for name in ("clicks", "tokens", "multi_hot"):
+            for batch in (1, 32, 256):
+                works = parts(
+                    Paths(build, folder, rounds, (batch, 0)), name, first, second, channel
+                )
+                print(
+                    f"| {name}, batch {batch}",
+                    *(microseconds(work, rounds) for work in works),
+                    sep=" | ",
+                    end=" |\n",
+                )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        print_table(Path(sys.argv[1]), int(sys.argv[2]), Path(temporary))
