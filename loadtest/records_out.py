@@ -119,7 +119,7 @@ class RecordsOut(Paths):
 
         for name, expected in theirs().items():
             np.testing.assert_array_equal(ours()[name], expected)
-        return self.ratio(*(each(lambda work: work(), [side] * 20) for side in (theirs, ours)))
+        return self.ratio(each(lambda _: theirs(), range(20)), each(lambda _: ours(), range(20)))
 
     def rows(self) -> Iterator[tuple[str, float]]:
         jobs = [

@@ -44,6 +44,7 @@ def parts(
     make = partial(Batch, config.freeze(), options={}, support=ContextSupport())
     requests = [make(batch).encode().join() for batch in batches]
     call = channel.method("Parse", None)
+    channel.calls.clear()  # Otherwise it would warn of a call that has no answer.
     return [
         each(partial(plain.parse_example, features=config), batches),
         each(lambda batch: make(batch).encode().join(), batches),
@@ -57,7 +58,8 @@ def parts(
 def print_table(build: Path, rounds: int, folder: Path) -> None:
     cert, key, configs = folder / "cert.pem", folder / "key.pem", folder / "configs"
     configs.mkdir()
-    output("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost", "-keyout", key, "-out", cert)  # fmt: skip
+    self_signed = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost"]
+    output("openssl", *self_signed, "-keyout", key, "-out", cert)
     plain, secure, tls = free_address(), free_address(), exparse.Tls(cert, server_name="localhost")
     print("| us per call", *COLUMNS, sep=" | ", end=" |\n")
     print("|---" + "|--:" * len(COLUMNS) + "|")

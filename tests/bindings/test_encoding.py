@@ -187,25 +187,42 @@ def test_empty_list_of_unknown_type_parses_as_any():
 NOW = datetime.datetime(2020, 1, 2)
 REFUSED = {
     "outside the range of int64": [
-        np.array([1, 2, 2**63], np.uint64), [[], [1], [2, -(2**63) - 1]], [0, 1, np.uint64(2**63)],
+        np.array([1, 2, 2**63], np.uint64),
+        [[], [1], [2, -(2**63) - 1]],
+        [0, 1, np.uint64(2**63)],
         pa.chunked_array([[[1, 2]], [None, [2**64 - 1]]], pa.list_(pa.uint64())),
         [[1], [], np.array([2**63], np.uint64)],
     ],
-    "outside the range of float32": [np.array([[0, 0], [np.inf, 0], [0, -1e39]]), [None, 1.0, 1e300]],
-    "mixes": [[[1], [2], [1, "a"]], [1, None, 2.5], [[], [], [1, 2.5]], np.array(["a", "b", 3], object)],
-    "null": [[[1], [], [None]], pa.array([[1], None, [2, None]]), [[], [], np.ma.array([1], mask=True)]],
+    "outside the range of float32": [
+        np.array([[0, 0], [np.inf, 0], [0, -1e39]]),
+        [None, 1.0, 1e300],
+    ],
+    "mixes": [
+        [[1], [2], [1, "a"]],
+        [1, None, 2.5],
+        [[], [], [1, 2.5]],
+        np.array(["a", "b", 3], object),
+    ],
+    "null": [
+        [[1], [], [None]],
+        pa.array([[1], None, [2, None]]),
+        [[], [], np.ma.array([1], mask=True)],
+    ],
     "masked": [np.ma.array(np.ones((3, 2)), mask=[[0, 0], [1, 1], [0, 1]])],
     "further lists": [[[], [], [[1]]], pa.array([None, [], [[1], [2, 3]]])],
     "timestamp|datetime": [
-        pa.array([None, None, NOW]), [None, None, NOW], pd.Series([None, None, NOW]),
-        pl.Series([None, None, NOW]), [1, 2, np.datetime64(1, "ns")],
+        pa.array([None, None, NOW]),
+        [None, None, NOW],
+        pd.Series([None, None, NOW]),
+        pl.Series([None, None, NOW]),
+        [1, 2, np.datetime64(1, "ns")],
     ],
     "timedelta": [[1, 2, np.timedelta64(1, "ns")]],
     "period": [pd.Series([None, None, "2020-01"], dtype="period[M]")],
     "[dD]ecimal": [pa.array([None, None, decimal.Decimal(1)]), [1, 2, decimal.Decimal(1)]],
     "struct|dict|set": [pa.array([None, None, {"a": 1}]), [1, 2, {"a": 1}], [1, 2, {3}]],
     "surrogate": [["a", "b", "\ud800"]],
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize(

@@ -100,9 +100,9 @@ class MissingFunctionError(MissingExtensionError, AttributeError):
 
 
 _WHAT_TO_INSTALL = (
-    "this install of exparse has only the remote clients. To parse or encode in this process, install the "
-    "whole package: the manylinux wheel, or `pip install .` in the top folder of exparse's "
-    "repository"
+    "this install of exparse has only the remote clients. To parse or encode in this process, "
+    "install the whole package: the manylinux wheel, or `pip install .` in the top folder of "
+    "exparse's repository"
 )
 _ErrorMessage = message_class("Error")
 _StatusDetails = message_class("StatusDetails")

@@ -43,7 +43,7 @@ def _batches(records: Any) -> Iterator[Runs]:
                 continue
         elif _is_columns(item):
             raise TypeError(
-                f"a {type(item).__name__} is not serialized records; pass it through encode_examples first"
+                f"a {type(item).__name__} is not serialized records; call encode_examples first"
             )
         yield gathered
         gathered, size = [], 0
@@ -117,8 +117,8 @@ def write_tfrecord(
 ) -> int:
     """Writes serialized records, or batches of them, as a TFRecord file. Returns how many.
 
-    `path` is a path, an fsspec URL or a binary file object. ``name@N`` writes N shards, to which the
-    records go in turn. A name that ends in ``.gz`` is compressed, unless `compression` says
+    `path` is a path, an fsspec URL or a binary file object. ``name@N`` writes N shards, to which
+    the records go in turn. A name that ends in ``.gz`` is compressed, unless `compression` says
     otherwise. A path or a URL gets its file whole or not at all, and after a failure any older file
     is still there.
 

@@ -88,7 +88,7 @@ def _add_array(
 
 def _add_masked(columns: Columns, name: Any, array: Any) -> None:
     mask = np.ma.getmaskarray(array).reshape(len(array), -1)
-    absent = mask.all(axis=1)
+    absent = np.asarray(mask.all(axis=1))
     if (partly := mask.any(axis=1) & ~absent).any():
         cause = "only some of its values are masked, and a record cannot store a null in a list"
         raise _refusal(name, cause, int(partly.argmax()))
@@ -178,11 +178,13 @@ def _add_result(columns: Columns, result: Features, are_feature_lists: bool) -> 
 def _rows(data: Any) -> list[dict[Any, Any]]:
     if isinstance(data, Parts):
         raise TypeError(
-            "this result has several parts; pass its context and its feature lists separately, to encode_sequence_examples"
+            "this result has several parts; pass its context and its feature lists "
+            "separately, to encode_sequence_examples"
         )
     if isinstance(data, str | bytes) or not isinstance(data, Iterable):
         raise TypeError(
-            f"expected a dict of columns, a table, a data frame or a list of dicts, not {type(data).__name__}"
+            "expected a dict of columns, a table, a data frame or a list of dicts, "
+            f"not {type(data).__name__}"
         )
     rows = list(data)
     for number, row in enumerate(rows):

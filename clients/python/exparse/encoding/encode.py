@@ -27,8 +27,8 @@ def encode_examples(data: Any) -> EncodedRecords:
 def encode_sequence_examples(context: Any, feature_lists: Any) -> EncodedRecords:
     """One serialized ``tf.SequenceExample`` for each row.
 
-    Each argument is anything that `encode_examples` takes, or None. A row of a feature list is a list
-    of steps, and a step is a value or a list of values.
+    Each argument is anything that `encode_examples` takes, or None. A row of a feature list is a
+    list of steps, and a step is a value or a list of values.
 
     >>> records = encode_sequence_examples({"user": [7]}, {"clicks": [[[1, 2], [3]]]})
     """
@@ -38,7 +38,7 @@ def encode_sequence_examples(context: Any, feature_lists: Any) -> EncodedRecords
 
 
 def encode_example_list(context: Any, items: Any) -> bytes:
-    """One serialized ranking list (``ExampleListWithContext``), with an item for each row of `items`.
+    """One serialized ranking list (``ExampleListWithContext``), with each row as an item.
 
     `context` is one dict of values, anything else of one row that `encode_examples` takes, a
     serialized Example, or None.

@@ -13,7 +13,8 @@ from exparse.results.tensors import Array
 class EncodedRecords(Sequence[bytes]):
     """Serialized records that lie end to end in one buffer. It is a sequence of `bytes`.
 
-    The parse functions, the clients and `write_tfrecord` read the buffer in place. A slice shares it.
+    The parse functions, the clients and `write_tfrecord` read the buffer in place, and a slice
+    shares it.
     """
 
     __slots__ = ("data", "offsets")

@@ -94,7 +94,7 @@ class Request(NamedTuple):
 
 
 class ContextSupport:
-    """Remembers for a while that a server knew no shared contexts. A rollout may then replace it."""
+    """Remembers for a while that a server knew no contexts. A rollout may then replace it."""
 
     _SECONDS = 60.0
 
@@ -184,7 +184,8 @@ class Batch:
     def _join_context(self) -> None:
         if len(self._context) * self._count > _MAX_MESSAGE_BYTES:
             error = errors.LimitError(
-                "the server is too old to take a shared context, and a copy of it before each record would not fit a request"
+                "the server is too old to take a shared context, and a copy of it before each "
+                "record would not fit a request"
             )
             error.code, error.reason, error.limit = (
                 "RESOURCE_EXHAUSTED",

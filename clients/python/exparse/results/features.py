@@ -89,7 +89,7 @@ class Features(_BatchInfo, dict[str, Any]):
         return self.original_tensors() or naming.by_name(self.named_tensors())
 
     def lengths_of(self, feature: str) -> Array | None:
-        """How many steps or items each record has in a padded feature. None if it has no such rows."""
+        """How many steps or items each record has in a padded feature, if it has any."""
         index = self._section.lengths.get(feature, self._section.list_sizes)
         return None if index is None else np.asarray(self._arrays[index])
 
