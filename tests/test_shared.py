@@ -80,6 +80,8 @@ def outcome(method, *arguments, **options):
         result = method(*arguments, **options)
     except exparse.InvalidRecordError as error:
         return error.index, error.feature, error.reason
+    except exparse.InvalidSpecError as error:
+        return str(error)
     return (
         plain(result),
         result.valid.tolist(),
