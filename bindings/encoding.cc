@@ -103,7 +103,14 @@ class PythonColumns {
         EXPARSE_RETURN_IF_ERROR(column.reader.Add(column.schema, *array, first, count));
       columns_.push_back(column.reader.Finish());
     }
-    if (!rows_ && !columns_.empty()) rows_ = columns_[0].column.levels[0].rows;
+    if (!rows_ && !columns_.empty()) {
+      // With the median, an error blames the column that differs from the rest.
+      std::vector<size_t> counts;
+      for (const NamedColumn& named : columns_) counts.push_back(named.column.levels[0].rows);
+      const auto middle = counts.begin() + std::ssize(counts) / 2;
+      if (counts.size() > 2) std::ranges::nth_element(counts, middle);
+      rows_ = counts.size() > 2 ? *middle : counts[0];
+    }
     if (!rows) rows = rows_;
     if (columns_.empty() && rows_ && rows != rows_)
       return CannotEncode("", "the context and the feature lists have different numbers of rows");

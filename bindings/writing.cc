@@ -30,9 +30,12 @@ class ObjectWriter : public ByteWriter {
 };
 
 void CheckWritten(const absl::Status& status) {
-  if (absl::IsDataLoss(status))
-    Raise(nb::module_::import_("exparse.errors")
-              .attr("WriteError")(nb::str(ErrorOf(status).message().c_str())));
+  if (absl::IsDataLoss(status)) {
+    const nb::object error = nb::module_::import_("exparse.errors")
+                                 .attr("WriteError")(nb::str(ErrorOf(status).message().c_str()));
+    if (ErrnoOf(status) != 0) error.attr("errno") = ErrnoOf(status);
+    Raise(error);
+  }
   if (!status.ok()) Raise(status);
 }
 

@@ -117,13 +117,17 @@ absl::Status EncodeInBlocks(const ColumnBatch& columns, EncodedRecords& records)
   constexpr size_t kBlockWeight = size_t{96} << 10;
   constexpr size_t kLeastRows = 16;
   constexpr size_t kMostRows = 1024;
+  constexpr size_t kWeightOfVisit = 16;
   const size_t rows = columns.rows;
   MapWriter features;
   MapWriter lists;
   EXPARSE_RETURN_IF_ERROR(features.Start(columns.features, rows, 1));
   EXPARSE_RETURN_IF_ERROR(lists.Start(columns.feature_lists, rows, 2));
   const size_t row_weight = (features.weight() + lists.weight()) / std::max<size_t>(rows, 1) + 1;
-  const size_t block_rows = std::clamp(kBlockWeight / row_weight, kLeastRows, kMostRows);
+  // Each block visits every column, so a great many sparse columns need longer blocks.
+  const size_t count_of_columns = columns.features.size() + columns.feature_lists.size();
+  const size_t block_rows = std::max(std::clamp(kBlockWeight / row_weight, kLeastRows, kMostRows),
+                                     count_of_columns * kWeightOfVisit / row_weight);
   records.offsets.reserve(rows + 1);
   PieceList pieces;
   for (size_t first = 0; first < rows; first += block_rows) {

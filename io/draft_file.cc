@@ -11,12 +11,16 @@
 #include <system_error>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/cord.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "core/error.h"
 #include "io/record_place.h"
 
 namespace exparse {
 namespace {
+
+constexpr char kErrnoPayload[] = "exparse/errno";
 
 bool WriteAll(int file, std::string_view bytes) {
   while (!bytes.empty()) {
@@ -29,19 +33,28 @@ bool WriteAll(int file, std::string_view bytes) {
 
 }  // namespace
 
+int ErrnoOf(const absl::Status& status) {
+  int number = 0;
+  const auto payload = status.GetPayload(kErrnoPayload);
+  return payload && absl::SimpleAtoi(std::string(*payload), &number) ? number : 0;
+}
+
 DraftFile::~DraftFile() {
   if (in_place_ >= 0) close(in_place_);
   if (!draft_.empty()) unlink(draft_.c_str());
 }
 
 absl::Status DraftFile::Failure() const {
-  const char* const cause = std::strerror(errno);
-  return absl::DataLossError(absl::StrCat(PrintableName(path_), ": ", cause));
+  const int number = errno;
+  absl::Status status =
+      absl::DataLossError(absl::StrCat(PrintableName(path_), ": ", std::strerror(number)));
+  status.SetPayload(kErrnoPayload, absl::Cord(absl::StrCat(number)));
+  return status;
 }
 
 absl::Status DraftFile::WithDraft(int flags, absl::FunctionRef<bool(int)> use) const {
   const int file = open(draft_.c_str(), flags | O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC,
-                        old_ ? 0600 : 0666);
+                        old_ ? 0600 : mode_);
   if (file < 0) return Failure();
   absl::Status status = use(file) ? absl::OkStatus() : Failure();
   // A network file system may report a failed write only now.
@@ -58,7 +71,11 @@ absl::Status DraftFile::Create() {
   }
   // The path is made whole, since the process may change its folder before Commit.
   std::error_code ignored;
-  target_ = std::filesystem::weakly_canonical(std::filesystem::absolute(path_, ignored), ignored);
+  target_ = std::filesystem::absolute(path_, ignored);
+  // A link is written through, even if its target does not exist yet.
+  constexpr int kMostLinks = 40;
+  for (int links = 0; links < kMostLinks && std::filesystem::is_symlink(target_, ignored); ++links)
+    target_ = target_.parent_path() / std::filesystem::read_symlink(target_, ignored);
   std::random_device random;
   draft_ = target_.parent_path() / absl::StrCat(".exparse-", random(), random());
   absl::Status status = WithDraft(O_CREAT | O_EXCL, [](int) { return true; });

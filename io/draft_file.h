@@ -24,7 +24,8 @@ namespace exparse {
 // number.
 class DraftFile : public ByteWriter {
  public:
-  explicit DraftFile(std::string path) : path_(std::move(path)) {}
+  // A new file gets `mode`, less the umask.
+  explicit DraftFile(std::string path, mode_t mode = 0666) : path_(std::move(path)), mode_(mode) {}
   DraftFile(const DraftFile&) = delete;
   DraftFile& operator=(const DraftFile&) = delete;
   // Removes the draft, unless it was committed.
@@ -43,6 +44,7 @@ class DraftFile : public ByteWriter {
   absl::Status Failure() const;
 
   const std::string path_;
+  const mode_t mode_;
   std::optional<struct stat> old_;
   std::filesystem::path target_;
   std::filesystem::path draft_;  // Empty unless it exists.
@@ -52,6 +54,9 @@ class DraftFile : public ByteWriter {
 // Writes a small file through a draft. The calling thread holds signals back meanwhile, so no draft
 // is left behind unless another thread takes the signal.
 absl::Status ReplaceFile(const std::string& path, std::string_view bytes);
+
+// The errno behind a failure of a DraftFile, or 0.
+int ErrnoOf(const absl::Status& status);
 
 }  // namespace exparse
 

@@ -20,7 +20,8 @@ class OutputFiles {
  public:
   // One path for each shard. The pool is for compressing, and must outlive the files.
   static absl::StatusOr<std::unique_ptr<OutputFiles>> Create(absl::Span<const std::string> paths,
-                                                             bool gzip, ThreadPool* pool = nullptr);
+                                                             bool gzip, ThreadPool* pool = nullptr,
+                                                             mode_t mode = 0666);
 
   absl::Status Write(const RecordBatch& records) { return writer_->Write(records); }
   // No file is replaced until all are on the disk.

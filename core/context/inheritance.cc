@@ -88,11 +88,17 @@ bool Inheritance::ForEachRun(size_t feature, Visitor visit) const {
 size_t Inheritance::LeastOutputBytes() const {
   const Program& program = job_->program;
   size_t total = 0;
+  size_t longest_input = 0;
   for (const size_t index : job_->context->features) {
     const Program::Feature& feature = program.features()[index];
-    if (feature.in_place || feature.owner != index) continue;
+    if (feature.in_place) continue;
     const Column& row = job_->context->columns[index];
     size_t bytes = row.values.size();
+    if (feature.owner != index) {
+      // A cross has at least as many IDs as its longest input, unless another input is empty.
+      longest_input = std::max(longest_input, SaturatingMultiply(bytes, Inheritors(index)));
+      continue;
+    }
     if (program.tensors()[feature.outputs.values].dtype == v1::DATA_TYPE_STRING) {
       bytes = row.size() * sizeof(int32_t);
       for (const StringRef& string : AsStrings(row.values)) bytes += string.size;
@@ -107,7 +113,7 @@ size_t Inheritance::LeastOutputBytes() const {
                SizeOf(program.tensors()[feature.outputs.row_splits[depth]].dtype);
     total = SaturatingAdd(total, SaturatingMultiply(bytes, Inheritors(index)));
   }
-  return total;
+  return SaturatingAdd(total, longest_input);
 }
 
 void Inheritance::AddCounts(Statistics& statistics) const {

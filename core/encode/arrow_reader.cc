@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <nlohmann/json.hpp>
 #include <string>
 #include <utility>
 
@@ -81,9 +82,8 @@ std::string TypeOf(std::string_view format) {
   return "of Arrow's format " + Quote(format);
 }
 
-// The name of the schema's extension type, or nothing. Metadata is a count, and then keys and
-// values that each have a length.
-std::string_view ExtensionOf(const ArrowSchema& schema) {
+// Metadata is a count, and then keys and values that each have a length.
+std::string_view MetadataOf(const ArrowSchema& schema, std::string_view wanted) {
   const char* next = schema.metadata;
   const auto number = [&] {
     return wire::Load<int32_t>(std::exchange(next, next + sizeof(int32_t)));
@@ -95,9 +95,26 @@ std::string_view ExtensionOf(const ArrowSchema& schema) {
   for (int32_t pairs = next == nullptr ? 0 : number(); pairs > 0; --pairs) {
     const std::string_view key = text();
     const std::string_view value = text();
-    if (key == "ARROW:extension:name") return value;
+    if (key == wanted) return value;
   }
   return {};
+}
+
+// The name of the schema's extension type, or nothing.
+std::string_view ExtensionOf(const ArrowSchema& schema) {
+  return MetadataOf(schema, "ARROW:extension:name");
+}
+
+// Why the one list that stores each of Arrow's tensors would be misread, or null.
+const char* ObjectionToTensor(const ArrowSchema& schema, bool holds_steps) {
+  if (ExtensionOf(schema) != "arrow.fixed_shape_tensor") return nullptr;
+  auto type = nlohmann::json::parse(MetadataOf(schema, "ARROW:extension:metadata"),
+                                    /*cb=*/nullptr, /*allow_exceptions=*/false);
+  if (!type.is_object() || !std::is_sorted(type["permutation"].begin(), type["permutation"].end()))
+    return "its tensors are not stored in row-major order; convert it with to_numpy_ndarray()";
+  if (holds_steps && type["shape"].size() > 1)
+    return "its tensors do not store their steps apart; convert it with to_numpy_ndarray()";
+  return nullptr;
 }
 
 // For the formats of strings and binary.
@@ -251,6 +268,8 @@ absl::Status ArrowReader::AddLevel(size_t depth, Selection& selection) {
         Must(level.AddRows(first_row + first, count, unlimited));
       }))
     return CannotEncode(name_, kDamagedArray);
+  if (const char* objection = ObjectionToTensor(selection.schema(), depth + 1 < depth_))
+    return CannotEncode(name_, objection);
   if (selection.is_list()) {
     int64_t* end = Must(level.AddEnds(selection.size(), unlimited));
     const auto add_row = [&](size_t length) {
@@ -278,6 +297,8 @@ absl::Status ArrowReader::AddValues(Selection& selection) {
       return CannotEncode(name_, kDamagedArray);
     if (before_null < size) return refuse(before_null, kNullInList);
     if (!selection.is_fixed_list()) break;
+    if (const char* objection = ObjectionToTensor(selection.schema(), /*holds_steps=*/false))
+      return CannotEncode(name_, objection);
     block_ *= FixedSizeOf(selection.format());
     if (!selection.Descend([](size_t) {})) return CannotEncode(name_, kDamagedArray);
   }
@@ -286,8 +307,9 @@ absl::Status ArrowReader::AddValues(Selection& selection) {
   const ArrowArray& array = selection.array();
   // A library's own type, such as pandas's periods, means more than the numbers that store it.
   const std::string_view extension = ExtensionOf(selection.schema());
-  const bool is_plain = selection.schema().dictionary == nullptr &&
-                        (extension.empty() || extension.starts_with("arrow."));
+  const bool is_plain =
+      selection.schema().dictionary == nullptr &&
+      (extension.empty() || extension == "arrow.uuid" || extension == "arrow.json");
   Allowance unlimited;
   if (is_plain && NumbersOf(format) != v1::DATA_TYPE_UNSPECIFIED) {
     const size_t width = SizeOf(dtype_ = NumbersOf(format));
@@ -295,11 +317,15 @@ absl::Status ArrowReader::AddValues(Selection& selection) {
       numbers_.emplace_back(static_cast<const char*>(array.buffers[1]) +
                                 (static_cast<size_t>(array.offset) + first) * width,
                             count * width);
-  } else if (is_plain && format == "b") {
+  } else if (const bool are_bits = is_plain && format == "b";
+             are_bits || (extension == "arrow.bool8" && format == "c")) {
     dtype_ = v1::DATA_TYPE_UINT8;
     auto* out = Must(storage_.values.Extend<uint8_t>(selection.size(), unlimited));
-    selection.ForEach(
-        [&](size_t position) { return *out++ = BitOf(array, 1, position) ? 1 : 0, true; });
+    selection.ForEach([&](size_t position) {
+      const bool value =
+          are_bits ? BitOf(array, 1, position) : ElementOf<int8_t>(array, 1, position) != 0;
+      return *out++ = value ? 1 : 0, true;
+    });
   } else if (is_plain && format.find_first_of("uUzZvw") == 0) {
     dtype_ = v1::DATA_TYPE_STRING;
     const size_t fixed_size = format[0] == 'w' ? FixedSizeOf(format) : 0;

@@ -4,6 +4,7 @@ import datetime
 import decimal
 import pickle
 import random
+import uuid
 
 import numpy as np
 import pandas as pd
@@ -340,3 +341,70 @@ def test_records_are_a_sequence_that_parsers_read_in_place(parser, monkeypatch):
         parser.parse_example(listed, features)
     )
     assert parser.parse_example(encode_examples([]), features)["n"].shape == (0,)
+
+
+def test_polars_objects_are_read_as_objects():
+    frame = pl.DataFrame({"n": [1, 2], "a": pl.Series(["x", "y"], dtype=pl.Object)})
+    assert encode_examples(frame) == encode_examples({"n": [1, 2], "a": ["x", "y"]})
+    for data in (pl.DataFrame({"a": [uuid.uuid4()]}), {"a": pl.Series([uuid.uuid4()])}):
+        with pytest.raises(exparse.ConversionError, match="UUID"):
+            encode_examples(data)
+
+
+def test_scalar_tensor_keeps_its_trailing_zero_bytes():
+    class Tensor:
+        __array__ = None
+
+        def numpy(self):
+            return b"x\0"
+
+    assert encode_examples([{"a": Tensor()}]) == encode_examples([{"a": b"x\0"}])
+
+
+@pytest.mark.parametrize("make", [pa.array, pl.Series, lambda cell: pd.Series(cell, dtype="Int64")])
+def test_series_in_a_cell_keeps_its_integers(make):
+    assert encode_examples([{"a": make([2**24 + 1])}]) == encode_examples([{"a": 2**24 + 1}])
+    with pytest.raises(exparse.ConversionError, match="null"):
+        encode_examples([{"a": make([2**24 + 1, None])}])
+
+
+def test_arrow_extension_types_keep_their_meaning():
+    cube = np.arange(6).reshape(1, 2, 3)
+    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray
+    assert encode_examples({"a": tensors(cube)}) == encode_examples({"a": cube})
+    with pytest.raises(exparse.ConversionError, match="row-major"):
+        encode_examples({"a": tensors(cube.transpose(0, 2, 1))})
+    with pytest.raises(exparse.ConversionError, match="steps"):
+        encode_sequence_examples(None, {"a": tensors(cube)})
+    flags = pa.ExtensionArray.from_storage(pa.bool8(), pa.array([5, 0], pa.int8()))
+    assert encode_examples({"a": flags}) == encode_examples({"a": [1, 0]})
+
+
+def test_result_keeps_its_structure_or_is_refused():
+    records = encode_sequence_examples(None, {"c": [[1, 2, 3], [4]]})
+    padded = {"c": FixedLenSequenceFeature([], "int64", length=3)}
+    single = exparse.parse_single_sequence_example(records[1], None, padded)[1]
+    assert encode_sequence_examples(None, single) == [records[1]]
+    lists = exparse.parse_sequence_example(records, None, padded)[1]
+    lists["c"] = np.ones((2, 3), int)
+    with pytest.raises(exparse.ConversionError, match="replaces a padded tensor"):
+        encode_sequence_examples(None, lists)
+    ranking = exparse.encode_example_list(encode_examples([{"q": 1}]), {"p": [1.0, 2.0]})
+    items = exparse.parse_example_list([ranking], None, {"p": FixedLenFeature([], "float32")})[1]
+    with pytest.raises(TypeError, match="a row for each item"):
+        exparse.encode_example_list(None, items)
+
+
+def test_pandas_loses_nothing_in_silence():
+    with pytest.raises(exparse.ConversionError, match="mixes"):
+        encode_examples(pd.Series([{"a": 2**24 + 1}, {"a": 2.5}]))
+    frame = pd.DataFrame({"a": [1, 2]}).set_index("a", drop=False)
+    assert encode_examples(frame) == encode_examples({"a": [1, 2]})
+    with pytest.raises(exparse.ConversionError, match="two columns"):
+        encode_examples(frame + 1)
+
+
+def test_column_of_the_odd_length_is_blamed():
+    with pytest.raises(exparse.ConversionError) as raised:
+        encode_examples({"a": np.arange(2), "b": [1], "c": np.arange(2)})
+    assert raised.value.feature == "b"

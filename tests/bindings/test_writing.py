@@ -1,5 +1,6 @@
 """TFRecord files, against the tests' own framing and Python's gzip."""
 
+import errno
 import gzip
 import io
 import os
@@ -123,3 +124,36 @@ print(peak() - before)
 @pytest.mark.parametrize("name", ["data.gz", "data@300.gz"])
 def test_memory_and_descriptors_are_bounded(tmp_path, name):
     assert int(sh(sys.executable, "-c", BOUNDED, tmp_path / name)) < 120
+
+
+@pytest.mark.parametrize(("chain", "folder"), [("filecache::", "plain"), ("", "odd[1]")])
+def test_url_gets_the_file_under_its_own_name(tmp_path, chain, folder):
+    path = f"{tmp_path}/{folder}/data"
+    exparse.write_tfrecord(f"{chain}memory://{path}", RECORDS)
+    system = fsspec.filesystem("memory")
+    assert system.find(str(tmp_path)) == [path]
+    assert system.cat_file(path) == tfrecord(RECORDS)
+    with pytest.raises(exparse.WriteError, match="Is a directory"):
+        exparse.write_tfrecord(f"memory://{tmp_path}/{folder}", RECORDS)
+
+
+def test_iterators_of_iterators_are_streamed():
+    file = io.BytesIO()
+
+    def records():
+        yield from [b"x" * 100_000] * 200
+        assert file.tell() > 0
+
+    assert exparse.write_tfrecord(file, [records()]) == 200
+
+
+def test_link_to_a_new_file_is_written_through(tmp_path):
+    (tmp_path / "link").symlink_to("target")
+    exparse.write_tfrecord(tmp_path / "link", RECORDS)
+    assert (tmp_path / "target").read_bytes() == tfrecord(RECORDS)
+
+
+def test_failure_has_its_errno():
+    with pytest.raises(exparse.WriteError, match="^/dev/full: No space") as raised:
+        exparse.write_tfrecord("/dev/full", RECORDS)
+    assert raised.value.errno == errno.ENOSPC

@@ -76,8 +76,14 @@ class Connections:
         raise OSError(redact(words))
 
 
+def has_protocol(system: Any, *wanted: str) -> bool:
+    """fsspec gives a file system one name or several."""
+    names = [system.protocol] if isinstance(system.protocol, str) else system.protocol
+    return any(name in wanted for name in names)
+
+
 def _is_web(system: Any) -> bool:
-    return "http" in system.protocol or "https" in system.protocol
+    return has_protocol(system, "http", "https")
 
 
 class _OpenFile:

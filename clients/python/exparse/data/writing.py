@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import glob
 import io
 import os
 import posixpath
 import re
 import secrets
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from typing import IO, Any, Literal
 
-from exparse.data.urls import URL, Connections, redact
+from exparse.data.urls import URL, Connections, has_protocol, redact
 from exparse.encoding.records import EncodedRecords
 from exparse.errors import WriteError
 from exparse.extension import native
@@ -47,7 +48,9 @@ def _batches(records: Any) -> Iterator[Runs]:
             )
         yield gathered
         gathered, size = [], 0
-        if type(item) is not bytes:
+        if isinstance(item, Iterable) and not isinstance(item, Sized) and not is_one_batch(item):
+            yield from _batches(item)
+        elif type(item) is not bytes:
             yield from _slices(list_runs(item)[0])
     yield gathered
 
@@ -84,10 +87,19 @@ def _write_to_url(url: str, batches: Iterator[Runs], gzip: bool) -> int:
         with contextlib.suppress(Exception):
             system.rm_file(draft)
 
+    def rename(draft: str, path: str) -> None:
+        if glob.escape(draft) == draft:
+            system.mv(draft, path)
+        else:  # `mv` would take the name for a pattern.
+            system.cp_file(draft, path)
+            system.rm_file(draft)
+
     system, pattern = remotely(connections.connect)
-    if "file" in system.protocol:
+    if has_protocol(system, "file"):
         return native.write_files(native.shard_paths(pattern), batches, gzip)
     paths = native.shard_paths(pattern)
+    if len(paths) == 1 and remotely(system.isdir, pattern):
+        raise WriteError(f"{redact(url)}: Is a directory")
     # Readers of a folder leave out the names that begin with a dot.
     drafts = [
         posixpath.join(posixpath.dirname(pattern), f".exparse-{secrets.token_hex(8)}")
@@ -104,7 +116,7 @@ def _write_to_url(url: str, batches: Iterator[Runs], gzip: bool) -> int:
         for file in files:
             remotely(file.close)
         for draft, path in zip(drafts, paths, strict=True):
-            remotely(system.mv, draft, path)
+            remotely(rename, draft, path)
         on_failure.pop_all()
     return count
 

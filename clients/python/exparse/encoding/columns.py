@@ -35,6 +35,21 @@ def _is_arrow(value: Any) -> bool:
     return hasattr(value, "__arrow_c_stream__") or hasattr(value, "__arrow_c_array__")
 
 
+def _may_hold_nulls(value: Any) -> bool:
+    """True for Arrow's arrays, and for the series whose types are not NumPy's."""
+    is_series = hasattr(value, "to_list") and not isinstance(getattr(value, "dtype", 0), np.dtype)
+    return is_series or hasattr(value, "to_pylist")
+
+
+def _holds_polars_objects(data: Any) -> bool:
+    """Polars hands such a column to Arrow as the objects' addresses."""
+    if not (polars := sys.modules.get("polars")):
+        return False
+    if isinstance(data, polars.Series):
+        return bool(data.dtype == polars.Object)
+    return isinstance(data, polars.DataFrame) and polars.Object in data.dtypes
+
+
 def _refusal(name: Any, cause: str, row: int | None = None) -> ConversionError:
     error = ConversionError(f"column {name!r}{'' if row is None else f', row {row}'}: {cause}")
     error.feature, error.index = name, row
@@ -57,7 +72,12 @@ def plain_value(value: Any) -> Any:
         return NotImplemented
     if np.ma.is_masked(value):
         return value.tolist()
-    array = np.asarray(unwrap(value))
+    if isinstance(value := unwrap(value), bytes):
+        return value
+    array = np.asarray(value)
+    # NumPy turns the integers of a series with a null into floats, at any depth.
+    if array.size and array.dtype.kind in "fO" and _may_hold_nulls(value):
+        return value.to_pylist() if hasattr(value, "to_pylist") else value.to_list()
     if _is_numeric(array):
         return _contiguous(array)
     return array.astype(object, "C") if array.dtype.kind in _TEXT_KINDS else NotImplemented
@@ -75,8 +95,8 @@ def _add_array(
         elif _is_numeric(values):
             values = _contiguous(values)
         else:
-            is_flat = values.ndim == 1 and values.dtype.kind in _TEXT_KINDS
-            cells = values.tolist() if is_flat else list(values)
+            is_shallow = values.ndim <= 2 and values.dtype.kind in _TEXT_KINDS
+            cells = values.tolist() if is_shallow else list(values)
             for level in reversed(splits):
                 cells = native.split_list(cells, np.ascontiguousarray(level, np.int64))
             for row in () if valid is None else np.flatnonzero(~valid).tolist():
@@ -97,8 +117,9 @@ def _add_masked(columns: Columns, name: Any, array: Any) -> None:
 
 def _add_series(columns: Columns, name: Any, series: Any) -> None:
     if isinstance(series.dtype, np.dtype):
-        valid = None if series.dtype.kind in "biu" else series.notna().to_numpy()
-        _add_array(columns, name, series.to_numpy(), (), valid)
+        values = series.to_numpy()
+        valid = None if values.dtype.kind in "biu" else ~sys.modules["pandas"].isna(values)
+        _add_array(columns, name, values, (), valid)
     elif "pyarrow" in sys.modules and hasattr(series.array, "__arrow_array__"):
         columns.add_arrow(name, series.array.__arrow_array__())
     else:
@@ -130,6 +151,8 @@ def _add_column(columns: Columns, name: Any, column: Any, valid: Array | None = 
         _add_series(columns, name, column)
     elif pandas and isinstance(column, pandas.Index | pandas.api.extensions.ExtensionArray):
         _add_series(columns, name, pandas.Series(column))
+    elif _holds_polars_objects(column):
+        columns.add_objects(name, column.to_list())
     elif _is_arrow(column):
         columns.add_arrow(name, column)
     elif np.ma.is_masked(column) and column.ndim > 0:
@@ -153,16 +176,35 @@ def _without_padding(padded: Any, lengths: Array) -> RaggedTensor:
     return RaggedTensor(np.asarray(padded)[is_step], (splits,))
 
 
+def _steps_of(result: Features, name: Any) -> Array | None:
+    """The true lengths of a feature list, if its tensor has padding."""
+    tensor, lengths = result[name], result.lengths_of(naming.text(name))
+    if lengths is None or not isinstance(tensor, np.ndarray | StringArray):
+        return None
+    if result.is_original(name):
+        return lengths
+    if tensor.ndim > lengths.ndim and (lengths == tensor.shape[lengths.ndim]).all():
+        return None
+    raise _refusal(
+        name,
+        "it replaces a padded tensor, whose lengths may no longer hold; give a ragged tensor "
+        "or lists, or pass dict(result) to keep every step",
+    )
+
+
 def _add_result(columns: Columns, result: Features, are_feature_lists: bool) -> None:
     if result.is_single:
         lists = {
             n: to_list(t) for n, t in result.items() if isinstance(t, SparseTensor | RaggedTensor)
         }
+        for name, tensor in result.items() if are_feature_lists else ():
+            if (steps := _steps_of(result, name)) is not None:
+                lists[name] = np.asarray(tensor)[: steps.item()]
         return columns.add_rows([result | lists if result.valid[0] else {}])
     valid = result.valid if result.has_skipped_records else None
     for name, tensor in result.items():
-        lengths = result.lengths_of(naming.text(name)) if are_feature_lists else None
-        if lengths is not None and isinstance(tensor, np.ndarray | StringArray):
+        lengths = _steps_of(result, name) if are_feature_lists else None
+        if lengths is not None:
             tensor = _without_padding(tensor, lengths)
         if valid is not None and not isinstance(
             tensor, np.ndarray | StringArray | SparseTensor | RaggedTensor
@@ -207,11 +249,16 @@ def gather(data: Any, are_feature_lists: bool = False) -> Columns:
         if data.columns.empty:
             columns.add_rows([{}] * len(data))
         for level, name in enumerate(data.index.names):
-            if name is not None and name not in data.columns:
-                _add_column(columns, name, data.index.get_level_values(level))
+            values = None if name is None else data.index.get_level_values(level)
+            is_copy = name in data.columns and pandas.Index(data[name]).equals(values)
+            if values is not None and not is_copy:
+                _add_column(columns, name, values)
         for name, series in data.items():
             _add_series(columns, name, series)
-    elif _is_arrow(data):
+    elif _holds_polars_objects(data) and hasattr(data, "columns"):
+        for series in data:
+            _add_column(columns, series.name, series)
+    elif _is_arrow(data) and not (pandas and isinstance(data, pandas.Series)):
         columns.add_table(data)
     else:
         columns.add_rows(_rows(data))

@@ -45,9 +45,16 @@ def encode_example_list(context: Any, items: Any) -> bytes:
 
     >>> record = encode_example_list({"query": "boots"}, {"price": np.array([59.0, 120.0])})
     """
+    if isinstance(items, Features) and items.are_items:
+        raise TypeError(
+            "a parse gives a row of items for each list, and this takes a row for each item; "
+            "pass to_list(items) of one list, as a dict of columns"
+        )
     if not isinstance(context, bytes | None):
         is_row = isinstance(context, Mapping) and not isinstance(context, Features)
-        records = encode_examples([context] if is_row else context)
+        records = context
+        if not isinstance(context, EncodedRecords):
+            records = encode_examples([context] if is_row else context)
         if len(records) != 1:
             raise ValueError(f"a ranking list has one context, and this has {len(records)} rows")
         context = records[0]

@@ -93,6 +93,15 @@ class Features(_BatchInfo, dict[str, Any]):
         index = self._section.lengths.get(feature, self._section.list_sizes)
         return None if index is None else np.asarray(self._arrays[index])
 
+    def is_original(self, feature: str) -> bool:
+        """True if the dict still holds the tensor that the parse gave for `feature`."""
+        return any(self[feature] is tensor for tensor in self._originals)
+
+    @property
+    def are_items(self) -> bool:
+        """True if these are the items of ranking lists, with a row for each list."""
+        return self._section.list_sizes is not None
+
     def original_tensors(self) -> dict[str, Dense] | None:
         """`tensors`, quickly. None if the dict has been changed, or two tensors have one name."""
         section = self._section
