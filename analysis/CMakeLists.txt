@@ -5,6 +5,8 @@ add_library(exparse_analysis STATIC
   drift/baseline.cc
   drift/chart.cc
   drift/comparison.cc
+  drift/counter.cc
+  drift/fault_finder.cc
   drift/verdict.cc
   infer.cc
   pass.cc

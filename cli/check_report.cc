@@ -65,7 +65,8 @@ std::string FormatDrift(const Plan& plan, const Report& drift) {
     const Verdict& verdict = drift.features[i];
     if (verdict.only_presence) unseen.push_back(NameOf(plan, i));
     if (verdict.drifted)
-      drifted.push_back({NameOf(plan, i), absl::StrFormat("%.2f", verdict.score), verdict.cause});
+      drifted.push_back({NameOf(plan, i), absl::StrFormat("%.2f", verdict.score),
+                         verdict.broken ? "broken: " + verdict.fault : verdict.cause});
   }
   Table new_keys = {{"NEW KEY", "RECORDS"}};
   for (const NewKey& key : drift.new_keys)
@@ -134,7 +135,7 @@ std::string FormatReportJson(const Plan& plan, const CheckReport& report) {
                {"new_keys", Json::array()},
                {"values_not_compared", Json::array()}};
   for (const char* field : {"refusals", "defaults_used", "out_of_range", "unknown_words",
-                            "unknown_share", "drifted", "scores"})
+                            "unknown_share", "drifted", "broken", "scores"})
     json[field] = Json::object();
   const std::vector<std::string> names = JsonNames(plan);
   for (size_t i = 0; i < report.features.size(); ++i) {
@@ -155,6 +156,7 @@ std::string FormatReportJson(const Plan& plan, const CheckReport& report) {
     if (verdict.judged) json["scores"][names[i]] = verdict.score;
     if (verdict.only_presence) json["values_not_compared"].push_back(names[i]);
     if (verdict.drifted) json["drifted"][names[i]] = verdict.cause;
+    if (verdict.broken) json["broken"][names[i]] = verdict.fault;
   }
   std::set<std::string> listed;
   for (const NewKey& key : report.drift ? report.drift->new_keys : std::vector<NewKey>()) {

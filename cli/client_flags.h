@@ -23,6 +23,9 @@ inline void AddClientFlags(CLI::App& command, ClientOptions& options) {
       .add_option("--shared-memory", options.shared_memory,
                   "Whether to use it if the server offers it")
       ->default_str("true");
+  command
+      .add_option("--caller", options.caller, "Who is calling, for the server's metrics and log")
+      ->type_name("NAME");
   command.add_option("--tls-ca", options.tls.ca, "Use TLS, and trust this CA")->type_name("FILE");
   command.add_option("--tls-cert", options.tls.cert, "Certificate for mutual TLS")
       ->type_name("FILE");

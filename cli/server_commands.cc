@@ -40,6 +40,10 @@ void AddLimitFlags(CLI::App& serve, ServerOptions& options) {
   count("--max-streams", options.max_streams, 1, INT32_MAX, "Open streams and calls");
   count("--max-nesting", options.max_nesting, kMinNesting, 100,
         "Levels of protobuf nesting in a record");
+  size("--capture-bytes", options.capture_bytes, kMiB / 16, 64 * kTiB,
+       "Size of all captured files");
+  count("--capture-rate", options.capture_rate, 1, 100'000,
+        "Records a second to capture, of each config and kind");
   count("--max-metric-configs", options.max_metric_configs, 0, INT32_MAX,
         "Clients' configs with a metric label of their own");
   count("--max-feature-series", options.max_feature_series, 0, INT32_MAX,
@@ -100,8 +104,15 @@ void AddServe(CLI::App& app, Commands& commands) {
                   "Whether clients on a Unix socket may use shared memory")
       ->default_str("true");
   serve
-      .add_option("--config-dir", options.config_dir,
-                  "Folder of named configs and their baselines, reloaded on change")
+      .add_option(
+          "--config-dir", options.config_dir,
+          "Folder of named configs and their baselines, reloaded on change; may be repeated")
+      ->type_name("DIR");
+  serve.add_flag("--skip-broken-configs", options.skip_broken_configs,
+                 "Start without the config files that cannot be loaded");
+  serve
+      .add_option("--capture-dir", options.capture_dir,
+                  "Keep samples of named configs' refused and accepted records here")
       ->type_name("DIR");
   serve.add_option("--client-configs", options.client_configs, "Whether clients may send configs")
       ->default_str("true");
@@ -121,6 +132,7 @@ void AddServe(CLI::App& app, Commands& commands) {
   };
   seconds("--max-connection-age", options.max_connection_age,
           "End connections and streams at this age; 0 for never");
+  seconds("--slow-batch", options.slow_batch, "Log a batch that takes longer than this");
   seconds("--shutdown-delay", options.shutdown_delay,
           "After SIGTERM, go on serving this long while not ready");
   seconds("--shutdown-grace", options.shutdown_grace,

@@ -12,7 +12,6 @@ import functools
 import http.client
 import json
 import re
-import shutil
 import socket
 import statistics
 import subprocess
@@ -38,7 +37,6 @@ PEERS = {"tensorflow": peers.tensorflow, "tfx_bsl": peers.tfx_bsl}
 SCALING = "two_threads/(clicks|sessions)|parse/(clicks|sessions)/(1|32|2560|4096)/|tenfold"
 FROM_FILES = ["clicks", "tokens", "multi_hot", "sessions"]
 SMALL_BATCHES = [1, 32]
-WATCHED = ["clicks", "multi_hot"]
 BY_GRPC = ["--shared-memory", "false"]
 ROUND_TRIPS = {"unary": ["--unary"], "grpc_stream echo": ["--echo"]}
 
@@ -149,34 +147,6 @@ class Bench:
         )
         self._note(f"{variant}/{workload.name}/{batch}", 1e6 * json.loads(report)["p50_ms"] / batch)
 
-    def _run_watched(self, workload: Workload) -> None:
-        """Flat out, without a baseline and with one, on a new server each time.
-
-        It is the mean time, since few calls are sampled and the sample is read on another thread.
-        """
-        (folder := workload.config.with_suffix("")).mkdir(exist_ok=True)
-        shutil.copy(workload.config, folder)
-        baseline, target = folder / f"{workload.name}.stats.pb", f"unix:{folder}/socket"
-        baseline.unlink(missing_ok=True)
-        for variant in "unwatched", "watched":
-            with serving(self.build, target, "127.0.0.1:0", folder):
-                source = ["--config", workload.config, "--files", workload.data, "--batch", BATCH]
-                report = output(
-                    self.build / "exparse-load", "run", target, *source, "--seconds", 1.5, "--json"
-                )
-            self._note(
-                f"{variant}/{workload.name}/{BATCH}", 1e9 / json.loads(report)["records_per_second"]
-            )
-            output(
-                self.build / "exparse",
-                "stats",
-                "--config",
-                workload.config,
-                workload.data,
-                "--output",
-                baseline,
-            )
-
     def _note(self, name: str, nanoseconds: float) -> None:
         self.best[name] = min(self.best[name], nanoseconds)
 
@@ -204,8 +174,6 @@ class Bench:
                     self._note(f"{peer}/{w.name}/{BATCH}", 1e9 * timer() / count)
                 self._run_load("stream", w, BATCH)
                 self._run_load("grpc_stream", w, BATCH, *BY_GRPC)
-                if w.name in WATCHED:
-                    self._run_watched(w)
             self._run_core(SCALING)
             for variant, flags in ROUND_TRIPS.items():
                 self._run_load(variant, self.workloads[0], BATCH, *flags)
@@ -285,11 +253,6 @@ class Bench:
             "Time per record at batch 1 over batch 256, clicks": ns("parse", "clicks", 1) / clicks,
         }
         ratios |= {f"Time over memcpy, {w}": ns("parse", w) / ns("memcpy", w) for w in COPY_BOUND}
-        ratios |= {
-            f"Time of a call with a baseline over without, {w}": ns("watched", w)
-            / ns("unwatched", w)
-            for w in WATCHED
-        }
         for w, batch in ((w, batch) for batch in (4096, 32) for w in ("clicks", "sessions")):
             ratios[f"Two threads over one, {w}, batch {batch}"] = ns("parse", w, batch) / ns(
                 "two_threads", w, batch
@@ -349,7 +312,10 @@ def main() -> None:
             bench.run(args.rounds)
         script = Path(__file__).with_name("files.py")
         files_table = output(sys.executable, script, folder, min(args.rounds, 3), *FROM_FILES)
-    others = [script.with_name(name) for name in ("paths.py", "records_out.py", "remote.py")]
+    others = [
+        script.with_name(name)
+        for name in ("paths.py", "records_out.py", "remote.py", "watching.py")
+    ]
     tables = [output(sys.executable, other, args.build, args.rounds) for other in others]
     bench.print_in_process()
     print("", *tables, sep="\n", end="")

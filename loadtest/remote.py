@@ -13,8 +13,9 @@ from pathlib import Path
 
 import exparse
 from bench import output, serving
-from exparse.remote.batch import Batch, ContextSupport
+from exparse.remote.batch import Batch
 from exparse.remote.channel import Channel
+from exparse.remote.metadata import Metadata
 from paths import BATCHES, Paths, Work, each, seconds
 
 COLUMNS = (
@@ -41,7 +42,7 @@ def parts(
 ) -> list[Work]:
     config, batches = paths.load(name)
     plain.parse_example(batches[0], config)
-    make = partial(Batch, config.freeze(), options={}, support=ContextSupport())
+    make = partial(Batch, config.freeze(), options={}, client=channel.client)
     requests = [make(batch).encode().join() for batch in batches]
     call = channel.method("Parse", None)
     channel.calls.clear()  # Otherwise it would warn of a call that has no answer.
@@ -71,7 +72,7 @@ def print_table(build: Path, rounds: int, folder: Path) -> None:
         exparse.Client(plain) as first,
         exparse.Client(secure, tls=tls) as second,
     ):
-        channel = Channel(plain, None, shared_memory=False)
+        channel = Channel(plain, None, shared_memory=False, metadata=Metadata())
         for name in ("clicks", "tokens", "multi_hot"):
             for batch in (1, 32, 256):
                 works = parts(

@@ -1,13 +1,18 @@
 # All that is not gRPC or HTTP, so that it can be tested under ThreadSanitizer.
 add_library(exparse_engine STATIC
   api/api.cc
+  api/batch_log.cc
   api/call_rules.cc
   api/intake.cc
   api/narrow_tensors.cc
   api/request_reader.cc
   api/response_writer.cc
+  capture/capture.cc
+  capture/capture_dir.cc
   configs/config_dir.cc
+  configs/config_reference.cc
   configs/config_store.cc
+  configs/named_configs.cc
   configs/serialized_configs.cc
   configs/write_watch.cc
   drift/drift_watch.cc
@@ -17,6 +22,7 @@ add_library(exparse_engine STATIC
   engine/memory_policy.cc
   engine/scheduler.cc
   engine/work.cc
+  metrics/callers.cc
   metrics/config_metrics.cc
   metrics/config_series.cc
   metrics/recent_errors.cc
@@ -38,6 +44,7 @@ add_library(exparse_service STATIC
   grpc/library_logs.cc
   grpc/standard_services.cc
   http/config_page.cc
+  http/error_tables.cc
   http/html.cc
   http/http_server.cc
   http/metrics_page.cc

@@ -20,8 +20,13 @@ struct ServerOptions {
   bool shared_memory = true;
   TlsFiles tls = {};
 
-  std::string config_dir = {};
+  std::vector<std::string> config_dir = {};
+  bool skip_broken_configs = false;
   bool client_configs = true;
+
+  std::string capture_dir = {};
+  size_t capture_bytes = 1024 * kMiB;
+  size_t capture_rate = 100;
 
   // Zero, for these three, follows the container's limits.
   size_t threads = 0;
@@ -41,6 +46,7 @@ struct ServerOptions {
 
   // In seconds.
   double max_connection_age = 0;  // Zero for no limit.
+  double slow_batch = 0.25;
   double shutdown_delay = 0;
   double shutdown_grace = 20;
 };

@@ -34,6 +34,7 @@ constexpr milliseconds kSweepWhileDraining(10);
 constexpr milliseconds kReloadEvery(250);
 constexpr milliseconds kTrimEvery(5000);
 constexpr milliseconds kWatchEvery(250);
+constexpr milliseconds kCaptureEvery(1000);
 constexpr milliseconds kReviewEvery(2500);
 constexpr std::chrono::hours kConfigIdleTime(1);
 // Long enough for what was shed to be freed.
@@ -62,11 +63,14 @@ class Server {
       addresses.push_back(address.ToString());
       listeners.push_back(*std::move(listener));
     }
-    if (!options_.config_dir.empty())
-      config_dir_.emplace(options_.config_dir, configs_, budget_, metrics_, stopping_);
+    std::vector<std::string> folders = options_.config_dir;
+    std::erase(folders, "");
+    if (!folders.empty())
+      config_dir_.emplace(std::move(folders), configs_, budget_, metrics_, stopping_);
+    if (capture_) EXPARSE_RETURN_IF_ERROR(capture_->Open());
     const absl::StatusOr<std::string> http = StartHttp();
     if (!http.ok()) return http.status();
-    if (config_dir_) EXPARSE_RETURN_IF_ERROR(config_dir_->Load());
+    if (config_dir_) EXPARSE_RETURN_IF_ERROR(config_dir_->Load(options_.skip_broken_configs));
 
     engine_.Sweep(SteadyClock::now());
     started_ = ready_ = true;
@@ -79,6 +83,8 @@ class Server {
     }
     upkeep_.emplace(kReloadEvery, [this] { KeepUp(); });
     watch_.emplace(kWatchEvery, [this] { Watch(); });
+    if (capture_)
+      capturing_.emplace(kCaptureEvery, [this] { capture_->Advance(SteadyClock::now()); });
     for (const std::string& address : addresses)
       Log(Severity::kInfo, "listening", {{"address", address}});
     Log(Severity::kInfo, "metrics_listening", {{"address", *http}});
@@ -148,10 +154,10 @@ class Server {
       return RenderMetricsPage(configs_, metrics_, budget_);
     };
     const auto status = [this, broken](const std::string&) {
-      return RenderStatusPage(configs_, broken(), errors_, budget_, ready_);
+      return RenderStatusPage(configs_, broken(), errors_, metrics_.callers, budget_, ready_);
     };
     const auto config = [this, broken](const std::string& query) {
-      return RenderConfigPage(query, configs_, broken(), budget_);
+      return RenderConfigPage(query, configs_, broken(), errors_, budget_);
     };
     http_.emplace(*std::move(listener),
                   std::map<std::string, HttpServer::Page>{
@@ -200,7 +206,10 @@ class Server {
   ConfigStore configs_{options_, budget_, metrics_};
   std::optional<ConfigDir> config_dir_;
   Engine engine_{budget_, options_.threads};
-  Api api_{options_, engine_, configs_, metrics_, errors_};
+  const std::unique_ptr<Capture> capture_ =
+      options_.capture_dir.empty() ? nullptr
+                                   : std::make_unique<Capture>(options_, budget_, metrics_);
+  Api api_{options_, engine_, configs_, metrics_, errors_, capture_.get()};
   GrpcFront grpc_{options_, budget_.policy(), engine_, api_, metrics_, ready_};
   std::optional<SharedMemoryFront> shared_memory_;
   std::vector<Front*> fronts_ = {&grpc_};
@@ -208,6 +217,7 @@ class Server {
   std::optional<HttpServer> http_;
   std::optional<Periodic> upkeep_;
   std::optional<Periodic> watch_;
+  std::optional<Periodic> capturing_;
 };
 
 }  // namespace

@@ -131,6 +131,10 @@ def test_every_metric_is_documented(serve, tmp_path):
         [ranking_list({"new": [1]}, [{"x": [0.5, 1.0]}])] * 200, "shop"
     )
     eventually(lambda: server.metric("exparse_new_key_share"))
+    exparse.Config(features).save(tmp_path / "other.json")
+    eventually(lambda: server.metric("exparse_config_info", config="other"))
+    exparse.Config(item_features=features).save(tmp_path / "other.json")
+    eventually(lambda: "exparse_replaced_config_idle_seconds{" in server.scrape())
     documented = re.findall(r"`((?:exparse|process)_\w+)`", (ROOT / "docs/metrics.md").read_text())
     assert set(re.findall(r"^# TYPE (\w+)", server.scrape(), re.M)) == set(documented)
 

@@ -15,6 +15,9 @@ inline constexpr char kParseMethod[] = "/exparse.v1.ParserService/Parse";
 inline constexpr char kParseStreamMethod[] = "/exparse.v1.ParserService/ParseStream";
 inline constexpr char kRegisterConfigMethod[] = "/exparse.v1.ParserService/RegisterConfig";
 
+inline constexpr char kCallerMetadata[] = "exparse-caller";
+inline constexpr char kTraceparentMetadata[] = "traceparent";
+
 // How often a client with a call open pings the server, and how long it waits for the answer.
 inline constexpr int kKeepaliveMilliseconds = 10'000;
 

@@ -163,13 +163,17 @@ void ReadNumbers(const KeyStatistics& key, KeyBaseline& out) {
       out.nan_share = std::max(
           out.nan_share, std::min(1.0, static_cast<double>(histogram.num_nan()) / out.values));
   }
+  if (out.values > 0)
+    out.zero_share = std::min(1.0, static_cast<double>(key.num_stats().num_zeros()) / out.values);
 }
 
 void ReadStrings(const tfx::v1::StringStatistics& statistics, KeyBaseline& out) {
   constexpr size_t kMostStrings = 1000;
+  double hidden = 0;
   const auto add = [&](const std::string& string, double count) {
     // TFDV's stand-ins for all the strings that are not text, or are long.
     const bool stands_in = string == "__BYTES_VALUE__" || string == "__LARGE_BYTES__";
+    if (stands_in) hidden = std::max(hidden, count);
     if (!stands_in && count > 0 && count <= out.values) out.strings.emplace_back(string, count);
   };
   for (const auto& bucket : statistics.rank_histogram().buckets())
@@ -180,6 +184,11 @@ void ReadStrings(const tfx::v1::StringStatistics& statistics, KeyBaseline& out) 
   std::ranges::stable_sort(out.strings, std::greater(), &std::pair<std::string, double>::second);
   out.strings.resize(std::min(out.strings.size(), kMostStrings));
   out.has_strings = out.values > 0 && (statistics.unique() > 0 || !out.strings.empty());
+  if (!out.has_strings) return;
+  const auto unique = static_cast<double>(statistics.unique());
+  double most = out.strings.empty() ? out.values - unique + 1 : out.strings.back().second;
+  if (unique > 0 && unique <= static_cast<double>(out.strings.size())) most = 0;
+  out.most_unlisted = std::clamp(std::max(most, hidden) / out.values, 0.0, 1.0);
 }
 
 // TFDV may count strings with a Misra-Gries sketch of 1,024 counters. Once there are more strings
@@ -195,6 +204,7 @@ void DropSketchedCounts(const tfx::v1::StringStatistics& statistics, KeyBaseline
   for (const auto& [string, count] : out.strings) counted += count;
   if (counted < 0.95 * out.values) return;
   const double error = std::min(least, out.values / kCounters);
+  out.most_unlisted = std::max(out.most_unlisted, kLeastCountOverError * error / out.values);
   std::erase_if(out.strings,
                 [&](const auto& entry) { return entry.second < kLeastCountOverError * error; });
 }

@@ -15,6 +15,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/base/allowance.h"
+#include "core/base/text.h"
 #include "exparse/tfx/v1/statistics.pb.h"
 #include "exparse/v1/tensor.pb.h"
 
@@ -31,6 +32,12 @@ inline constexpr std::array<const char*, 4> kStructs = {"", "", "##SEQUENCE##", 
 inline constexpr char kWithValues[] = "exparse_with_values";
 inline constexpr char kQuantiles[] = "exparse_quantiles";
 }  // namespace baseline_names
+
+// A baseline lists no other string, however common it is.
+inline bool CanBeListed(std::string_view string) {
+  constexpr size_t kMaxListedBytes = 256;
+  return string.size() <= kMaxListedBytes && IsUtf8(string);
+}
 
 // One point of a distribution. When values repeat, a quantile gives only a range for the cumulative
 // share.
@@ -55,8 +62,10 @@ struct KeyBaseline {
 
   std::vector<Edge> numbers;
   double nan_share = 0;
+  double zero_share = 0;
   bool has_strings = false;  // They were looked at, though none may be text that can be listed.
   std::vector<std::pair<std::string, double>> strings;  // With their counts, the commonest first.
+  double most_unlisted = 1;  // No string that is not among those has a larger share.
 };
 
 struct Baseline {

@@ -8,12 +8,6 @@
 namespace exparse {
 namespace {
 
-size_t BinOf(const std::vector<Edge>& edges, double value) {
-  const auto at = std::ranges::lower_bound(edges, value, {}, &Edge::value);
-  return 2 * static_cast<size_t>(at - edges.begin()) +
-         (at != edges.end() && at->value == value ? 1 : 0);
-}
-
 // An int64 that is read as a float is rounded, and must still equal its edge.
 std::vector<Edge> Rounded(const std::vector<Edge>& edges, DType dtype) {
   std::vector<Edge> rounded;
@@ -77,6 +71,7 @@ void GroupStrings(Comparison::Key& key) {
     if (rank >= kAlone || count < kSureCount)
       key.selection_bias += std::sqrt(count) / baseline.values;
   }
+  key.is_like_id = common == 0;
   if (common == 0 && !strings.empty()) GroupRepeatingStrings(key);
   // The empty string is what a broken join gives, so it is always judged.
   const auto empty = std::ranges::find(strings, "", &std::pair<std::string, double>::first);
@@ -88,6 +83,14 @@ void GroupStrings(Comparison::Key& key) {
   key.groups.push_back({strings.size(), 0, rest < 1e-9 ? 0 : rest});
 }
 
+// Integers over a wide range, of which none fills the gap between two quantiles.
+bool AreLikeIds(const std::vector<Edge>& edges) {
+  constexpr double kLeastRange = 1000;
+  return edges.size() > 2 && edges.back().value - edges.front().value > kLeastRange &&
+         std::ranges::all_of(edges,
+                             [](const Edge& edge) { return edge.least_up_to <= edge.most_below; });
+}
+
 }  // namespace
 
 Tally& Tally::operator+=(const Tally& other) {
@@ -95,7 +98,10 @@ Tally& Tally::operator+=(const Tally& other) {
   weight += other.weight;
   squared_weight += other.squared_weight;
   items += other.items;
+  knows_batches |= other.knows_batches;
   AddEach(other.bins, bins);
+  AddEach(other.runs, runs);
+  AddEach(other.frequent, frequent);
   for (const auto& [section, keys] : other.new_keys) {
     new_keys[section].Merge(keys);
     new_keys[section].Trim(max_new_keys);
@@ -132,6 +138,8 @@ void Comparison::AddKey(const KeyInfo& info) {
   key.comparable = is_string == (key.baseline->type == KeyBaseline::Type::kStrings);
   if (key.comparable && is_string) GroupStrings(key);
   if (key.comparable) key.numbers = Rounded(key.baseline->numbers, info.dtype);
+  if (info.dtype == v1::DATA_TYPE_INT64) key.is_like_id = AreLikeIds(key.numbers);
+  if (key.is_like_id || !key.groups.empty()) key.frequent = frequent_++;
   key.first_slot = bins_;
   key.first_count_bin = key.first_slot + kSlots;
   key.first_value_bin = key.first_count_bin + 2 * key.baseline->counts.size() + 1;
@@ -142,83 +150,11 @@ void Comparison::AddKey(const KeyInfo& info) {
 Tally Comparison::NewTally(size_t max_new_keys) const {
   return {.max_new_keys = max_new_keys,
           .bins = std::vector<double>(bins_),
+          .runs = std::vector<uint32_t>(bins_),
+          .frequent = std::vector<FrequentValues>(frequent_),
           .new_keys = {},
-          .trails = std::vector<Tally::Trail>(keys_.size())};
-}
-
-void Comparison::Add(const RecordBatch& records, double weight, Meter& meter, Tally& tally) const {
-  RecordWalker walker(plan_.get(), meter);
-  for (size_t i = 0; i < records.size() && !meter.allowance().gate_refused(); ++i) {
-    bool visited = false;
-    size_t most_items = 0;
-    const std::optional<size_t> items =
-        walker.Walk(records[i].bytes, plan_->kind(), [&](const Observation& observation) {
-          if (observation.is_absent()) return;
-          visited = true;
-          most_items += observation.section == v1::SECTION_ITEM_FEATURES ? 1 : 0;
-          Count(observation, weight, tally);
-        });
-    if (!items && !visited) continue;
-    CountChanges(weight, tally);
-    ++tally.records;
-    tally.weight += weight;
-    tally.squared_weight += weight * weight;
-    // However far the walk got, no key is in more items than there are.
-    tally.items += weight * static_cast<double>(items.value_or(most_items));
-  }
-}
-
-void Comparison::CountChanges(double weight, Tally& tally) const {
-  constexpr uint64_t kFar = 256;
-  for (size_t i = 0; i < keys_.size(); ++i) {
-    Tally::Trail& trail = tally.trails[i];
-    if (tally.records == 0) trail.last = trail.next_far = trail.now;
-    if (tally.records % kFar == 0) trail.far = std::exchange(trail.next_far, trail.now);
-    tally.bins[keys_[i].first_slot + kNearChanges] += trail.now != trail.last ? weight : 0;
-    tally.bins[keys_[i].first_slot + kFarChanges] += trail.now != trail.far ? weight : 0;
-    trail.last = std::exchange(trail.now, 0);
-  }
-}
-
-void Comparison::Count(const Observation& observation, double weight, Tally& tally) const {
-  const Key* const key = observation.requested ? &keys_[observation.id] : nullptr;
-  const auto is_new = [&] {
-    if (key != nullptr) return key->is_known && key->baseline->most_with_values == 0;
-    const auto section = known_.find(observation.section);
-    return section == known_.end() || !section->second.contains(observation.key);
-  };
-  if (observation.count > 0 && observation.is_nameable() && is_new()) {
-    TopCounts<Tally::NewKey>& new_keys = tally.new_keys[observation.section];
-    Tally::NewKey& seen = new_keys[observation.key];
-    if (std::exchange(seen.last_record, tally.records + 1) != tally.records + 1)
-      seen += {weight, 1};
-    new_keys.Trim(tally.max_new_keys);
-  }
-  if (key == nullptr) return;
-
-  uint64_t& digest = tally.trails[static_cast<size_t>(key - keys_.data())].now;
-  const auto count = [&](size_t bin) {
-    tally.bins[bin] += weight;
-    digest = 1'000'003 * digest + bin + 1;
-  };
-  count(key->first_slot +
-        (observation.unreadable ? kUnreadable : (observation.count > 0 ? kWithValues : kEmpty)));
-  if (observation.unreadable || observation.count == 0) return;
-  const auto values = static_cast<double>(observation.values);
-  double* const slots = &tally.bins[key->first_slot];
-  slots[kCounted] += weight * static_cast<double>(observation.count);
-  slots[kValues] += weight * values;
-  slots[kSquaredValues] += weight * values * values;
-  count(key->first_count_bin +
-        BinOf(key->baseline->counts, static_cast<double>(observation.count)));
-  for (const double number : observation.numbers)
-    count(std::isnan(number) ? key->first_slot + kNan
-                             : key->first_value_bin + BinOf(key->numbers, number));
-  for (const StringRef& string :
-       key->groups.empty() ? absl::Span<const StringRef>() : observation.strings) {
-    const auto group = key->group_of.find(std::string_view(string.data, string.size));
-    count(group == key->group_of.end() ? key->end_bin - 1 : key->first_value_bin + group->second);
-  }
+          .bin_trails = std::vector<Tally::Trail>(keys_.size()),
+          .value_trails = std::vector<Tally::Trail>(keys_.size())};
 }
 
 size_t Comparison::MemoryBytes() const {
@@ -234,7 +170,8 @@ size_t Comparison::MemoryBytes() const {
 size_t Comparison::TallyBytes(size_t max_new_keys) const {
   constexpr size_t kSectionsOfARecord = 2;
   constexpr size_t kBytesPerNewKey = Observation::kMaxNamedKeyBytes + 128;
-  return sizeof(Tally) + bins_ * sizeof(double) + keys_.size() * sizeof(Tally::Trail) +
+  return sizeof(Tally) + bins_ * (sizeof(double) + sizeof(uint32_t)) +
+         frequent_ * sizeof(FrequentValues) + 2 * keys_.size() * sizeof(Tally::Trail) +
          kSectionsOfARecord * max_new_keys * kBytesPerNewKey;
 }
 

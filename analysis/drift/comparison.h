@@ -15,10 +15,12 @@
 #include <string_view>
 #include <vector>
 
+#include <optional>
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
 #include "analysis/drift/baseline.h"
+#include "analysis/drift/frequent_values.h"
 #include "analysis/statistics/top_counts.h"
 #include "core/plan.h"
 #include "core/record_batch.h"
@@ -27,9 +29,9 @@
 
 namespace exparse {
 
-// Counts of records, in bins that the baseline sets. A tally holds no value of the records, and its
-// size does not depend on them. A sampled record is counted with the weight of all that it stands
-// for.
+// Counts of records, in bins that the baseline sets. A tally holds no value of the records, but for
+// the hashes of frequent ones, which no report shows. Its size does not depend on them. A sampled
+// record is counted with the weight of all that it stands for.
 struct Tally {
   struct NewKey {
     double count = 0;      // Of records, by weight.
@@ -42,7 +44,7 @@ struct Tally {
     }
   };
 
-  // Digests of the bins that one key fell in: in this record, in the last, and in two far back.
+  // Digests of one key: in this record, in the last, and in two far back.
   struct Trail {
     uint64_t now = 0;
     uint64_t last = 0;
@@ -56,8 +58,15 @@ struct Tally {
   double squared_weight = 0;
   double items = 0;
   std::vector<double> bins;
+  // For each bin, in how many runs it was counted. A "run" is consecutive records of one batch that
+  // have the same values for a key, as one user's candidates do.
+  std::vector<uint32_t> runs;
+  bool knows_batches = false;            // Otherwise the records are from files.
+  std::vector<FrequentValues> frequent;  // See Key::frequent.
   std::map<v1::Section, TopCounts<NewKey>> new_keys;
-  std::vector<Trail> trails;
+  // By key, of the bins that it fell in and of its values.
+  std::vector<Trail> bin_trails;
+  std::vector<Trail> value_trails;
 
   // Both are of one comparison.
   Tally& operator+=(const Tally& other);
@@ -72,14 +81,20 @@ class Comparison {
     kWithValues,
     kEmpty,
     kUnreadable,
+    kWithoutValues,  // Only its runs are counted.
     // Records whose bins differ from those of the last record, and of one far back.
     kNearChanges,
     kFarChanges,
-    // Sums over the units: of their values or steps, their values, the squares of that, and NaNs.
+    // The same for their values.
+    kNearValueChanges,
+    kFarValueChanges,
+    // Sums over the units: of their values or steps, their values, the squares of that, NaNs and
+    // zeros.
     kCounted,
     kValues,
     kSquaredValues,
     kNan,
+    kZeros,
     kSlots
   };
 
@@ -104,6 +119,10 @@ class Comparison {
     absl::flat_hash_map<std::string_view, uint32_t> group_of;
     // By how much the groups' shares may be too high, from being chosen for their counts.
     double selection_bias = 0;
+    // Its values rarely repeat, as IDs do.
+    bool is_like_id = false;
+    // Its place in Tally::frequent, if its bins hold values that could become frequent unseen.
+    std::optional<size_t> frequent;
     // In Tally::bins: its slots, then the bins of its counts, then those of its values.
     size_t first_slot;
     size_t first_count_bin;
@@ -122,18 +141,20 @@ class Comparison {
 
   Tally NewTally(size_t max_new_keys) const;
   // Counts each record whether or not a parse would refuse it, unless it is too damaged to have
-  // keys. If the meter's job stops, the records are counted only in part.
-  void Add(const RecordBatch& records, double weight, Meter& meter, Tally& tally) const;
+  // keys. If the meter's job stops, the records are counted only in part. For live traffic,
+  // `batches` has the number of each record's batch.
+  void Add(const RecordBatch& records, double weight, Meter& meter, Tally& tally,
+           absl::Span<const uint64_t> batches = {}) const;
 
   // Beside the plan and the baseline, and of each tally.
   size_t MemoryBytes() const;
   size_t TallyBytes(size_t max_new_keys) const;
 
  private:
+  class Counter;
+
   Comparison(std::shared_ptr<const Plan> plan, std::shared_ptr<const Baseline> baseline);
   void AddKey(const KeyInfo& info);
-  void Count(const Observation& observation, double weight, Tally& tally) const;
-  void CountChanges(double weight, Tally& tally) const;
 
   const std::shared_ptr<const Plan> plan_;
   const std::shared_ptr<const Baseline> baseline_;
@@ -141,6 +162,7 @@ class Comparison {
   // The keys that had values in the baseline, by section.
   std::map<v1::Section, absl::flat_hash_set<std::string_view>> known_;
   size_t bins_ = 0;
+  size_t frequent_ = 0;
 };
 
 }  // namespace exparse

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "absl/strings/str_cat.h"
+#include "analysis/drift/fault_finder.h"
 #include "core/base/text.h"
 
 namespace exparse {
@@ -266,7 +267,8 @@ class KeyJudge {
 };
 
 Verdict JudgeFeature(const Comparison& comparison, const FeatureInfo& feature, const Tally& tally,
-                     bool reveal) {
+                     const FaultFinder& faults, bool reveal) {
+  constexpr double kLeastFault = 0.03;
   const v1::Drift& settings = feature.spec->drift();
   const double threshold = settings.has_threshold() ? settings.threshold() : kDefaultDriftThreshold;
   Verdict verdict;
@@ -277,15 +279,21 @@ Verdict JudgeFeature(const Comparison& comparison, const FeatureInfo& feature, c
     if (!key.is_known) continue;
     verdict.only_presence |=
         key.baseline->most_with_values > 0 && key.numbers.empty() && key.groups.empty();
+    const std::string which = i == 0 ? "" : "its key " + Quote(key.info->key) + ": ";
+    // A threshold that the config has raised says that the feature is meant to move that far.
+    if (const auto fault =
+            faults.Find(key, threshold > kDefaultDriftThreshold ? threshold : kLeastFault);
+        fault && !std::exchange(verdict.broken, true))
+      verdict.fault = which + *fault;
     for (Finding& finding : KeyJudge(comparison, key, tally, reveal).FindAll()) {
       const bool drifted = finding.beyond_chance && finding.score > threshold;
       if (std::pair(drifted, finding.score) <= std::pair(verdict.drifted, verdict.score)) continue;
       verdict.drifted = drifted;
       verdict.score = finding.score;
-      if (drifted)
-        verdict.cause = (i == 0 ? "" : "its key " + Quote(key.info->key) + ": ") + finding.cause;
+      if (drifted) verdict.cause = which + finding.cause;
     }
   }
+  if (verdict.broken && !std::exchange(verdict.drifted, true)) verdict.cause = verdict.fault;
   return verdict;
 }
 
@@ -329,8 +337,9 @@ Report Judge(const Comparison& comparison, const Tally& tally, bool reveal) {
   constexpr double kLeastShare = 0.01;
   constexpr uint64_t kLeastCount = 5;
   Report report{tally.records, {}, {}};
+  const FaultFinder faults(comparison, tally, reveal);
   for (const FeatureInfo& feature : comparison.plan().features())
-    report.features.push_back(JudgeFeature(comparison, feature, tally, reveal));
+    report.features.push_back(JudgeFeature(comparison, feature, tally, faults, reveal));
   if (tally.records < kLeastJudgedRecords) return report;
   for (const auto& [section, keys] : tally.new_keys) {
     for (const auto* entry : keys.Ranked()) {

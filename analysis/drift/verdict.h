@@ -1,4 +1,4 @@
-// Says which features have drifted from the baseline, and how.
+// Says which features are broken or have drifted from the baseline, and how.
 
 #ifndef EXPARSE_ANALYSIS_DRIFT_VERDICT_H_
 #define EXPARSE_ANALYSIS_DRIFT_VERDICT_H_
@@ -19,9 +19,13 @@ struct Verdict {
   bool judged = false;  // False if the feature is excluded, or the records are too few.
   // Its score is over the feature's threshold, and more than chance would give.
   bool drifted = false;
+  // Its change is a fault, and no mere shift in its mix of values. It then counts as drifted too,
+  // whatever its score.
+  bool broken = false;
   // From 0 to 1: roughly the share of records or values that have changed.
   double score = 0;
   std::string cause;  // In plain words, if it has drifted.
+  std::string fault;  // The same, if it is broken.
   // The baseline does not describe the key's values, or has them as another type.
   bool only_presence = false;
 };

@@ -153,11 +153,10 @@ void NumberSummary::Describe(tfx::v1::FeatureNameStatistics& key) const {
 }
 
 void StringSummary::Add(std::string_view string) {
-  constexpr size_t kMaxListedBytes = 256;
   ++count_;
   bytes_ += string.size();
   // The format's labels are text.
-  const bool listed = string.size() <= kMaxListedBytes && IsUtf8(string);
+  const bool listed = CanBeListed(string);
   all_listed_ &= listed;
   if (!listed || ++top_[string].count == 1) least_hashes_.push_back(Fingerprint64(string));
 }

@@ -36,7 +36,8 @@ absl::StatusOr<Client> Client::Connect(const std::string& target, const ClientOp
 
 absl::StatusOr<Response> Client::Parse(const ConfigRef& config, const RecordBatch& records,
                                        const CallOptions& options) const {
-  absl::StatusOr<Request> request = Request::View(config, records, options);
+  absl::StatusOr<Request> request =
+      Request::View(config, records, options, connection_->metadata());
   if (!request.ok()) return request.status();
   return connection_->Parse(*request, connection_->NewDeadline());
 }

@@ -38,6 +38,9 @@ struct ClientOptions {
   std::function<void(const std::string& notice)> on_wait = {};
   // Whether batches go through shared memory when the server offers it.
   bool shared_memory = true;
+  // Who is calling, in printable ASCII. The server counts and logs failures under this name.
+  std::string caller = {};
+  Metadata metadata = {};  // For every call.
 };
 
 // The transports that a batch can take.

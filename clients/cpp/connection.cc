@@ -61,7 +61,10 @@ absl::Status WithPlainCause(const absl::Status& status, const std::string& targe
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(const std::string& target,
-                                                             const ClientOptions& options) {
+                                                             const ClientOptions& given) {
+  ClientOptions options = given;
+  if (!options.caller.empty()) options.metadata.emplace_back(kCallerMetadata, options.caller);
+  EXPARSE_RETURN_IF_ERROR(CheckMetadata(options.metadata));
   const auto credentials = MakeChannelCredentials(options.tls);
   if (!credentials.ok()) return credentials.status();
   grpc::ChannelArguments arguments;
@@ -105,9 +108,11 @@ bool IsTransient(const absl::Status& status) {
 
 absl::StatusOr<grpc::ByteBuffer> Connection::CallOnce(const std::string& method,
                                                       const grpc::ByteBuffer& request,
-                                                      Deadline deadline) {
+                                                      Deadline deadline, const Metadata* metadata) {
   grpc::CompletionQueue queue;
   grpc::ClientContext context;
+  for (const auto& [key, value] : metadata != nullptr ? *metadata : options_.metadata)
+    context.AddMetadata(key, value);
   context.set_deadline(deadline);
   grpc::ByteBuffer response;
   grpc::Status status;
@@ -186,7 +191,7 @@ absl::StatusOr<Response> Connection::ParseOnce(Request& request, bool with_confi
   }
   EXPARSE_RETURN_IF_ERROR(request.CopyRecords());
   const absl::StatusOr<grpc::ByteBuffer> bytes =
-      CallOnce(kParseMethod, request.Bytes(with_config), deadline);
+      CallOnce(kParseMethod, request.Bytes(with_config), deadline, &request.metadata());
   if (bytes.ok() || ErrorReason(bytes.status()) != v1::REASON_UNSPECIFIED)
     transport_ = Transport::kGrpc;
   if (!bytes.ok()) return bytes.status();

@@ -44,6 +44,7 @@ class Connection {
     return SharedCall::Open(shared_memory_, stream);
   }
 
+  const Metadata& metadata() const { return options_.metadata; }
   Transport transport() const { return transport_; }
   void NoteTransport(Transport transport) { transport_ = transport; }
 
@@ -53,8 +54,10 @@ class Connection {
   // have reached the server since. This has it try again now.
   void ForgetOldFailure();
 
+  // With no `metadata`, it sends the client's.
   absl::StatusOr<grpc::ByteBuffer> CallOnce(const std::string& method,
-                                            const grpc::ByteBuffer& request, Deadline deadline);
+                                            const grpc::ByteBuffer& request, Deadline deadline,
+                                            const Metadata* metadata = nullptr);
 
   // Repeats the call, with backoff, while it fails for a passing reason.
   absl::StatusOr<grpc::ByteBuffer> Call(const std::string& method, const grpc::ByteBuffer& request,

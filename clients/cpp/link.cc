@@ -17,6 +17,7 @@ class GrpcLink final : public Link {
   explicit GrpcLink(Connection& connection)
       : connection_(connection),
         stream_(connection.stub().PrepareCall(&context_, kParseStreamMethod, &queue_)) {
+    for (const auto& [key, value] : connection.metadata()) context_.AddMetadata(key, value);
     stream_->StartCall(&writing_);
   }
 

@@ -4,13 +4,17 @@
 #include <array>
 
 #include "absl/container/inlined_vector.h"
+#include "absl/strings/ascii.h"
 #include "clients/cpp/request_pieces.h"
 #include "core/base/allowance.h"
+#include "core/base/text.h"
 #include "core/config/canonical.h"
 #include "core/encode/varints.h"
 #include "core/error.h"
 #include "core/parse_options.h"
 #include "exparse/v1/service.pb.h"
+#include "google/protobuf/unknown_field_set.h"
+#include "transport/channel.h"
 #include "transport/piece_reader.h"
 #include "transport/slices.h"
 
@@ -40,6 +44,18 @@ absl::Status CheckSize(size_t request_bytes) {
 
 }  // namespace
 
+absl::Status CheckMetadata(const Metadata& metadata) {
+  for (const auto& [key, value] : metadata) {
+    if (key.empty() ||
+        key.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_.") != std::string::npos ||
+        !(key.ends_with("-bin") || std::ranges::all_of(value, absl::ascii_isprint)))
+      return Refusal(v1::REASON_INVALID_REQUEST,
+                     "gRPC cannot carry the metadata " + Quote(key) +
+                         "; its key must be in lower case, and its value printable ASCII");
+  }
+  return absl::OkStatus();
+}
+
 ConfigRef::ConfigRef(const v1::Config& config) {
   v1::ParseRequest request;
   *request.mutable_config() = config;
@@ -54,7 +70,8 @@ ConfigRef::ConfigRef(const v1::Config& config) {
 ConfigRef::ConfigRef(const std::string& name_or_id) { fields_->id = IdField(name_or_id); }
 
 absl::StatusOr<Request> Request::View(ConfigRef config, const RecordBatch& records,
-                                      const CallOptions& options) {
+                                      const CallOptions& options, const Metadata& of_client) {
+  EXPARSE_RETURN_IF_ERROR(CheckMetadata(options.metadata));
   v1::ParseRequest header;
   header.set_single(options.single);
   header.set_skip_bad_records(options.skip_bad_records);
@@ -64,6 +81,17 @@ absl::StatusOr<Request> Request::View(ConfigRef config, const RecordBatch& recor
   header.set_encoding(v1::ENCODING_SHARED_BUFFER);
 
   Request request(std::move(config));
+  request.metadata_ = options.metadata;
+  for (const auto& entry : of_client) {
+    if (std::ranges::count(options.metadata, entry.first, &Metadata::value_type::first) == 0)
+      request.metadata_.push_back(entry);
+  }
+  v1::ParseRequest labels;
+  for (const auto& [key, value] : request.metadata_) {
+    if (key == kCallerMetadata) labels.set_caller(value);
+    if (key == kTraceparentMetadata) labels.set_traceparent(value);
+  }
+  request.labels_ = grpc::Slice(labels.SerializeAsString());
   request.options_ = header.SerializeAsString();
   request.records_ = std::make_shared<const RequestPieces>(records);
   EXPARSE_RETURN_IF_ERROR(
@@ -102,17 +130,22 @@ absl::Status Request::JoinContext() {
   for (wire::Reader fields(ViewOf(body_).substr(options_.size()), {0}); fields.Next();)
     fields.tag() >> 3 == v1::ParseRequest::kRecordsFieldNumber ? records.Add(fields.bytes())
                                                                : records.AddName(fields.bytes());
-  EXPARSE_RETURN_IF_ERROR(
-      SetBody(RequestPieces(records, ViewOf(context_).substr(context_.size() - context_bytes_))));
+  std::string_view context = ViewOf(context_).substr(context_.size() - context_bytes_);
+  // A record's bytes could complete a context that is cut short. None can mend a zero tag.
+  if (!google::protobuf::UnknownFieldSet().ParseFromArray(context.data(),
+                                                          static_cast<int>(context.size())))
+    context = std::string_view("\0", 1);
+  EXPARSE_RETURN_IF_ERROR(SetBody(RequestPieces(records, context)));
   context_ = before_config_ = before_id_ = grpc::Slice();
   return absl::OkStatus();
 }
 
-std::array<const grpc::Slice*, 3> Request::Source(bool with_config) const {
+std::array<const grpc::Slice*, 4> Request::Source(bool with_config) const {
   const ConfigRef::Fields& fields = *config_.fields_;
   const bool by_id = !can_send_config() || (!with_config && fields.id.size() > 0 &&
                                             fields.server_has_it.load(std::memory_order_relaxed));
-  return {by_id ? &before_id_ : &before_config_, by_id ? &fields.id : &fields.config, &context_};
+  return {&labels_, by_id ? &before_id_ : &before_config_, by_id ? &fields.id : &fields.config,
+          &context_};
 }
 
 std::vector<std::string_view> Request::Pieces(bool with_config) const {
@@ -130,7 +163,7 @@ grpc::ByteBuffer Request::Bytes(bool with_config) const {
     request.set_narrow_integers(true);
     return new grpc::Slice(request.SerializeAsString());
   }();
-  absl::InlinedVector<grpc::Slice, 5> slices = {*narrow};
+  absl::InlinedVector<grpc::Slice, 6> slices = {*narrow};
   for (const grpc::Slice* field : Source(with_config)) {
     if (field->size() > 0) slices.push_back(*field);
   }

@@ -12,17 +12,27 @@
 #include <vector>
 
 #include <array>
+#include <utility>
 #include "absl/status/statusor.h"
 #include "core/record_batch.h"
 #include "exparse/v1/config.pb.h"
 
 namespace exparse {
 
-// As the fields of v1::ParseRequest.
+// Keys and values of gRPC metadata. Shared memory carries only `exparse-caller` and `traceparent`,
+// and so does a stream for each batch.
+using Metadata = std::vector<std::pair<std::string, std::string>>;
+
+// Fails for what gRPC cannot carry. A key is in lower case, and a value is printable ASCII unless
+// its key ends in -bin.
+absl::Status CheckMetadata(const Metadata& metadata);
+
 struct CallOptions {
+  // As the fields of v1::ParseRequest.
   bool single = false;
   bool skip_bad_records = false;
   bool statistics = false;
+  Metadata metadata = {};  // For each key, it replaces the client's.
 };
 
 // Which config to parse with. Make one and reuse it. Thread-safe, and cheap to copy.
@@ -31,7 +41,7 @@ class ConfigRef {
   // The first request carries the config, and later ones its ID. If a server does
   // not know the ID, the client sends the config again by itself.
   explicit ConfigRef(const v1::Config& config);
-  // An operator's config, or one that was registered.
+  // An operator's config, as NAME or NAME@ID, or one that was registered.
   explicit ConfigRef(const std::string& name_or_id);
 
  private:
@@ -56,7 +66,8 @@ class Request {
  public:
   // It views the records until they are copied.
   static absl::StatusOr<Request> View(ConfigRef config, const RecordBatch& records,
-                                      const CallOptions& options);
+                                      const CallOptions& options, const Metadata& of_client = {});
+  const Metadata& metadata() const { return metadata_; }
   absl::Status CopyRecords();
 
   bool has_context() const { return context_.size() > 0; }
@@ -79,11 +90,13 @@ class Request {
 
  private:
   explicit Request(ConfigRef config) : config_(std::move(config)) {}
-  // The fields that name the config and hold the context.
-  std::array<const grpc::Slice*, 3> Source(bool with_config) const;
+  // The fields that name the caller and the config, and hold the context.
+  std::array<const grpc::Slice*, 4> Source(bool with_config) const;
   absl::Status SetBody(const RequestPieces& records);
 
   ConfigRef config_;
+  Metadata metadata_;
+  grpc::Slice labels_;  // The fields that stand for some of the metadata.
   // With a context, a whole `with_context` field that ends with it. A second such field has the
   // config or its ID, and the server merges the two. These are the two ways for that to start.
   grpc::Slice context_;

@@ -12,7 +12,8 @@ Stream::Stream(Stream&&) noexcept = default;
 Stream::~Stream() = default;
 
 void Stream::Send(const ConfigRef& config, const RecordBatch& records, const CallOptions& options) {
-  absl::StatusOr<Request>& request = batches_.emplace_back(Request::View(config, records, options));
+  absl::StatusOr<Request>& request =
+      batches_.emplace_back(Request::View(config, records, options, connection_->metadata()));
   if (request.ok()) {
     absl::Status status = request->CopyRecords();
     if (status.ok()) status = connection_->Adapt(*request);

@@ -102,7 +102,65 @@ groups:
           or avg_over_time(exparse:signal:steady[6h] offset 2m)
           or (last_over_time(exparse:signal:usual[6h]) and on (config) config:exparse_examples:rate1m)
 
-      # While no replica has a verdict, as after a restart, the last one stands for 5 minutes.
+      # A caller that gives up, as a hedged call does, is no failure of the server's.
+      - record: config_code:exparse_batches:rate1m
+        expr: |
+          sum by (config, code) (
+            rate(exparse_batches_total{code!="CANCELLED"}[1m])
+            or (irate(exparse_batches_total{code!="CANCELLED"}[5m]) and exparse_batches_total)
+          )
+
+      # Every batch under _none has failed, and most are the clients' routine resends of a config.
+      # So those are measured against the batches of all configs.
+      - alert: ExparseBatchesFailing
+        expr: |
+          sum by (config) (config_code:exparse_batches:rate1m{config!="_none", code!="OK"})
+            / sum by (config) (config_code:exparse_batches:rate1m) > 0.05
+          or sum by (config) (config_code:exparse_batches:rate1m{config="_none"})
+            / scalar(sum(config_code:exparse_batches:rate1m)) > 0.05
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the batches for {{ $labels.config }} fail"
+          action: The status page says which caller sent what is wrong.
+          runbook_url: docs/runbook.md#exparsebatchesfailing
+
+      - alert: ExparseBatchesSlow
+        expr: |
+          histogram_quantile(
+            0.99, sum by (config, le) (rate(exparse_batch_duration_seconds_bucket[4m]))
+          ) > 0.25
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 1% of the batches for {{ $labels.config }} take more than 250 ms"
+          action: The log's slow_batch lines say who called, and where the time went.
+          runbook_url: docs/runbook.md#exparsebatchesslow
+
+      - alert: ExparseReplicasDisagree
+        expr: count by (config, namespace) (group by (config, namespace, id) (exparse_config_info)) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Replicas serve different versions of {{ $labels.config }}"
+          action: Find the odd replica in exparse_config_info, and read its log.
+          runbook_url: docs/runbook.md#exparsereplicasdisagree
+
+      # For these two, while no replica has a verdict, as after a restart, the last one stands for
+      # 5 minutes.
+      - alert: ExparseFeatureBroken
+        expr: |
+          max by (config, feature, section) (exparse_feature_broken) == 1
+          or (
+            max by (config, feature, section) (max_over_time(exparse_feature_broken[5m])) == 1
+            unless on (config) exparse_drift_window_records > 0
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.feature }} in {{ $labels.config }} has a kind of value that the training data lacked"
+          action: The status page gives the cause. Roll back the job that writes the feature.
+          runbook_url: docs/runbook.md#exparsefeaturebroken
+
       - alert: ExparseFeatureDrifted
         expr: |
           max by (config, feature, section) (exparse_feature_drifted) == 1
@@ -110,10 +168,11 @@ groups:
             max by (config, feature, section) (max_over_time(exparse_feature_drifted[5m])) == 1
             unless on (config) exparse_drift_window_records > 0
           )
-        labels: {severity: warning}
+        labels: {severity: info}
         annotations:
           summary: "{{ $labels.feature }} in {{ $labels.config }} no longer looks like the training data"
           action: The status page gives the cause. If the change is meant, retrain and renew the baseline.
+          runbook_url: docs/runbook.md#exparsefeaturedrifted
 
       - alert: ExparseNewKey
         expr: max by (config, key, section) (max_over_time(exparse_new_key_share[2m])) > 0.05
@@ -121,6 +180,7 @@ groups:
         annotations:
           summary: "Records for {{ $labels.config }} have the key {{ $labels.key }}, which the training data lacked"
           action: If a feature has gone missing too, its writer has probably renamed it.
+          runbook_url: docs/runbook.md#exparsenewkey
 
       - alert: ExparseFeatureMissingJumped
         expr: exparse:signal:jumped{state=~"missing|empty"}
@@ -129,6 +189,7 @@ groups:
         annotations:
           summary: "{{ $labels.feature }} in {{ $labels.config }} is {{ $labels.state }} far more than usual"
           action: The model is being served defaults. Check the job that fills this feature.
+          runbook_url: docs/runbook.md#exparsefeaturemissingjumped
 
       - alert: ExparseFeatureUnknownWords
         expr: max without (state) (exparse:signal:jumped{state="unknown"})
@@ -137,6 +198,7 @@ groups:
         annotations:
           summary: "{{ $labels.feature }} in {{ $labels.config }} has far more unknown words than usual"
           action: Its writer spells them another way, or the vocabulary is out of date. Look with exparse show.
+          runbook_url: docs/runbook.md#exparsefeatureunknownwords
 
       - alert: ExparseFeaturesPerExampleDropped
         expr: max without (state) (exparse:signal:jumped{state="keys"})
@@ -145,6 +207,7 @@ groups:
         annotations:
           summary: "Records for {{ $labels.config }} have far fewer features than usual"
           action: A whole source of features may be down. See which ones the dashboard shows as missing.
+          runbook_url: docs/runbook.md#exparsefeaturesperexampledropped
 
       # The windows of these three keep a single event in view for two evaluations, as `for` needs.
       - alert: ExparseFeatureMismatch
@@ -154,6 +217,7 @@ groups:
         annotations:
           summary: "Records for {{ $labels.config }} are refused over {{ $labels.feature }} ({{ $labels.reason }})"
           action: The writer or the config has changed. The status page shows found against expected.
+          runbook_url: docs/runbook.md#exparsefeaturemismatch
 
       - alert: ExparseFeatureNotFinite
         expr: |
@@ -165,6 +229,7 @@ groups:
         annotations:
           summary: "{{ $labels.feature }} in {{ $labels.config }} has NaN or infinite values"
           action: Look for a division by zero or a null in the job that computes it.
+          runbook_url: docs/runbook.md#exparsefeaturenotfinite
 
       - alert: ExparseFeatureOutOfRange
         expr: sum by (config, feature, section) (rate(exparse_feature_out_of_range_total[4m])) > 0
@@ -173,6 +238,7 @@ groups:
         annotations:
           summary: "{{ $labels.feature }} in {{ $labels.config }} has values outside its range"
           action: Look for a change of units or a sentinel in the job that computes it.
+          runbook_url: docs/runbook.md#exparsefeatureoutofrange
 
       - alert: ExparseRecordsRefused
         expr: |
@@ -183,6 +249,7 @@ groups:
         annotations:
           summary: "Over 1% of the records for {{ $labels.config }} are refused"
           action: Read the recent errors on the status page, or run exparse check on a sample.
+          runbook_url: docs/runbook.md#exparserecordsrefused
 
       - alert: ExparseRequestsRefused
         expr: |
@@ -195,14 +262,16 @@ groups:
         annotations:
           summary: "Requests keep hitting the limit {{ $labels.limit }}"
           action: For memory-budget or max-streams, add replicas. Otherwise send smaller batches or raise the flag.
+          runbook_url: docs/runbook.md#exparserequestsrefused
 
       - alert: ExparseConfigReloadFailed
         expr: exparse_broken_config_files > 0
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: A config file is broken, and its last good version is being served
-          action: Mend the file that the log names. A pod that restarts now will fail to start.
+          summary: A config file is broken, so its last good version is served, if there is one
+          action: Mend the file that the log names. A pod that restarts now will lack the config, or fail to start.
+          runbook_url: docs/runbook.md#exparseconfigreloadfailed
 
       - alert: ExparseBaselineBroken
         expr: exparse_broken_baseline_files > 0
@@ -211,6 +280,7 @@ groups:
         annotations:
           summary: A baseline cannot be used, so drift may go unseen
           action: Make the file that the log names again, with exparse stats. Parsing is not affected.
+          runbook_url: docs/runbook.md#exparsebaselinebroken
 
       # A replica that starts or ends also has few samples in the window, but for under 20 minutes.
       - alert: ExparseScrapeTooSlow
@@ -220,6 +290,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is scraped too seldom for exparse's alerts to be reliable"
           action: Scrape it at least once a minute.
+          runbook_url: docs/runbook.md#exparsescrapetooslow
 
       # A target is exparse if its job says so, or if it has lately answered as exparse.
       - alert: ExparseScrapeFailing
@@ -231,3 +302,4 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot be scraped, so no other alert covers it"
           action: Check that it is running, and that the network policy admits Prometheus's namespace.
+          runbook_url: docs/runbook.md#exparsescrapefailing

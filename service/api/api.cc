@@ -34,16 +34,22 @@ struct Api::Exchange {
   Method method;
   Pieces request;
   Done done;
+  GetOrigin origin = {};
+  size_t request_bytes = 0;
   Engine::Clock::time_point received = Engine::Clock::now();
   ConfigStore::Handle config = {};
   Reply reply = {};
+  // These are of the last run.
+  std::optional<Engine::Clock::time_point> parse_start = {};
+  Engine::Clock::duration parse_time = {};
+  std::optional<v1::Error> skipped = {};
 };
 
-void Api::Submit(Method method, Pieces request, Terms terms, Done done) {
+void Api::Submit(Method method, Pieces request, Terms terms, Done done, GetOrigin origin) {
   terms.request_bytes = TotalBytes(request);
   terms.alone = lone_caller();
-  metrics_.received_bytes.Increment(static_cast<double>(terms.request_bytes));
-  const auto exchange = std::make_shared<Exchange>(Exchange{method, request, std::move(done)});
+  const auto exchange = std::make_shared<Exchange>(
+      Exchange{method, request, std::move(done), std::move(origin), terms.request_bytes});
   const auto run = [this, &exchange = *exchange](Work& work) {
     absl::StatusOr<Reply> reply = Run(exchange, work);
     if (!reply.ok()) return reply.status();
@@ -93,6 +99,7 @@ absl::StatusOr<Reply> Api::Parse(Exchange& exchange, Work& work) {
         request->config ? Register(*request->config, work) : configs_.Find(header.config_id());
     if (!found.ok()) return found.status();
     exchange.config = *std::move(found);
+    exchange.config->metrics.AddRequest(exchange.request_bytes);
   }
   const StoredConfig& config = *exchange.config;
 
@@ -105,11 +112,18 @@ absl::StatusOr<Reply> Api::Parse(Exchange& exchange, Work& work) {
                              .step_counts = header.step_counts(),
                              .max_output_bytes = options_.max_response_bytes,
                              .max_nesting = options_.max_nesting};
-  if (absl::Status status = work.Parse(*config.plan, request->records, options, batch);
-      !status.ok()) {
+  absl::Status status = work.Parse(*config.plan, request->records, options, batch);
+  exchange.parse_time = batch.parse_time;
+  exchange.parse_start = Engine::Clock::now() - batch.parse_time;
+  const auto observe = [&] {
     config.metrics.AddRefusals(result.refusals);
+    if (config.drift) config.drift->Offer(request->records);
+    if (capture_ != nullptr && !config.name.empty())
+      capture_->Offer(config.name, request->records, result, !status.ok());
+  };
+  if (!status.ok()) {
     // A feature that fails every batch is the one most worth naming.
-    if (config.drift && !result.refusals.errors.empty()) config.drift->Offer(request->records);
+    if (!result.refusals.errors.empty()) observe();
     return status;
   }
   for (v1::Error& error : result.refusals.errors) NameTheFlag(error);
@@ -117,10 +131,8 @@ absl::StatusOr<Reply> Api::Parse(Exchange& exchange, Work& work) {
   if (!reply.ok()) return reply;
 
   config.metrics.AddBatch(result, Engine::Clock::now() - batch.parse_time);
-  config.metrics.AddRefusals(result.refusals);
-  if (config.drift) config.drift->Offer(request->records);
-  if (!result.refusals.errors.empty())
-    errors_.Add(config.metrics.label(), result.refusals.errors[0]);
+  observe();
+  if (!result.refusals.errors.empty()) exchange.skipped = result.refusals.errors[0];
   metrics_.batch_records.Observe(static_cast<double>(request->records.size()));
   metrics_.entries.Increment(static_cast<double>(result.statistics.entries));
   metrics_.general_entries.Increment(static_cast<double>(result.statistics.general_entries));
@@ -162,14 +174,21 @@ absl::Status Api::Refuse(const absl::Status& status) {
   NameTheFlag(error);
   if (absl::IsResourceExhausted(status) && !error.limit().empty())
     metrics_.CountRefusal(error.limit());
+  if (error.limit() == "memory-budget") configs_.MakeRoomForRequests();
   return ToStatus(error);
 }
 
-absl::Status Api::CheckBatchSize(size_t request_bytes) {
+absl::Status Api::CheckBatchSize(size_t request_bytes, std::string_view start) {
   absl::Status status = CheckRequestSize(request_bytes, options_);
   if (status.ok()) return status;
-  Exchange exchange{
-      Method::kParse, {}, [&](const absl::StatusOr<Reply>& reply) { status = reply.status(); }};
+  constexpr size_t kEnoughForLabels = 4096;
+  const std::string copy(start.substr(0, kEnoughForLabels));
+  const std::string_view piece = copy;
+  Exchange exchange{Method::kParse,
+                    {&piece, 1},
+                    [&](const absl::StatusOr<Reply>& reply) { status = reply.status(); },
+                    {},
+                    request_bytes};
   Finish(exchange, status, {});
   return status;
 }
@@ -190,19 +209,49 @@ void Api::CloseCall(Method method, absl::StatusCode outcome) {
   metrics_.open_calls.Decrement();
 }
 
+void Api::Account(Exchange& exchange, const absl::Status& status, Engine::Clock::duration waited) {
+  const Engine::Clock::duration total = Engine::Clock::now() - exchange.received;
+  metrics_.queue_seconds.Observe(InSeconds(waited));
+  const bool is_slow = InSeconds(total) > options_.slow_batch;
+  if (exchange.config) {
+    exchange.config->metrics.AddAnswer(status.code(), InSeconds(total),
+                                       TotalBytes(exchange.reply.pieces));
+    if (status.ok() && !exchange.skipped && !is_slow) return;
+  }
+  const RequestLabels labels = ReadRequestLabels(exchange.request);
+  const ConfigMetrics config =
+      exchange.config ? exchange.config->metrics : configs_.MetricsFor(labels.config_id);
+  if (!exchange.config) {
+    config.AddRequest(exchange.request_bytes);
+    config.AddAnswer(status.code(), InSeconds(total), 0);
+  }
+  // A client sends its config again when its ID is not found.
+  const bool failed = !status.ok() && !absl::IsCancelled(status) &&
+                      !(absl::IsNotFound(status) && IsConfigId(labels.config_id));
+  if (!failed && !exchange.skipped && !is_slow) return;
+
+  Origin origin = exchange.origin ? exchange.origin() : Origin();
+  if (!origin.is_certified && !labels.caller.empty()) origin.caller = labels.caller;
+  if (!labels.traceparent.empty()) origin.traceparent = labels.traceparent;
+  ReportBatch(
+      {.config = config.label(),
+       .origin = std::move(origin),
+       .request_bytes = exchange.request_bytes,
+       .error = failed ? ErrorOf(status) : exchange.skipped,
+       .failed = failed,
+       .queued = waited,
+       .reading = std::max(
+           (exchange.parse_start ? *exchange.parse_start - exchange.received : total) - waited, {}),
+       .parsing = exchange.parse_time,
+       .total = total},
+      metrics_.callers, errors_);
+}
+
 void Api::Finish(Exchange& exchange, absl::Status status, Engine::Clock::duration waited) {
   if (!status.ok()) status = Refuse(status);
-  if (IsParse(exchange.method)) {
-    metrics_.queue_seconds.Observe(InSeconds(waited));
-    metrics_.batch_seconds.Observe(InSeconds(Engine::Clock::now() - exchange.received));
-    metrics_.CountBatch(status.code());
-    // Clients mend the others by themselves, and metrics count them.
-    if (absl::IsInvalidArgument(status) || ErrorReason(status) == v1::REASON_LIMIT)
-      errors_.Add(exchange.config ? exchange.config->metrics.label() : "", ErrorOf(status));
-  }
+  if (IsParse(exchange.method)) Account(exchange, status, waited);
   exchange.config.reset();
   if (!status.ok()) return exchange.done(status);
-  metrics_.sent_bytes.Increment(static_cast<double>(TotalBytes(exchange.reply.pieces)));
   exchange.done(std::move(exchange.reply));
 }
 

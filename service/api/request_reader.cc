@@ -206,6 +206,30 @@ absl::StatusOr<DecodedRequest> ReadParseRequest(Pieces message, const ServerOpti
   return ParseRequestReader(message, limits, meter).Read();
 }
 
+RequestLabels ReadRequestLabels(Pieces message) {
+  using Request = v1::ParseRequest;
+  constexpr size_t kMaxLabelBytes = 1024;
+  const Allowance::Poll enough = [] { return true; };  // After one slice of work.
+  Allowance allowance(0, nullptr, &enough);
+  Meter meter(allowance);
+  PieceReader input(message);
+  RequestLabels labels;
+  const auto read = [&](uint32_t tag, size_t size) {
+    std::string* label =
+        tag == BytesTag(Request::kConfigIdFieldNumber) ? &labels.config_id : nullptr;
+    if (tag == BytesTag(Request::kCallerFieldNumber)) label = &labels.caller;
+    if (tag == BytesTag(Request::kTraceparentFieldNumber)) label = &labels.traceparent;
+    return label == nullptr ? absl::OkStatus()
+                            : ReadName(input, std::min(size, kMaxLabelBytes), *label);
+  };
+  ForEachField(input, meter, [&](uint32_t tag, size_t size) {
+    return tag == BytesTag(Request::kWithContextFieldNumber)
+               ? ForEachField(input, meter, read, input.remaining() - size)
+               : read(tag, size);
+  }).IgnoreError();
+  return labels;
+}
+
 absl::StatusOr<Buffer> ReadRegisterRequest(Pieces message, const ServerOptions& limits,
                                            Meter& meter) {
   PieceReader input(message);

@@ -35,6 +35,16 @@ absl::Status CheckRequestSize(size_t bytes, const ServerOptions& limits);
 absl::StatusOr<DecodedRequest> ReadParseRequest(Pieces message, const ServerOptions& limits,
                                                 Meter& meter);
 
+// What a request says of itself, for the account of a batch that went wrong.
+struct RequestLabels {
+  std::string config_id;
+  std::string caller;
+  std::string traceparent;
+};
+
+// It gives what it finds before the message ends, turns out damaged or proves too long.
+RequestLabels ReadRequestLabels(Pieces message);
+
 // Returns the serialized config.
 absl::StatusOr<Buffer> ReadRegisterRequest(Pieces message, const ServerOptions& limits,
                                            Meter& meter);

@@ -72,19 +72,17 @@ absl::Status Keep(const absl::StatusOr<T>& made, T& out) {
 
 }  // namespace
 
-ConfigDir::ConfigDir(std::string folder, ConfigStore& store, MemoryBudget& budget,
+ConfigDir::ConfigDir(std::vector<std::string> folders, ConfigStore& store, MemoryBudget& budget,
                      ServiceMetrics& metrics, const std::atomic<bool>& stopping)
-    : folder_(std::move(folder)),
+    : folders_(std::move(folders)),
       store_(store),
       budget_(budget),
       metrics_(metrics),
       stopping_(stopping) {}
 
-absl::StatusOr<ConfigDir::Sources> ConfigDir::Scan() const {
-  Sources sources;
-  Sources binary;
+absl::Status ConfigDir::ScanFolder(const std::string& folder, Sources& text, Sources& binary) {
   std::error_code error;
-  for (fs::directory_iterator it(folder_, error); !error && it != fs::directory_iterator();
+  for (fs::directory_iterator it(folder, error); !error && it != fs::directory_iterator();
        it.increment(error)) {
     // Passes over hidden files, such as a ConfigMap's "..data", and editors' leavings.
     const fs::path& path = it->path();
@@ -95,11 +93,21 @@ absl::StatusOr<ConfigDir::Sources> ConfigDir::Scan() const {
     const Key key{
         is_baseline ? file.substr(0, file.size() - kBaselineEnding.size()) : path.stem().string(),
         is_baseline};
-    Source& source = (IsTextFile(path) ? sources : binary)[key];
+    Source& source = (IsTextFile(path) ? text : binary)[key];
     source.paths.push_back(path.string());
     std::ranges::copy(StampOf(path), std::back_inserter(source.stamp));
   }
-  if (error) return absl::InvalidArgumentError(absl::StrCat(folder_, ": ", error.message()));
+  return error ? absl::InvalidArgumentError(absl::StrCat(folder, ": ", error.message()))
+               : absl::OkStatus();
+}
+
+absl::StatusOr<ConfigDir::Sources> ConfigDir::Scan() {
+  Sources sources;
+  Sources binary;
+  for (const std::string& folder : folders_) {
+    writes_.Update(folder);
+    EXPARSE_RETURN_IF_ERROR(ScanFolder(folder, sources, binary));
+  }
   sources.merge(binary);  // Text wins.
   for (const auto& [key, known] : known_) {
     const auto source = sources.find(key);
@@ -126,6 +134,7 @@ absl::Status ConfigDir::Read(const Key& key, const Source& source, Reservation& 
   size_t wanted = 0;
   const Allowance::Gate gate = [&](size_t bytes) {
     wanted = memory.bytes() + bytes;
+    store_.MakeRoomFor(wanted);
     return memory.TryAdd(bytes);
   };
   const Allowance::Poll poll = [&] { return stopping_.load(); };
@@ -194,6 +203,7 @@ absl::Status ConfigDir::Apply(const Key& key, Known& known) {
       !key.is_baseline && other != known_.end() && other->second.broken_since)
     other->second.applied = {};
   known.baseline = std::move(baseline);
+  known.path = path;
   Publish(key.name, std::move(comparison));
   return absl::OkStatus();
 }
@@ -234,8 +244,7 @@ void ConfigDir::Publish(const std::string& name, std::shared_ptr<const Compariso
     return store_.SetNamed(name, plan);
 
   Known& known = found->second;
-  const std::string path =
-      (fs::path(folder_) / absl::StrCat(name, std::string(kBaselineEnding))).string();
+  const std::string& path = known.path;
   absl::Status status = plan && !comparison
                             ? Keep(Comparison::Make(plan, known.baseline), comparison)
                             : absl::OkStatus();
@@ -256,13 +265,13 @@ void ConfigDir::Publish(const std::string& name, std::shared_ptr<const Compariso
   store_.SetNamed(name, plan, std::move(comparison));
 }
 
-absl::Status ConfigDir::Load() {
+absl::Status ConfigDir::Load(bool skip_broken) {
   const Clock::time_point give_up = Clock::now() + 2 * kSettleTime;
   for (bool again = true; std::exchange(again, false);) {
-    writes_.Update(folder_);
     const absl::StatusOr<Sources> sources = Scan();
     if (!sources.ok()) return sources.status();
-    if (sources->empty()) Log(Severity::kWarning, "no_config_files", {{"folder", folder_}});
+    if (sources->empty())
+      Log(Severity::kWarning, "no_config_files", {{"folder", absl::StrJoin(folders_, ", ")}});
     for (const auto& [key, source] : *sources) {
       Known& known = known_[key];
       known.seen = source;
@@ -270,7 +279,7 @@ absl::Status ConfigDir::Load() {
       // One that goes on changing, or stays open, is left to Reload.
       const absl::Status status = Apply(key, known);
       if (!status.ok() && !absl::IsUnavailable(status)) {
-        if (!key.is_baseline) return status;
+        if (!key.is_baseline && !skip_broken) return status;
         ReportFailure(key.is_baseline, status);
         continue;
       }
@@ -325,7 +334,6 @@ std::vector<ConfigDir::BrokenFile> ConfigDir::broken_files() const {
 
 void ConfigDir::Reload(Clock::time_point now) {
   started_ = true;
-  writes_.Update(folder_);
   absl::StatusOr<Sources> sources = Scan();
   if (!std::exchange(unreadable_, !sources.ok()) && unreadable_)
     ReportFailure(/*is_baseline=*/false, sources.status());

@@ -1,4 +1,4 @@
-// Keeps the store's named configs, and their baselines, in step with the files of a folder.
+// Keeps the store's named configs, and their baselines, in step with the files of some folders.
 
 #ifndef EXPARSE_SERVICE_CONFIGS_CONFIG_DIR_H_
 #define EXPARSE_SERVICE_CONFIGS_CONFIG_DIR_H_
@@ -35,11 +35,12 @@ class ConfigDir {
   };
 
   // A load ends early once `stopping` is set.
-  ConfigDir(std::string folder, ConfigStore& store, MemoryBudget& budget, ServiceMetrics& metrics,
-            const std::atomic<bool>& stopping);
+  ConfigDir(std::vector<std::string> folders, ConfigStore& store, MemoryBudget& budget,
+            ServiceMetrics& metrics, const std::atomic<bool>& stopping);
 
-  // For start-up: fails on the first broken config. A baseline is never worth that.
-  absl::Status Load();
+  // For start-up: fails on the first broken config, unless it is to `skip_broken` ones. A baseline
+  // is never worth that.
+  absl::Status Load(bool skip_broken);
 
   // Call it a few times a second. Applies what has changed and then stopped changing: text that is
   // cut at a line's end can be a valid config. A broken file leaves its last good version in place,
@@ -78,6 +79,7 @@ class ConfigDir {
     // Its last good version, which is one of these two.
     std::shared_ptr<const Plan> plan;
     std::shared_ptr<const Baseline> baseline;
+    std::string path;
     size_t baseline_bytes = 0;  // With what is counted against it.
     Reservation unpaired;       // For a baseline that the store does not hold.
     std::optional<absl::Time> broken_since;
@@ -87,7 +89,8 @@ class ConfigDir {
   };
   using Sources = std::map<Key, Source>;
 
-  absl::StatusOr<Sources> Scan() const;
+  absl::StatusOr<Sources> Scan();
+  static absl::Status ScanFolder(const std::string& folder, Sources& text, Sources& binary);
   // Calls `read` within the budget.
   absl::Status Read(const Key& key, const Source& source, Reservation& memory,
                     absl::FunctionRef<absl::Status(Meter&)> read) const;
@@ -113,7 +116,7 @@ class ConfigDir {
     return is_baseline ? metrics_.baseline_files : metrics_.config_files;
   }
 
-  const std::string folder_;
+  const std::vector<std::string> folders_;
   ConfigStore& store_;
   MemoryBudget& budget_;
   ServiceMetrics& metrics_;

@@ -4,16 +4,16 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "core/base/text.h"
 #include "core/config/canonical.h"
 #include "core/error.h"
 #include "service/metrics/config_series.h"
+#include "service/process/log.h"
 
 namespace exparse {
 namespace {
-
-constexpr size_t kIdDigits = 64;
-constexpr size_t kLabelDigits = 12;
 
 absl::Status NoClientConfigs() {
   return Refusal(v1::REASON_INVALID_CONFIG,
@@ -21,10 +21,6 @@ absl::Status NoClientConfigs() {
 }
 
 }  // namespace
-
-std::string StoredConfig::ShownId() const {
-  return plan->id().substr(0, name.empty() ? kLabelDigits : kIdDigits);
-}
 
 ConfigStore::ConfigStore(const ServerOptions& options, MemoryBudget& budget,
                          ServiceMetrics& metrics)
@@ -38,34 +34,73 @@ size_t ConfigStore::BytesBesidePlan(size_t features) {
   return kEntryBytes + ConfigMetrics::BytesFor(features);
 }
 
-absl::StatusOr<ConfigStore::Handle> ConfigStore::Find(const std::string& id_or_name) {
-  if (Handle config = Lookup(id_or_name)) return config;
-  return Refusal(v1::REASON_UNKNOWN_CONFIG, "no config has the ID or name " + Quote(id_or_name));
+absl::StatusOr<ConfigStore::Handle> ConfigStore::Find(const std::string& reference) {
+  if (Handle config = LookupAndCount(reference)) return config;
+  return Unknown(reference);
 }
 
-ConfigStore::Handle ConfigStore::Lookup(const std::string& id_or_name) {
+absl::Status ConfigStore::Unknown(const std::string& reference) const {
+  const std::optional<PinnedName> pinned = SplitPinnedName(reference);
   const MutexLock lock(mutex_);
-  Handle config;
-  if (const auto by_name = named_.find(id_or_name); by_name != named_.end()) {
-    config = by_name->second;
-  } else if (const auto by_id = named_by_id_.find(id_or_name); by_id != named_by_id_.end()) {
-    config = by_id->second;
-  } else if (const auto it = cached_by_id_.find(id_or_name); it != cached_by_id_.end()) {
-    cached_.splice(cached_.begin(), cached_, it->second);
-    cached_.front().last_used = Clock::now();
-    TryToLabel(cached_.front());
-    config = cached_.front().config;
-  }
+  const Handle current = pinned ? named_.Current(pinned->name) : nullptr;
+  if (!pinned || current == nullptr)
+    return Refusal(v1::REASON_UNKNOWN_CONFIG,
+                   "no config has the ID or name " + ShownReference(reference));
+  const char* const cause = pinned->digits.size() < kShortIdDigits
+                                ? "a version takes at least 12 digits of its ID"
+                                : "a replica has a version only once it has loaded it, and keeps a "
+                                  "replaced one only while that is in use";
+  return Refusal(
+      v1::REASON_UNKNOWN_CONFIG,
+      absl::StrCat("this replica lacks the version ", ShownReference(reference), ", and is at ",
+                   current->plan->id().substr(0, kShortIdDigits), "; ", cause));
+}
+
+ConfigMetrics ConfigStore::MetricsFor(const std::string& reference) {
+  Handle config = Lookup(reference);
+  if (const std::optional<PinnedName> pinned = SplitPinnedName(reference);
+      pinned && config == nullptr)
+    config = Lookup(pinned->name);
+  if (config != nullptr) return config->metrics;
+  return reference.empty() || IsConfigId(reference) ? metrics_.without_config
+                                                    : metrics_.unknown_config;
+}
+
+ConfigStore::Handle ConfigStore::LookupAndCount(const std::string& reference) {
+  Handle config = Lookup(reference);
   (config ? metrics_.cache_hits : metrics_.cache_misses).Increment();
   return config;
+}
+
+ConfigStore::Handle ConfigStore::Lookup(const std::string& reference) {
+  Handle named;
+  {
+    const MutexLock lock(mutex_);
+    if (Handle current = named_.Current(reference)) return current;
+    bool is_shared = false;
+    named = named_.FindById(reference, is_shared);
+    if (named != nullptr && !is_shared) return named;
+    if (const auto it = cached_by_id_.find(reference); it != cached_by_id_.end()) {
+      cached_.splice(cached_.begin(), cached_, it->second);
+      cached_.front().last_used = Clock::now();
+      TryToLabel(cached_.front());
+      return cached_.front().config;
+    }
+    if (named == nullptr) {
+      const std::optional<PinnedName> pinned = SplitPinnedName(reference);
+      return pinned ? named_.Find(*pinned) : nullptr;
+    }
+  }
+  // Nothing tells which of the names is meant, so the call is counted as a client's config is.
+  return Insert(named->plan, 0, named->memory);
 }
 
 // Any serialized form of a config decodes to less than its canonical form takes, with room to
 // spare.
 bool ConfigStore::MightBeNamed(const DecodedSize& size) const {
   const MutexLock lock(mutex_);
-  return std::ranges::any_of(named_, [&](const auto& entry) {
-    const Plan& plan = *entry.second->plan;
+  return std::ranges::any_of(named_.versions(), [&](const auto& entry) {
+    const Plan& plan = *entry.second.config->plan;
     return plan.features().size() == size.features && size.bytes <= 4 * plan.ConfigBytes();
   });
 }
@@ -73,7 +108,7 @@ bool ConfigStore::MightBeNamed(const DecodedSize& size) const {
 absl::StatusOr<ConfigStore::Handle> ConfigStore::Register(std::string_view serialized,
                                                           Meter& meter) {
   const std::optional<std::string> known_id = serialized_configs_.IdOf(serialized);
-  if (Handle known = known_id ? Lookup(*known_id) : nullptr) return known;
+  if (Handle known = known_id ? LookupAndCount(*known_id) : nullptr) return known;
   const absl::StatusOr<DecodedSize> size =
       MeasureMessage(serialized, *v1::Config::descriptor(), meter);
   if (!size.ok()) return size.status();
@@ -90,7 +125,7 @@ absl::StatusOr<ConfigStore::Handle> ConfigStore::Register(std::string_view seria
   }
   absl::StatusOr<CheckedConfig> checked = CheckConfig(*std::move(decoded), meter);
   if (!checked.ok()) return checked.status();
-  if (Handle known = known_id ? nullptr : Lookup(checked->id)) {
+  if (Handle known = known_id ? nullptr : LookupAndCount(checked->id)) {
     // Only now, since most clients send a config once and its ID from then on.
     serialized_configs_.Add(serialized, checked->id);
     return known;
@@ -103,11 +138,12 @@ absl::StatusOr<ConfigStore::Handle> ConfigStore::Register(std::string_view seria
   if (!meter.allowance().Take(BytesBesidePlan(features))) return WhyStopped(meter.allowance());
   absl::StatusOr<std::shared_ptr<const Plan>> plan = BuildPlan(*std::move(checked), meter);
   if (!plan.ok()) return plan.status();
-  return Insert(*std::move(plan), bytes);
+  return Insert(*std::move(plan), bytes,
+                std::make_shared<const Reservation>(Reservation::ForConfig(budget_, bytes)));
 }
 
-ConfigStore::Handle ConfigStore::Insert(std::shared_ptr<const Plan> plan, size_t bytes) {
-  auto memory = std::make_shared<const Reservation>(Reservation::ForConfig(budget_, bytes));
+ConfigStore::Handle ConfigStore::Insert(std::shared_ptr<const Plan> plan, size_t bytes,
+                                        std::shared_ptr<const Reservation> memory) {
   Cached cached{
       std::make_shared<StoredConfig>(StoredConfig{plan, "", overflow_, std::move(memory)}), bytes,
       CountFeatureSeries(*plan), /*labelled=*/false, Clock::now()};
@@ -154,9 +190,41 @@ void ConfigStore::EvictOldest(std::list<Cached>& evicted) {
 
 void ConfigStore::EvictIdle(Clock::time_point cutoff) {
   serialized_configs_.ForgetIdle(cutoff);
+  DropReplaced(cutoff, "it is idle", [](size_t) { return true; });
   std::list<Cached> evicted;
   const MutexLock lock(mutex_);
   while (!cached_.empty() && cached_.back().last_used < cutoff) EvictOldest(evicted);
+}
+
+void ConfigStore::DropReplaced(Clock::time_point cutoff, const char* cause,
+                               absl::FunctionRef<bool(size_t)> needed) {
+  while (true) {
+    NamedConfigs::Dropped dropped;
+    {
+      const MutexLock lock(mutex_);
+      if (named_.replaced_bytes() == 0 || !needed(named_.replaced_bytes()) ||
+          !named_.DropIdlest(cutoff, dropped))
+        return;
+    }
+    Log(Severity::kInfo, "version_dropped",
+        {{"name", dropped[0]->name}, {"id", dropped[0]->plan->id()}, {"cause", cause}});
+  }
+}
+
+void ConfigStore::MakeRoomFor(size_t bytes) {
+  DropReplaced(Clock::time_point::max(), "a config file needs its memory (memory-budget)",
+               [&](size_t replaced) {
+                 const size_t needed = budget_.held_by_configs() + bytes;
+                 return needed > budget_.policy().common_share &&
+                        needed - replaced <= budget_.policy().common_share;
+               });
+}
+
+void ConfigStore::MakeRoomForRequests() {
+  // A request can be retried. The callers of a version that is dropped have no such remedy.
+  constexpr std::chrono::minutes kInUseFor(1);
+  DropReplaced(Clock::now() - kInUseFor, "requests need its memory (memory-budget)",
+               [](size_t) { return true; });
 }
 
 absl::Status ConfigStore::CheckName(const std::string& name) {
@@ -164,10 +232,11 @@ absl::Status ConfigStore::CheckName(const std::string& name) {
   if (!IsUtf8(name) || !all([](char c) { return !absl::ascii_iscntrl(c); })) {
     return absl::InvalidArgumentError("a config's name must be UTF-8 with no control characters");
   }
-  if (name == kOverflowLabel ||
-      ((name.size() == kIdDigits || name.size() == kLabelDigits) && all(absl::ascii_isxdigit))) {
+  if (name == kOverflowLabel || name == kWithoutConfigLabel || name == kUnknownConfigLabel ||
+      ((name.size() == kIdDigits || name.size() == kShortIdDigits) && all(absl::ascii_isxdigit))) {
     return absl::InvalidArgumentError(
-        "a config's name may not be _other, nor 12 or 64 hexadecimal digits like an ID");
+        "a config's name may not be _other, _none or _unknown, nor 12 or 64 hexadecimal digits "
+        "like an ID");
   }
   return absl::OkStatus();
 }
@@ -177,7 +246,7 @@ void ConfigStore::SetNamed(const std::string& name, std::shared_ptr<const Plan> 
   Handle before;
   {
     const MutexLock lock(mutex_);
-    if (const auto it = named_.find(name); it != named_.end()) before = it->second;
+    before = named_.Current(name);
   }
   Handle after;
   if (plan != nullptr) {
@@ -188,26 +257,37 @@ void ConfigStore::SetNamed(const std::string& name, std::shared_ptr<const Plan> 
         std::make_shared<const Reservation>(Reservation::ForConfig(budget_, bytes)),
         comparison ? std::make_shared<DriftWatch>(name, std::move(comparison), budget_) : nullptr});
   }
-  const MutexLock lock(mutex_);
-  named_.erase(name);
-  if (after != nullptr) named_[name] = std::move(after);
-  named_by_id_.clear();
-  for (const auto& [unused, config] : named_) {
-    // Of several names for one ID, the first with a baseline gets the requests that give no name.
-    Handle& chosen = named_by_id_[config->plan->id()];
-    if (chosen == nullptr || (config->drift && !chosen->drift)) chosen = config;
+  NamedConfigs::Dropped dropped;
+  std::vector<std::string> names;
+  {
+    const MutexLock lock(mutex_);
+    named_.Set(name, after, dropped);
+    if (after != nullptr) names = named_.NamesOf(after->plan->id());
   }
+  if (names.size() > 1) {
+    Log(Severity::kWarning, "configs_share_an_id",
+        {{"names", absl::StrJoin(names, ", ")},
+         {"cause",
+          "a call that gives the ID or the specs, and no name, is counted and judged under none of "
+          "them"}});
+  }
+  // The version that has just been replaced is kept, however large it is.
+  const size_t most = std::max(budget_.policy().replaced_configs, before ? before->bytes() : 0);
+  DropReplaced(Clock::time_point::max(), "later versions need its memory (memory-budget)",
+               [&](size_t replaced) { return replaced > most; });
+}
+
+std::vector<NamedConfigs::Version> ConfigStore::Versions() const {
+  std::vector<NamedConfigs::Version> versions;
+  const MutexLock lock(mutex_);
+  for (const auto& [unused, version] : named_.versions()) versions.push_back(version);
+  return versions;
 }
 
 void ConfigStore::AdvanceDrift(Clock::time_point now) const {
-  std::vector<std::shared_ptr<DriftWatch>> watches;
-  {
-    const MutexLock lock(mutex_);
-    for (const auto& [unused, config] : named_) {
-      if (config->drift) watches.push_back(config->drift);
-    }
+  for (const NamedConfigs::Version& version : Versions()) {
+    if (version.config->drift) version.config->drift->Advance(now);
   }
-  for (const auto& watch : watches) watch->Advance(now);
 }
 
 void ConfigStore::ReviewMetrics(Clock::time_point now) const {
@@ -220,8 +300,9 @@ void ConfigStore::ReviewMetrics(Clock::time_point now) const {
 std::vector<ConfigStore::Handle> ConfigStore::List() const {
   std::vector<Handle> configs;
   const MutexLock lock(mutex_);
-  configs.reserve(named_.size() + cached_.size());
-  for (const auto& [unused, config] : named_) configs.push_back(config);
+  for (const auto& [unused, version] : named_.versions()) {
+    if (version.is_current) configs.push_back(version.config);
+  }
   for (const Cached& cached : cached_) configs.push_back(cached.config);
   return configs;
 }
@@ -232,13 +313,22 @@ std::optional<std::vector<ConfigSnapshot>> ConfigStore::Snapshots(Allowance& all
     return label == nullptr || metrics.label() == *label;
   };
   std::vector<ConfigSnapshot> snapshots;
+  const std::vector<NamedConfigs::Version> versions = Versions();
   for (const Handle& config : List()) {
     if (config->metrics.label() == kOverflowLabel || !is_wanted(config->metrics)) continue;
     if (!allowance.Take(ConfigMetrics::BytesFor(config->plan->features().size())))
       return std::nullopt;
-    snapshots.push_back(config->metrics.Snapshot());
-    snapshots.back().shown_id = config->ShownId();
-    if (config->drift) snapshots.back().drift = config->drift->view();
+    ConfigSnapshot& snapshot = snapshots.emplace_back(config->metrics.Snapshot());
+    snapshot.shown_id = config->ShownId();
+    snapshot.is_named = !config->name.empty();
+    if (config->drift) snapshot.AddVerdicts(snapshot.drift = config->drift->view());
+    for (const auto& [replaced, is_current, last_used] : std::ranges::equal_range(
+             versions, config->name, {},
+             [](const auto& version) -> const std::string& { return version.config->name; })) {
+      if (is_current) continue;
+      snapshot.replaced.push_back({replaced->plan->id(), Clock::now() - last_used});
+      if (replaced->drift) snapshot.AddVerdicts(replaced->drift->view());
+    }
   }
   const MutexLock lock(mutex_);
   if (overflowed_ && is_wanted(overflow_)) snapshots.push_back(overflow_.Snapshot());

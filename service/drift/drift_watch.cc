@@ -26,7 +26,7 @@ constexpr size_t kKeptKeys = 2 * DriftView::kMaxNewKeys;
 
 size_t DriftWatch::BytesFor(const Comparison& comparison) {
   constexpr size_t kViews = 3;  // The present one, the next, and one that a page holds.
-  constexpr size_t kVerdictBytes = sizeof(Verdict) + sizeof(absl::Time) + 128;
+  constexpr size_t kVerdictBytes = sizeof(Verdict) + sizeof(absl::Time) + 256;
   return comparison.baseline().MemoryBytes() + comparison.MemoryBytes() +
          comparison.TallyBytes(kCountedKeys) +
          (kWindowSlices + kViews) * comparison.TallyBytes(kKeptKeys) +
@@ -39,7 +39,7 @@ DriftWatch::DriftWatch(std::string name, std::shared_ptr<const Comparison> compa
       comparison_(std::move(comparison)),
       budget_(budget),
       memory_(Reservation::ForConfig(budget, BytesFor(*comparison_))),
-      sampler_(budget) {
+      sampler_(budget, Sampler::kDriftRate) {
   Publish();
 }
 
@@ -81,7 +81,7 @@ void DriftWatch::Count(const Sampler::Sample& sample, Tally& tally) {
   Allowance allowance(SIZE_MAX, &gate);
   Meter meter(allowance);
   const uint64_t before = tally.records;
-  comparison_->Add(RecordBatch(sample.records), sample.weight, meter, tally);
+  comparison_->Add(RecordBatch(sample.records), sample.weight, meter, tally, sample.batches);
   if (allowance.gate_refused()) unsampled_ += sample.records.size() - (tally.records - before);
 }
 
@@ -118,8 +118,12 @@ void DriftWatch::Publish() {
     const Verdict& verdict = report.features[i];
     const bool had_drifted = last != nullptr && last->report.features[i].drifted;
     next->drifted_since.push_back(had_drifted ? last->drifted_since[i] : now);
+    const std::string& feature = plan.features()[i].spec->name();
+    if (verdict.broken && (last == nullptr || !last->report.features[i].broken))
+      Log(Severity::kError, "feature_broken",
+          {{"config", name_}, {"feature", feature}, {"cause", verdict.fault}});
     if (verdict.drifted == had_drifted) continue;
-    LogFields fields = {{"config", name_}, {"feature", plan.features()[i].spec->name()}};
+    LogFields fields = {{"config", name_}, {"feature", feature}};
     if (verdict.drifted) fields.emplace_back("cause", verdict.cause);
     Log(verdict.drifted ? Severity::kWarning : Severity::kInfo,
         verdict.drifted ? "feature_drifted" : "drift_ended", std::move(fields));

@@ -44,7 +44,8 @@ class DriftWatch {
   // `name` is the config's, for the log.
   DriftWatch(std::string name, std::shared_ptr<const Comparison> comparison, MemoryBudget& budget);
 
-  // These two are for any thread.
+  // These three are for any thread.
+  size_t bytes() const { return memory_.bytes(); }
   void Offer(const RecordBatch& records) { sampler_.Offer(records); }
   std::shared_ptr<const DriftView> view() const;
 

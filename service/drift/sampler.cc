@@ -23,14 +23,16 @@ double RecordsToPass(double threshold) {
 
 }  // namespace
 
-void Sampler::Offer(const RecordBatch& records) {
+void Sampler::Offer(const RecordBatch& records, absl::Span<const uint8_t> valid) {
   const auto size = static_cast<double>(records.size());
   double threshold = threshold_.load(std::memory_order_relaxed);
   double next = RecordsToPass(threshold);
   if (next >= size) return;
   const MutexLock lock(mutex_);
+  ++batches_;
   while (next < size) {
-    Keep(records.context(), records[static_cast<size_t>(next)].bytes, threshold * Draw());
+    if (const auto index = static_cast<size_t>(next); valid.empty() || valid[index] != 0)
+      Keep(records.context(), records[index].bytes, threshold * Draw());
     threshold = threshold_;
     next += 1 + RecordsToPass(threshold);
   }
@@ -46,8 +48,8 @@ void Sampler::Keep(std::string_view context, std::string_view record, double pri
   }
   const auto is_over_limits = [&]() ABSL_NO_THREAD_SAFETY_ANALYSIS {
     const size_t bytes = kept_bytes_ + size;
-    return static_cast<double>(kept_.size() + 1) > record_credit_ * kRecordsPerSecond ||
-           static_cast<double>(bytes) > byte_credit_ * kBytesPerSecond ||
+    return static_cast<double>(kept_.size() + 1) > record_credit_ * rate_.records ||
+           static_cast<double>(bytes) > byte_credit_ * rate_.bytes ||
            bytes + (kept_.size() + 1) * kBytesBesideCopy > room;
   };
   while (!kept_.empty() && is_over_limits()) {
@@ -63,7 +65,7 @@ void Sampler::Keep(std::string_view context, std::string_view record, double pri
     return;
   }
   kept_bytes_ += size;
-  std::string& copy = kept_.emplace_back(Kept{priority, arrivals_++, {}}).bytes;
+  std::string& copy = kept_.emplace_back(Kept{priority, arrivals_++, batches_, {}}).bytes;
   copy.reserve(size);
   copy.append(context).append(record);
   std::push_heap(kept_.begin(), kept_.end());
@@ -71,17 +73,20 @@ void Sampler::Keep(std::string_view context, std::string_view record, double pri
 
 Sampler::Sample Sampler::Take(std::chrono::duration<double> passed) {
   const MutexLock lock(mutex_);
-  const double cost = static_cast<double>(kept_bytes_) / kBytesPerSecond;
+  const double cost = static_cast<double>(kept_bytes_) / rate_.bytes;
   const bool is_paid_for = cost <= byte_credit_ + passed.count();
   Sample sample{Reservation(budget_)};
   sample.too_large = std::exchange(too_large_, 0);
   record_credit_ += passed.count();
   byte_credit_ += passed.count();
   if (is_paid_for) {
-    record_credit_ -= static_cast<double>(kept_.size()) / kRecordsPerSecond;
+    record_credit_ -= static_cast<double>(kept_.size()) / rate_.records;
     byte_credit_ = std::min(byte_credit_ - cost, kSecondsOfCredit);
     std::ranges::sort(kept_, {}, &Kept::arrival);
-    for (Kept& kept : kept_) sample.records.push_back(std::move(kept.bytes));
+    for (Kept& kept : kept_) {
+      sample.records.push_back(std::move(kept.bytes));
+      sample.batches.push_back(kept.batch);
+    }
     sample.weight = 1 / threshold_.exchange(1);
     std::swap(sample.memory, memory_);
     kept_.clear();

@@ -15,6 +15,7 @@ MemoryPolicy::MemoryPolicy(const ServerOptions& options) : budget(options.memory
   default_cache = std::min(budget / 8, 256 * kMiB);
 
   serialized_configs = default_cache / 8;
+  replaced_configs = budget / 4;
   baselines = budget / 8;
   sample = budget / 8;
   small_batch = small_share / 4;

@@ -39,6 +39,9 @@ struct MemoryPolicy {
   size_t default_cache;
   size_t serialized_configs;  // Of the configs that come with every request.
 
+  // The versions of named configs that have been replaced, unless the latest alone is larger.
+  size_t replaced_configs;
+
   // All the baselines with what is counted against them, and one config's sample.
   size_t baselines;
   size_t sample;

@@ -5,8 +5,10 @@
 #include <string>
 #include <utility>
 
+#include <grpc/grpc_security_constants.h>
 #include "core/error.h"
 #include "exparse/v1/service.pb.h"
+#include "transport/channel.h"
 #include "transport/grpc_status.h"
 #include "transport/slices.h"
 
@@ -25,6 +27,24 @@ constexpr size_t kMaxStandardRequestBytes = 4096;
 Call::Clock::time_point SteadyDeadline(std::chrono::system_clock::time_point deadline) {
   const auto left = deadline - std::chrono::system_clock::now();
   return left > std::chrono::years(1) ? Call::Clock::time_point::max() : Call::Clock::now() + left;
+}
+
+Origin OriginOf(const grpc::ServerContext& context) {
+  const auto text = [](grpc::string_ref value) { return std::string(value.data(), value.size()); };
+  const auto metadata = [&](const char* key) {
+    const auto found = context.client_metadata().find(key);
+    return found == context.client_metadata().end() ? "" : text(found->second);
+  };
+  Origin origin{metadata(kCallerMetadata), metadata(kTraceparentMetadata)};
+  const std::shared_ptr<const grpc::AuthContext> peer = context.auth_context();
+  for (const char* property : {GRPC_X509_CN_PROPERTY_NAME, GRPC_X509_SAN_PROPERTY_NAME}) {
+    if (peer == nullptr || origin.is_certified) break;
+    if (const auto names = peer->FindPropertyValues(property); !names.empty()) {
+      origin.caller = text(names[0]);
+      origin.is_certified = true;
+    }
+  }
+  return origin;
 }
 
 }  // namespace
@@ -125,13 +145,16 @@ void Call::Submit() {
   if (route_->method == Method::kParse || route_->streaming)
     table_.context().metrics.grpc_batches.Increment();
   ++references_;
-  table_.context().api.Submit(route_->method, pieces_, terms, [this](absl::StatusOr<Reply> reply) {
-    {
-      const MutexLock lock(mutex_);
-      OnAnswered(std::move(reply));
-    }
-    Unref();
-  });
+  table_.context().api.Submit(
+      route_->method, pieces_, terms,
+      [this](absl::StatusOr<Reply> reply) {
+        {
+          const MutexLock lock(mutex_);
+          OnAnswered(std::move(reply));
+        }
+        Unref();
+      },
+      [this] { return OriginOf(context_); });
 }
 
 void Call::OnAnswered(absl::StatusOr<Reply> reply) {

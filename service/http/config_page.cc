@@ -4,9 +4,11 @@
 #include <numeric>
 #include <utility>
 
+#include <tuple>
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "core/base/text.h"
+#include "service/http/error_tables.h"
 #include "service/http/html.h"
 #include "service/http/problem_table.h"
 
@@ -82,6 +84,7 @@ std::string DriftFigure(const DriftView& view, size_t index) {
   if (verdict.judged)
     state =
         absl::StrFormat("score %.2f%s", verdict.score, verdict.drifted ? ": " + verdict.cause : "");
+  if (verdict.broken) state = "broken, " + state;
   if (verdict.only_presence) state += "; the baseline lacks its values";
   return absl::StrCat(
       verdict.drifted ? "<figure class=drifted>" : "<figure>", "<figcaption><b>",
@@ -99,7 +102,7 @@ void AddDriftFigures(const DriftView& view, PageText& page) {
   std::erase_if(order,
                 [&](size_t i) { return view.comparison->plan().features()[i].keys.empty(); });
   std::ranges::stable_sort(order, std::greater(), [&](size_t i) {
-    return std::pair(verdicts[i].drifted, verdicts[i].score);
+    return std::tuple(verdicts[i].broken, verdicts[i].drifted, verdicts[i].score);
   });
   bool fits = page.Append(absl::StrFormat(
       "<section id=drift><h2>Against the baseline</h2><p>Wide grey bars are the baseline's %.0f "
@@ -115,7 +118,8 @@ void AddDriftFigures(const DriftView& view, PageText& page) {
 }  // namespace
 
 HttpResponse RenderConfigPage(const std::string& query, const ConfigStore& configs,
-                              std::vector<ConfigDir::BrokenFile> files, MemoryBudget& budget) {
+                              std::vector<ConfigDir::BrokenFile> files, const RecentErrors& errors,
+                              MemoryBudget& budget) {
   const std::string label = html::LabelInQuery(query);
   PageText page(budget);
   const auto snapshots =
@@ -132,8 +136,19 @@ HttpResponse RenderConfigPage(const std::string& query, const ConfigStore& confi
       config.plan ? absl::StrCat("Kind ", NameOf(config.plan->kind()), ", ID ", config.shown_id)
                   : "All the clients' configs that are past the caps on series.",
       "</p>"));
+  for (const auto& [id, idle] : config.replaced) {
+    page.Append(
+        absl::StrCat("<p>The replaced version ", id, " still answers, and was last used ",
+                     absl::FormatDuration(absl::Trunc(absl::FromChrono(idle), absl::Seconds(1)) +
+                                          absl::Seconds(1)),
+                     " ago.</p>"));
+  }
   std::erase_if(files, [&](const ConfigDir::BrokenFile& file) { return file.config != label; });
   AddProblemTable(snapshots, files, page);
+  std::deque<RecentErrors::Entry> own_errors = errors.List();
+  std::erase_if(own_errors,
+                [&](const RecentErrors::Entry& error) { return error.config != label; });
+  if (!own_errors.empty()) page.Append(ErrorSection(own_errors));
   if (config.drift) AddDriftFigures(*config.drift, page);
   if (config.plan) AddFeatureTable(config, page);
   page.Append(absl::StrCat(

@@ -9,11 +9,13 @@
 #include "service/configs/config_dir.h"
 #include "service/configs/config_store.h"
 #include "service/http/http_server.h"
+#include "service/metrics/recent_errors.h"
 
 namespace exparse {
 
 HttpResponse RenderConfigPage(const std::string& query, const ConfigStore& configs,
-                              std::vector<ConfigDir::BrokenFile> files, MemoryBudget& budget);
+                              std::vector<ConfigDir::BrokenFile> files, const RecentErrors& errors,
+                              MemoryBudget& budget);
 
 }  // namespace exparse
 

@@ -25,7 +25,7 @@ table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nu
 th, td { padding: .25rem .6rem; border-bottom: 1px solid var(--line); text-align: left; overflow-wrap: anywhere; }
 th button { all: unset; cursor: pointer; } th button:focus-visible { outline: 2px solid var(--ink); }
 th[aria-sort=ascending]::after { content: " \25B2"; } th[aria-sort=descending]::after { content: " \25BC"; }
-.number { text-align: right; white-space: nowrap; } .bad { color: var(--bad); font-weight: 600; }
+.time { white-space: nowrap; } .number { text-align: right; white-space: nowrap; } .bad { color: var(--bad); font-weight: 600; }
 a { color: var(--ink); }
 .charts { display: grid; grid-template-columns: repeat(auto-fill, minmax(21rem, 1fr)); gap: .5rem 2rem; }
 .charts.wide { grid-template-columns: repeat(auto-fit, minmax(24rem, 1fr)); }

@@ -26,7 +26,8 @@ HttpResponse RenderMetricsPage(const ConfigStore& configs, ServiceMetrics& metri
     return page.Append(std::string_view(lines).substr(start));
   };
   if (const auto snapshots = configs.Snapshots(page.allowance()))
-    ForEachConfigSeries(*snapshots, append);
+    ForEachConfigSeries(
+        *snapshots, {metrics.without_config.Snapshot(), metrics.unknown_config.Snapshot()}, append);
   for (prometheus::MetricFamily& family : service) {
     if (!family.metric.empty()) append(std::move(family));
   }

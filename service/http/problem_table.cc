@@ -46,9 +46,9 @@ class ProblemTable {
     const FeatureInfo& info = config.plan->features()[index];
     std::vector<std::string> causes;
     std::optional<absl::Time> since = feature.problem_since;
-    if (config.drift && config.drift->report.features[index].drifted) {
-      causes = {config.drift->report.features[index].cause};
-      since = std::min(since.value_or(now_), config.drift->drifted_since[index]);
+    if (feature.verdict && feature.verdict->drifted) {
+      causes = {(feature.verdict->broken ? "broken: " : "drifted: ") + feature.verdict->cause};
+      since = std::min(since.value_or(now_), feature.drifted_since);
     } else {
       causes = feature.usual_rates.Anomalies(info, feature.recent.counts, feature.recent_units);
     }

@@ -14,7 +14,8 @@ namespace exparse {
 
 HttpResponse RenderStatusPage(const ConfigStore& configs,
                               const std::vector<ConfigDir::BrokenFile>& files,
-                              const RecentErrors& errors, MemoryBudget& budget, bool ready);
+                              const RecentErrors& errors, const Callers& callers,
+                              MemoryBudget& budget, bool ready);
 
 }  // namespace exparse
 

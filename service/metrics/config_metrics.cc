@@ -4,8 +4,10 @@
 #include <map>
 #include <utility>
 
+#include <tuple>
 #include "absl/time/clock.h"
 #include "core/base/mutex.h"
+#include "service/drift/drift_watch.h"
 
 namespace exparse {
 namespace {
@@ -47,7 +49,36 @@ void NoteSince(bool holds, absl::Time now, std::optional<absl::Time>& since) {
   since = holds ? std::optional(since.value_or(now)) : std::nullopt;
 }
 
+// What a feature is known by from one version of its config to the next.
+using FeatureIdentity = std::pair<v1::Section, std::string_view>;
+
+FeatureIdentity IdentityOf(const FeatureInfo& feature) {
+  return {feature.section, feature.spec->name()};
+}
+
 }  // namespace
+
+void ConfigSnapshot::AddVerdicts(const std::shared_ptr<const DriftView>& view) {
+  const Plan& judged = view->comparison->plan();
+  const bool is_present = &judged == plan.get();
+  if (!is_present && view->report.records == 0) return;
+  judged_records = judged_records.value_or(0) + view->report.records;
+  std::map<FeatureIdentity, size_t> places;
+  for (size_t i = 0; !is_present && i < judged.features().size(); ++i)
+    places[IdentityOf(judged.features()[i])] = i;
+  const auto rank = [](const Verdict& verdict) {
+    return std::tuple(verdict.broken, verdict.drifted, verdict.score);
+  };
+  for (size_t i = 0; i < features.size(); ++i) {
+    const auto found = places.find(IdentityOf(plan->features()[i]));
+    if (!is_present && found == places.end()) continue;
+    const size_t place = is_present ? i : found->second;
+    const Verdict& verdict = view->report.features[place];
+    if (features[i].verdict != nullptr && rank(verdict) <= rank(*features[i].verdict)) continue;
+    features[i].verdict = {view, &verdict};
+    features[i].drifted_since = view->drifted_since[place];
+  }
+}
 
 struct ConfigMetrics::Shared {
   std::string label;
@@ -76,16 +107,13 @@ ConfigMetrics::ConfigMetrics(std::string label, std::shared_ptr<const Plan> plan
 }
 
 ConfigMetrics ConfigMetrics::Revise(std::shared_ptr<const Plan> plan) const {
-  const auto identity = [](const FeatureInfo& feature) {
-    return std::pair<v1::Section, std::string_view>(feature.section, feature.spec->name());
-  };
-  std::map<std::pair<v1::Section, std::string_view>, std::shared_ptr<Feature>> known;
+  std::map<FeatureIdentity, std::shared_ptr<Feature>> known;
   for (size_t i = 0; i < features_.size(); ++i)
-    known[identity(plan_->features()[i])] = features_[i];
+    known[IdentityOf(plan_->features()[i])] = features_[i];
   ConfigMetrics next("", std::move(plan));
   next.shared_ = shared_;
   for (size_t i = 0; i < next.features_.size(); ++i) {
-    if (const auto it = known.find(identity(next.plan_->features()[i])); it != known.end())
+    if (const auto it = known.find(IdentityOf(next.plan_->features()[i])); it != known.end())
       next.features_[i] = it->second;
   }
   return next;
@@ -133,6 +161,20 @@ void ConfigMetrics::AddRefusals(const Refusals& refusals) const {
   AddEach(refusals.by_reason, shared_->totals.current.refused);
   for (size_t i = 0; i < features_.size(); ++i)
     AddEach(refusals.by_feature[i], features_[i]->totals.current.refused);
+}
+
+void ConfigMetrics::AddRequest(size_t bytes) const {
+  const MutexLock lock(shared_->mutex);
+  shared_->totals.current.received_bytes += bytes;
+}
+
+void ConfigMetrics::AddAnswer(absl::StatusCode code, double seconds, size_t bytes) const {
+  const MutexLock lock(shared_->mutex);
+  ConfigTotals& totals = shared_->totals.current;
+  ++totals.batches[static_cast<size_t>(code)];
+  ++totals.batch_seconds.buckets[BucketOf(kSecondsBounds, seconds)];
+  totals.batch_seconds.sum += seconds;
+  totals.sent_bytes += bytes;
 }
 
 void ConfigMetrics::Review(std::chrono::steady_clock::time_point now) const {

@@ -20,6 +20,7 @@
 namespace exparse {
 
 struct DriftView;
+struct Verdict;
 
 // The recent counts are of the present period and the one before, so of 30 to 60 seconds.
 inline constexpr std::chrono::seconds kMetricsPeriod(30);
@@ -30,6 +31,9 @@ struct FeatureSnapshot {
   UsualRates usual_rates;
   uint64_t recent_units = 0;
   std::optional<absl::Time> problem_since;  // As of the last ConfigMetrics::Review.
+  // The worst verdict of any of the name's versions. Null if none of them has a baseline.
+  std::shared_ptr<const Verdict> verdict = nullptr;
+  absl::Time drifted_since = {};
 };
 
 struct ConfigSnapshot {
@@ -41,6 +45,16 @@ struct ConfigSnapshot {
   std::vector<FeatureSnapshot> features;   // Parallel to plan->features().
   std::shared_ptr<const DriftView> drift;  // Null if it has no baseline.
   std::string shown_id = {};               // See StoredConfig.
+  bool is_named = false;
+  struct Replaced {
+    std::string id;
+    std::chrono::steady_clock::duration idle;
+  };
+  std::vector<Replaced> replaced = {};
+  std::optional<uint64_t> judged_records = {};  // In the windows of all its versions.
+
+  // Takes in the verdicts on one version, for the features that the present version has too.
+  void AddVerdicts(const std::shared_ptr<const DriftView>& view);
 };
 
 // Thread-safe. Copies share their counts.
@@ -61,6 +75,9 @@ class ConfigMetrics {
   // Adds a parsed batch, whose parse began at `start`.
   void AddBatch(const Result& result, std::chrono::steady_clock::time_point start) const;
   void AddRefusals(const Refusals& refusals) const;
+  // These two are for every batch, whether or not it is parsed.
+  void AddRequest(size_t bytes) const;
+  void AddAnswer(absl::StatusCode code, double seconds, size_t bytes) const;
 
   // Call it every few seconds. It starts a period when one is due, and notes when problems begin.
   void Review(std::chrono::steady_clock::time_point now) const;

@@ -55,8 +55,8 @@ std::optional<double> RecentSpread(const ConfigSnapshot& config, size_t feature)
 
 template <auto kMember>
 std::optional<double> Judged(const ConfigSnapshot& config, size_t feature) {
-  if (config.drift == nullptr) return std::nullopt;
-  return static_cast<double>(config.drift->report.features[feature].*kMember);
+  const Verdict* const verdict = config.features[feature].verdict.get();
+  return verdict == nullptr ? std::nullopt : std::optional(static_cast<double>(verdict->*kMember));
 }
 
 constexpr char kMismatches[] = "exparse_feature_mismatches_total";
@@ -65,7 +65,7 @@ constexpr auto kCounts = &FeatureTotals::counts;
 constexpr auto kMoments = &FeatureTotals::moments;
 
 // Rows of one family are adjacent.
-constexpr std::array<FeatureSeries, 16> kFeatureSeries = {{
+constexpr std::array<FeatureSeries, 17> kFeatureSeries = {{
     {"exparse_feature_missing_total", "Records where the feature was absent or had no kind.",
      Scope::kAll, Field<kCounts, &FeatureCounts::missing>},
     {"exparse_feature_empty_total", "Records where the feature was present with no values.",
@@ -95,6 +95,8 @@ constexpr std::array<FeatureSeries, 16> kFeatureSeries = {{
      Field<kCounts, &FeatureCounts::out_of_range>},
     {"exparse_feature_drifted", "1 while recent records differ from the baseline.",
      Scope::kBaseline, Judged<&Verdict::drifted>, nullptr, MetricType::Gauge},
+    {"exparse_feature_broken", "1 while that difference is a fault, and no mere shift in the mix.",
+     Scope::kBaseline, Judged<&Verdict::broken>, nullptr, MetricType::Gauge},
     {"exparse_feature_drift_score", "By how much they differ, from 0 to 1.", Scope::kBaseline,
      Judged<&Verdict::score>, nullptr, MetricType::Gauge},
 }};
@@ -217,13 +219,55 @@ void AddTotals(const std::vector<ConfigSnapshot>& configs, SeriesWriter& out) {
                 &ConfigTotals::parse_seconds);
 }
 
+void AddBatches(const std::vector<const ConfigSnapshot*>& configs, SeriesWriter& out) {
+  using Code = absl::StatusCode;
+  // A series that starts at zero lets a query see its first increase.
+  constexpr std::array kUsualCodes = {
+      Code::kOk,       Code::kCancelled,        Code::kInvalidArgument, Code::kDeadlineExceeded,
+      Code::kNotFound, Code::kResourceExhausted};
+  out.Start("exparse_batches_total", "Batches answered.", MetricType::Counter);
+  for (const ConfigSnapshot* config : configs) {
+    for (size_t i = 0; i < config->lifetime.batches.size(); ++i) {
+      const auto code = static_cast<Code>(i);
+      if (config->lifetime.batches[i] > 0 || std::ranges::count(kUsualCodes, code) > 0)
+        out.Add(Sample({{"config", config->label}, {"code", absl::StatusCodeToString(code)}},
+                       static_cast<double>(config->lifetime.batches[i])));
+    }
+  }
+  const auto add_bytes = [&](const char* name, const char* help, uint64_t ConfigTotals::* member) {
+    out.Start(name, help, MetricType::Counter);
+    for (const ConfigSnapshot* config : configs)
+      out.Add(Sample({{"config", config->label}}, static_cast<double>(config->lifetime.*member)));
+  };
+  add_bytes("exparse_received_bytes_total", "Bytes of parse requests.",
+            &ConfigTotals::received_bytes);
+  add_bytes("exparse_sent_bytes_total", "Bytes of parse responses.", &ConfigTotals::sent_bytes);
+  out.Start("exparse_batch_duration_seconds",
+            "Time from a batch's arrival until its response is ready.", MetricType::Histogram);
+  for (const ConfigSnapshot* config : configs)
+    out.Add(HistogramSample(config->label, kSecondsBounds, config->lifetime.batch_seconds));
+}
+
+void AddVersions(const std::vector<ConfigSnapshot>& configs, SeriesWriter& out) {
+  out.Start("exparse_config_info", "1 for the version that the name now means.", MetricType::Gauge);
+  for (const ConfigSnapshot& config : configs) {
+    if (config.is_named) out.Add(Sample({{"config", config.label}, {"id", config.shown_id}}, 1));
+  }
+  out.Start("exparse_replaced_config_idle_seconds",
+            "Time since a replaced version that still answers was last used.", MetricType::Gauge);
+  for (const ConfigSnapshot& config : configs) {
+    for (const auto& [id, idle] : config.replaced)
+      out.Add(Sample({{"config", config.label}, {"id", id}},
+                     std::chrono::duration<double>(idle).count()));
+  }
+}
+
 void AddWindows(const std::vector<ConfigSnapshot>& configs, SeriesWriter& out) {
   out.Start("exparse_drift_window_records", "Sampled records that the verdicts rest on.",
             MetricType::Gauge);
   for (const ConfigSnapshot& config : configs) {
-    if (config.drift)
-      out.Add(
-          Sample({{"config", config.label}}, static_cast<double>(config.drift->report.records)));
+    if (config.judged_records)
+      out.Add(Sample({{"config", config.label}}, static_cast<double>(*config.judged_records)));
   }
   out.Start("exparse_drift_unsampled_records_total",
             "Records chosen for the sample that the budget had no room for.", MetricType::Counter);
@@ -244,8 +288,15 @@ void AddWindows(const std::vector<ConfigSnapshot>& configs, SeriesWriter& out) {
 }  // namespace
 
 bool ForEachConfigSeries(const std::vector<ConfigSnapshot>& configs,
+                         const std::vector<ConfigSnapshot>& unresolved,
                          absl::FunctionRef<bool(MetricFamily)> emit) {
   SeriesWriter out(emit);
+  std::vector<const ConfigSnapshot*> all;
+  for (const auto* snapshots : {&configs, &unresolved}) {
+    for (const ConfigSnapshot& config : *snapshots) all.push_back(&config);
+  }
+  AddBatches(all, out);
+  AddVersions(configs, out);
   AddTotals(configs, out);
   AddWindows(configs, out);
   for (const FeatureSeries& series : kFeatureSeries) {

@@ -1,4 +1,4 @@
-// The last few failures, for the status page and the log. Thread-safe.
+// The last few failures, for the pages. Thread-safe.
 
 #ifndef EXPARSE_SERVICE_METRICS_RECENT_ERRORS_H_
 #define EXPARSE_SERVICE_METRICS_RECENT_ERRORS_H_
@@ -18,13 +18,16 @@ class RecentErrors {
     absl::Time last_seen;
     size_t times;
     std::string config;
+    std::string caller;
     std::string reason;
     std::string feature;
-    std::string cause;  // With neither values nor the record's name.
+    std::string cause;
   };
 
-  // Also logs the error.
-  void Add(const std::string& config, const v1::Error& error);
+  // What is wrong, with neither values nor the record's name.
+  static std::string CauseOf(const v1::Error& error);
+
+  void Add(const std::string& config, const std::string& caller, const v1::Error& error);
 
   // Newest first.
   std::deque<Entry> List() const;

@@ -2,7 +2,6 @@
 
 #include <ctime>
 
-#include "service/metrics/config_metrics.h"
 #include "service/process/log.h"
 #include "service/process/resources.h"
 
@@ -59,17 +58,11 @@ constexpr char kReceivedHelp[] = "Batches received, by the way that they came.";
 
 ServiceMetrics::ServiceMetrics(const ServerOptions& options, const MemoryBudget& budget,
                                const std::string& grpc_version)
-    : batch_seconds(Histogram(registry_, "exparse_batch_duration_seconds",
-                              "Time from a batch's arrival until its response is ready.",
-                              kSecondsBounds)),
-      queue_seconds(Histogram(registry_, "exparse_queue_wait_seconds",
+    : queue_seconds(Histogram(registry_, "exparse_queue_wait_seconds",
                               "Time that a batch waited for a thread or for memory.",
                               kSecondsBounds)),
       batch_records(Histogram(registry_, "exparse_batch_records", "Records in a batch.",
                               {1, 4, 16, 64, 256, 1024, 4096, 16384, 65536})),
-      received_bytes(
-          Counter(registry_, "exparse_received_bytes_total", "Bytes of parse requests.")),
-      sent_bytes(Counter(registry_, "exparse_sent_bytes_total", "Bytes of parse responses.")),
       grpc_batches(Counter(registry_, kReceived, kReceivedHelp, {{"transport", "grpc"}})),
       shared_memory_batches(
           Counter(registry_, kReceived, kReceivedHelp, {{"transport", "shared_memory"}})),
@@ -95,18 +88,20 @@ ServiceMetrics::ServiceMetrics(const ServerOptions& options, const MemoryBudget&
                               "Configs dropped from the cache.")),
       cache_bytes(
           Gauge(registry_, "exparse_config_cache_bytes", "Memory held by clients' configs.")),
+      captured_records(Counter(registry_, "exparse_captured_records_total",
+                               "Records written to the capture folder.")),
+      capture_losses(
+          Counter(registry_, "exparse_capture_lost_records_total",
+                  "Records chosen for capture that the budget or the disk could not take.")),
+      capture_bytes(Gauge(registry_, "exparse_capture_bytes", "The size of the captured files.")),
       config_files(FilesOf(registry_, "config")),
       baseline_files(FilesOf(registry_, "baseline")),
       budget_(budget),
       calls_(Counters(registry_, "exparse_calls_total", "Calls and streams that ended.")),
-      batches_(Counters(registry_, "exparse_batches_total", "Batches answered.")),
-      refusals_(Counters(registry_, "exparse_refusals_total", "Requests refused by a limit.")),
-      ok_batches_(&batches_.Add({{"code", "OK"}})) {
+      refusals_(Counters(registry_, "exparse_refusals_total", "Requests refused by a limit.")) {
   for (size_t i = 0; i < kMethodNames.size(); ++i)
     ok_calls_[i] = &calls_.Add({{"method", kMethodNames[i]}, {"code", "OK"}});
   // A series that starts at zero lets a query see its first increase.
-  for (const char* code : {"INVALID_ARGUMENT", "NOT_FOUND", "RESOURCE_EXHAUSTED", "CANCELLED"})
-    batches_.Add({{"code", code}});
   for (const char* limit :
        {"max-request-bytes", "max-response-bytes", "max-records", "max-config-bytes",
         "max-features", "cache-bytes", "max-streams", "memory-budget"}) {
@@ -128,11 +123,6 @@ void ServiceMetrics::CountCall(Method method, absl::StatusCode code) {
   if (code == absl::StatusCode::kOk) return ok_calls_[index]->Increment();
   calls_.Add({{"method", kMethodNames[index]}, {"code", absl::StatusCodeToString(code)}})
       .Increment();
-}
-
-void ServiceMetrics::CountBatch(absl::StatusCode code) {
-  if (code == absl::StatusCode::kOk) return ok_batches_->Increment();
-  batches_.Add({{"code", absl::StatusCodeToString(code)}}).Increment();
 }
 
 void ServiceMetrics::CountRefusal(const std::string& limit) {
@@ -157,6 +147,12 @@ std::vector<prometheus::MetricFamily> ServiceMetrics::Collect() {
                usage.resident_bytes),
        Reading("process_open_fds", "Open file descriptors.", MetricType::Gauge, usage.open_files),
        Reading("process_threads", "Threads.", MetricType::Gauge, usage.threads)});
+  prometheus::MetricFamily& errors = families.emplace_back(prometheus::MetricFamily{
+      "exparse_caller_errors_total", "Failed batches.", MetricType::Counter, {}});
+  for (const Callers::Caller& caller : callers.List()) {
+    errors.metric.emplace_back().label = {{"caller", caller.label}};
+    errors.metric.back().counter.value = static_cast<double>(caller.failed_batches);
+  }
   return families;
 }
 

@@ -10,6 +10,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/status/status.h"
 #include "core/result.h"
 
 namespace exparse {
@@ -46,8 +47,24 @@ struct ConfigTotals {
   CountHistogram values_per_example;
   HistogramCounts<kSecondsBounds.size()> parse_seconds;
   ReasonCounts refused{};
+  std::array<uint64_t, static_cast<size_t>(absl::StatusCode::kUnauthenticated) + 1>
+      batches{};  // By code.
+  HistogramCounts<kSecondsBounds.size()> batch_seconds;
+  uint64_t received_bytes = 0;
+  uint64_t sent_bytes = 0;
+
+  // A batch that its caller has cancelled has not failed.
+  uint64_t failed_batches() const {
+    return std::accumulate(
+        batches.begin() + static_cast<ptrdiff_t>(absl::StatusCode::kCancelled) + 1, batches.end(),
+        uint64_t{0});
+  }
 
   ConfigTotals& operator+=(const ConfigTotals& other) {
+    AddEach(other.batches, batches);
+    batch_seconds += other.batch_seconds;
+    received_bytes += other.received_bytes;
+    sent_bytes += other.sent_bytes;
     examples += other.examples;
     items += other.items;
     features_per_example += other.features_per_example;

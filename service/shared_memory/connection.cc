@@ -85,7 +85,7 @@ bool ShmServerConnection::StartRequest(const ControlMessage& control) {
   }
   if (status.ok()) {
     context_.metrics.shared_memory_batches.Increment();
-    status = context_.api.CheckBatchSize(control.size);
+    status = context_.api.CheckBatchSize(control.size, {region_->ring().data(), control.position});
   }
   const auto admit = [this] {
     admitted_ = true;

@@ -154,6 +154,6 @@ def test_link_to_a_new_file_is_written_through(tmp_path):
 
 
 def test_failure_has_its_errno():
-    with pytest.raises(exparse.WriteError, match="^/dev/full: No space") as raised:
+    with pytest.raises(exparse.WriteError, match=r"^/dev/full: No space") as raised:
         exparse.write_tfrecord("/dev/full", RECORDS)
     assert raised.value.errno == errno.ENOSPC

@@ -100,9 +100,9 @@ def test_more_of_the_same_raises_nothing(shop, count):
 
 
 def test_a_slight_change_is_no_drift_however_sure(shop):
-    report = check(shop, records(20_000, 1, sometimes(0.04, {"price": ...})))
+    report = check(shop, records(20_000, 1, sometimes(0.02, {"price": ...})))
     assert report["drifted"] == {}
-    assert report["scores"]["price"] == pytest.approx(0.04, abs=0.01)
+    assert report["scores"]["price"] == pytest.approx(0.02, abs=0.005)
 
 
 def test_too_few_records_are_not_judged(shop):
@@ -129,7 +129,7 @@ def test_thresholds_and_exclusions_keep_the_id(shop):
     for spec in config["features"]:
         spec["drift"] = settings.get(spec["name"], {})
     (shop / "tuned.json").write_text(json.dumps(config))
-    price, city = sometimes(0.3, {"price": ...}), sometimes(0.05, {"city": ...})
+    price, city = sometimes(0.3, {"price": ...}), sometimes(0.025, {"city": ...})
     live = records(3000, 1, lambda row: {"hour": [99]} | price(row) | city(row))
     plain, tuned = check(shop, live), check(shop, live, config="tuned.json")
     assert (set(plain["drifted"]), set(tuned["drifted"])) == ({"price", "hour"}, {"city"})

@@ -82,6 +82,26 @@ TEST_P(ClientTest, SharesAContextOrJoinsIt) {
   EXPECT_THAT(sent.record_names(), ElementsAre("first", "second"));
 }
 
+TEST_P(ClientTest, SendsItsCallerAndMetadata) {
+  const std::vector<std::string> records = Records(1);
+  const Request request = Request::View(config_, RecordBatch(records),
+                                        {.metadata = {{"zone", "east"}, {"traceparent", "t"}}},
+                                        {{"exparse-caller", "checkout"}, {"zone", "west"}})
+                              .value();
+  EXPECT_THAT(request.metadata(),
+              ::testing::UnorderedElementsAre(::testing::Pair("exparse-caller", "checkout"),
+                                              ::testing::Pair("zone", "east"),
+                                              ::testing::Pair("traceparent", "t")));
+  v1::ParseRequest sent;
+  ASSERT_TRUE(sent.ParseFromString(ToString(request.Bytes(true))));
+  EXPECT_EQ(sent.caller(), "checkout");
+  EXPECT_EQ(sent.traceparent(), "t");
+
+  EXPECT_TRUE(client_.Parse(config_, RecordBatch(records), {.metadata = {{"a-bin", "\n"}}}).ok());
+  EXPECT_FALSE(client_.Parse(config_, RecordBatch(records), {.metadata = {{"a", "\n"}}}).ok());
+  EXPECT_FALSE(Client::Connect(target_, {.metadata = {{"a b", ""}}}).ok());
+}
+
 TEST_P(ClientTest, ParsesAndOutlivesARestart) {
   for (int round = 0; round < 2; ++round) {
     const Response response =

@@ -98,6 +98,18 @@ def test_manifests_are_accepted_and_their_flags_work(kubectl, serve, variant):
     assert health.returncode == 0
 
 
+@pytest.mark.parametrize("variant", ["sidecar", "standalone"])
+def test_the_component_adds_a_folder_for_large_files(kubectl, tmp_path, variant):
+    shutil.copytree(MANIFESTS, tmp_path, dirs_exist_ok=True)
+    path = tmp_path / variant / "kustomization.yaml"
+    path.write_text(path.read_text().replace("# - ../large-configs", "- ../large-configs"))
+    sh(*kubectl, *CHECK, "--kustomize", path.parent)
+    [deployment] = render(path.parent)["Deployment"]
+    container = exparse_container(deployment["spec"]["template"]["spec"])
+    folders = [flag.split("=")[1] for flag in container["args"] if flag.startswith("--config-dir")]
+    assert len(set(folders) & {mount["mountPath"] for mount in container["volumeMounts"]}) == 2
+
+
 def test_the_check_can_fail(kubectl):
     lax = (
         (MANIFESTS / "standalone/deployment.yaml")
@@ -128,7 +140,7 @@ def test_the_manual_deploys_the_configs_in_the_folder(kubectl, serve, tmp_path, 
         *CHECK[1:],
         "--output=json",
         cwd=tmp_path,
-        env=os.environ | {"PATH": f"{TOOLS}:{os.environ['PATH']}"},
+        env=os.environ | {"PATH": f"{TOOLS}:{BUILD}:{os.environ['PATH']}"},
     )
     first = json.JSONDecoder().raw_decode(applied)[0]
     [files] = (item["data"] for item in first.get("items", [first]) if item["kind"] == "ConfigMap")

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.integration
 
 HOSTILE = "<script>alert(1)</script>"
 NEW_KEY = '"><img src=x onerror=alert(2)>'
+CALLER = '<u onclick="alert(3)">team</u>'
 NAME = '<i>a&b "é"+%41#?'
 FEATURES = {
     "age": exparse.FixedLenFeature([], "int64", -1, value_range=(0, 120)),
@@ -46,8 +47,8 @@ def traffic(dropped=()):
 def loaded(serve, tmp_path):
     training = [*traffic(dropped=[NEW_KEY])][:-1] + [example({HOSTILE: [b"</svg><u>"]})] * 10
     make_baseline(tmp_path, exparse.Config(FEATURES, value_statistics=True), training * 5, NAME)
-    server = serve("--config-dir", tmp_path)
-    server.client().parse_example(traffic(dropped=[HOSTILE]), NAME, on_error="skip")
+    server = serve("--config-dir", tmp_path, "--capture-dir", tmp_path / "capture")
+    server.client(caller=CALLER).parse_example(traffic(dropped=[HOSTILE]), NAME, on_error="skip")
     eventually(lambda: server.metric("exparse_feature_drifted"))
     return server
 
@@ -75,6 +76,8 @@ def test_dashboard_singles_out_a_dropped_feature(loaded, tmp_path):
 
     def send(client):
         client.parse_example(traffic(dropped), NAME, on_error="skip")
+        with pytest.raises(exparse.InvalidRecordError):
+            client.parse_example([b"\xff"], NAME)
 
     def ask(expression):
         for name, value in variables.items():
@@ -136,12 +139,13 @@ def test_pages_lead_with_what_is_wrong_and_treat_names_as_text(loaded, tmp_path,
     cells = [html.unescape(text) for text in re.findall(r">([^<]+)</(?:a|td)>", first)]
     rows = {cells[i + 1]: cells[i : i + 4] for i in range(0, len(cells), 4)}
     assert {name: row[2] for name, row in rows.items()} == {
-        HOSTILE: "missing in 100% of records, was 24%; 1 record refused: dtype",
+        HOSTILE: "drifted: missing in 100% of records, was 24%; 1 record refused: dtype",
         NEW_KEY: "a new key, in over 99% of records",
         "age": "1 record refused: dtype; 40% of values are outside the config's range",
         "ctr": "2% of values are NaN or infinite",
     }
     assert all(row[0] == NAME and re.search("ago|just now", row[3]) for row in rows.values())
+    assert page == "config" or html.escape(CALLER, quote=False) in shown.stdout
     assert shown.stdout.count("<script") == 1
     assert "Content Security Policy" not in shown.stderr  # The page's own script was allowed.
     elements = re.sub(r'aria-label="[^"]*"', "", shown.stdout)

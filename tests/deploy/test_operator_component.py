@@ -18,7 +18,8 @@ def uncomment(path, first_word):
 @pytest.fixture
 def folder(tmp_path, variant):
     shutil.copytree(MANIFESTS, tmp_path, dirs_exist_ok=True)
-    uncomment(tmp_path / variant / "kustomization.yaml", "components")
+    path = tmp_path / variant / "kustomization.yaml"
+    path.write_text(path.read_text().replace("# - ../prometheus-", "- ../prometheus-"))
     return tmp_path / variant
 
 

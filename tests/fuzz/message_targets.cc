@@ -90,6 +90,13 @@ Finding FuzzRequest(std::string_view input) {
   bool has_unknown = drop_unknown(want);
   if (want.has_with_context()) has_unknown |= drop_unknown(*want.mutable_with_context());
 
+  const RequestLabels labels = ReadRequestLabels(pieces);
+  if (valid && !has_unknown && !want.has_with_context() && want.caller().size() <= 1024 &&
+      labels.caller != want.caller() && want.ByteSizeLong() == input.size())
+    return "the caller differs from protobuf's";
+  want.clear_caller();
+  want.clear_traceparent();
+
   const ServerOptions limits;
   Allowance allowance;
   Meter meter(allowance);
@@ -122,6 +129,7 @@ std::vector<std::string> RequestSeeds() {
     }
     for (const std::string& record : test.records) request.add_records(record);
     if (test.options.single) request.add_record_names("name");
+    if (seeds.size() % 2 == 0) request.set_caller("checkout");
     request.set_single(test.options.single);
     request.set_encoding(static_cast<v1::Encoding>(seeds.size() % 4));
     seeds.push_back(static_cast<char>(seeds.size() * 37) + request.SerializeAsString());

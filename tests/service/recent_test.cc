@@ -100,7 +100,7 @@ TEST_F(RecentTest, ThinTrafficIsJudgedLaterAndSilenceClearsAVerdict) {
 
 TEST_F(RecentTest, TheSampleIsBoundedInRecordsAndInBytes) {
   for (const size_t bytes : {size_t{1}, size_t{100'000}}) {
-    Sampler sampler(budget_);
+    Sampler sampler(budget_, Sampler::kDriftRate);
     const std::vector<std::string> records(500, std::string(bytes, 'x'));
     const RecordBatch batch(records);
     double taken = 0;
@@ -110,8 +110,8 @@ TEST_F(RecentTest, TheSampleIsBoundedInRecordsAndInBytes) {
       other.join();
       taken += static_cast<double>(sampler.Take(seconds(1)).records.size());
     }
-    const double rate =
-        std::min(Sampler::kRecordsPerSecond, Sampler::kBytesPerSecond / static_cast<double>(bytes));
+    const double rate = std::min(Sampler::kDriftRate.records,
+                                 Sampler::kDriftRate.bytes / static_cast<double>(bytes));
     EXPECT_LE(taken / rate, 20 + Sampler::kSecondsOfCredit);
     EXPECT_GE(taken / rate, 17);
     EXPECT_EQ(budget_.in_flight(), 0);
@@ -122,7 +122,7 @@ TEST_F(RecentTest, TheSampleIsNotBiasedByTheSizesOfBatchesOrRecords) {
   // A tenth of the records are large and come alone, and the rest come in large batches.
   const std::vector<std::string> large(1, std::string(50'000, 'L'));
   const std::vector<std::string> small(900, "s");
-  Sampler sampler(budget_);
+  Sampler sampler(budget_, Sampler::kDriftRate);
   double large_weight = 0;
   double all_weight = 0;
   for (int second = 0; second < 60; ++second) {

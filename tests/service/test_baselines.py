@@ -133,8 +133,8 @@ def test_a_baseline_that_is_too_large_leaves_the_last_good_one(
     make_baseline(tmp_path, features, many)
     large = (tmp_path / "shop.stats.pb").read_bytes()
     make_baseline(tmp_path, features, [example({key: [b"x"] for key in keys})] * 200)
-    for i, ending in itertools.product(range(others), (".json", ".stats.pb")):
-        shutil.copy(tmp_path / f"shop{ending}", tmp_path / f"with{i}{ending}")
+    for i in range(others):  # Small ones, which leave little of the baselines' share.
+        make_baseline(tmp_path, {"k0": features["k0"]}, [example(k0=[b"x"])], f"with{i}")
     server = serve("--config-dir", tmp_path, "--memory-budget", "32MiB")
     assert server.metric("exparse_feature_drifted", config="shop") == 0
     earlier = len(server.events("baseline_load_failed"))

@@ -67,6 +67,15 @@ def test_travels_once_and_copies_past_the_limit_are_refused(serve):
     assert server.metric("exparse_received_bytes_total") < len(context) + 2_001_000
 
 
+def test_copies_for_a_cross_are_refused_before_they_are_made(serve):
+    inputs = [VarLenFeature("int64", key="seen"), VarLenFeature("int64", key="user")]
+    features = {"pairs": exparse.CrossFeature(inputs, hash_buckets=9)}
+    client = serve("--memory-budget", "256MiB").client()
+    with pytest.raises(exparse.LimitError) as raised:
+        client.parse_example([b""] * 10**6, features, context=example(seen=[1] * 300, user=[2]))
+    assert raised.value.limit == "max-response-bytes"
+
+
 def test_metrics_and_drift_are_those_of_the_joined_records(serve, tmp_path):
     for name in ("shared", "joined"):
         make_baseline(tmp_path, FEATURES, [example(user=[1], seen=[b"a"]) + ITEMS[0]] * 300, name)
@@ -106,6 +115,8 @@ def test_clients_join_the_records_for_an_older_server(server):
         with exparse.Client(target) as client:
             for _ in range(3):
                 assert plain(client.parse_example(ITEMS, FEATURES, context=USER)) == wanted
+            with pytest.raises(exparse.InvalidRecordError):
+                client.parse_example([ITEMS[0][-1:]], FEATURES, context=ITEMS[0][:-1])
         assert len(refused) == 1
         with exparse.Client(target) as client:
             assert plain(list(client.stream([ITEMS] * 6, FEATURES, context=USER))) == [wanted] * 6

@@ -148,3 +148,12 @@ def test_half_given_client_settings_are_an_error(server, pki):
         exparse.Tls(pki / "a/ca", pki / "a/cert")
     with pytest.raises(OSError, match="mismatch"):
         exparse.Client(server.tcp, tls=exparse.Tls(pki / "a/ca", pki / "a/cert", pki / "b/key"))
+
+
+def test_a_certificates_name_overrules_the_name_that_a_caller_gives(serve, pki):
+    server = serve(*identity(own := pki / "a"), "--tls-client-ca", own / "ca")
+    tls = exparse.Tls(own / "ca", own / "cert", own / "key")
+    for caller in (None, "someone else"):
+        with pytest.raises(exparse.InvalidRecordError):
+            exparse.Client(server.tcp, tls=tls, caller=caller).parse_example([b"\xff"], ID)
+    assert server.metric("exparse_caller_errors_total", caller="leaf") == 2

@@ -32,6 +32,8 @@ spec:
             - serve
             - --listen=unix:/run/exparse/exparse.sock
             - --config-dir=/etc/exparse
+            # One team's broken file must not keep the whole pod from starting.
+            - --skip-broken-configs
             - --shutdown-grace=5
           ports:
             - name: exparse-metrics

@@ -3,8 +3,10 @@ kind: Kustomization
 resources:
   - ../configs
   - deployment.yaml
-# Uncomment this where the Prometheus Operator runs.
-# components: [../prometheus-operator]
+# Uncomment the first where the Prometheus Operator runs, and the second for files over 1 MiB.
+components:
+  # - ../prometheus-operator
+  # - ../large-configs
 images:
   - name: exparse
     # Set newName to where you pushed the image.

@@ -7,8 +7,10 @@ resources:
   - autoscaler.yaml
   - disruption-budget.yaml
   - network-policy.yaml
-# Uncomment this where the Prometheus Operator runs.
-# components: [../prometheus-operator]
+# Uncomment the first where the Prometheus Operator runs, and the second for files over 1 MiB.
+components:
+  # - ../prometheus-operator
+  # - ../large-configs
 images:
   - name: exparse
     # Set newName to where you pushed the image.

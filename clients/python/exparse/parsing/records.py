@@ -20,6 +20,8 @@ Records = Iterable[bytes] | bytes
 #: the int64 offsets and the data of several.
 Runs = list[Any]
 
+GivenMetadata = Mapping[str, str | bytes] | Iterable[tuple[str, str | bytes]] | None
+
 _HAS_EXTENSION = extension.is_installed()
 _JUST_BYTES = {bytes}
 _MOST_THREADS = 1024
@@ -37,6 +39,8 @@ class Options(TypedDict, total=False):
     statistics: bool
     #: Seconds. By default a client has its own, and a parse in process has none.
     timeout: float | None
+    #: gRPC metadata for this call, such as a ``traceparent``. A parse in process has no use for it.
+    metadata: GivenMetadata
     #: The most threads for a large batch in process, 1 by default. A server chooses its own.
     threads: int
 

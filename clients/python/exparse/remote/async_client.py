@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import os
 import time
 from collections.abc import AsyncIterable, AsyncIterator, Coroutine, Iterable
@@ -12,10 +13,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import grpc
 
 from exparse import errors
-from exparse.parsing.records import Options, Records
+from exparse.parsing.records import GivenMetadata, Options, Records
 from exparse.remote import fork
 from exparse.remote.batch import TIMEOUT, Request, seconds
 from exparse.remote.channel import Channel, Tls
+from exparse.remote.metadata import Metadata
 from exparse.remote.methods import Methods
 from exparse.remote.operations import Call, ConfigInfo, Operation, advance
 from exparse.remote.pipeline import Link, Pipeline
@@ -50,8 +52,12 @@ class AsyncClient(
         timeout: float = TIMEOUT,
         tls: Tls | None = None,
         shared_memory: bool = True,
+        caller: str | None = None,
+        metadata: GivenMetadata = None,
     ) -> None:
-        self._channel = Channel(target, tls, shared_memory, aio=True)
+        self._channel = Channel(
+            target, tls, shared_memory, Metadata.of_client(caller, metadata), aio=True
+        )
         self._timeout = seconds(timeout, TIMEOUT)
 
     async def stream(
@@ -64,13 +70,14 @@ class AsyncClient(
         **options: Unpack[Options],
     ) -> AsyncIterator[Any]:
         """As `Client.stream`, for ``async for``."""
+        metadata = self._channel.client.metadata.updated(options.get("metadata"))
         pipeline = Pipeline(
-            self._open_link,
+            functools.partial(self._open_link, metadata),
             features,
             in_flight,
             options,
             self._timeout,
-            self._channel.context_support,
+            self._channel.client,
         )
         source: AsyncIterator[Records] | None = _iterate(batches)
         with contextlib.closing(pipeline):
@@ -107,8 +114,10 @@ class AsyncClient(
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
 
-    def _open_link(self) -> Link:
-        return self._channel.shared_memory.open(AsyncLink, True) or _GrpcLink(self._channel)
+    def _open_link(self, metadata: Metadata) -> Link:
+        return self._channel.shared_memory.open(AsyncLink, True) or _GrpcLink(
+            self._channel, metadata
+        )
 
     async def _run(self, operation: Operation[Any]) -> Any:
         try:
@@ -142,8 +151,11 @@ class AsyncClient(
 
     async def _call(self, step: Call) -> Any:
         channel = self._channel
+        metadata = step.request.metadata or channel.client.metadata
         try:
-            call = await _open(channel, step.method, step.request.join(), timeout=step.timeout)
+            call = await _open(
+                channel, step.method, metadata, step.request.join(), timeout=step.timeout
+            )
             response = await call
         except grpc.RpcError as failure:
             return channel.failure(failure)
@@ -171,7 +183,7 @@ def _start(channel: Channel, call: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
 
 
 async def _open(
-    channel: Channel, method: str, *request: bytes, timeout: float | None = None
+    channel: Channel, method: str, metadata: Metadata, *request: bytes, timeout: float | None = None
 ) -> Any:
     """Starts the gRPC call of a task that `_start` made."""
     # A fork on another thread holds the lock while it waits for this loop to end its calls.
@@ -179,7 +191,9 @@ async def _open(
         await asyncio.sleep(0.001)
     try:
         task = asyncio.current_task()
-        call = channel.calls[task] = channel.method(method, task)(*request, timeout=timeout)
+        call = channel.calls[task] = channel.method(method, task)(
+            *request, timeout=timeout, metadata=metadata.pairs
+        )
     finally:
         fork.lock.release()
     return call
@@ -202,17 +216,17 @@ async def _iterate(items: Iterable[T] | AsyncIterable[T]) -> AsyncIterator[T]:
 class _GrpcLink:
     """A ParseStream call. One task writes and another reads, so neither waits on the other."""
 
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, metadata: Metadata) -> None:
         self._requests: asyncio.Queue[bytes] = asyncio.Queue()
         self._responses: asyncio.Queue[bytes | None] = asyncio.Queue()
         self._process = os.getpid()
-        self._reader = _start(channel, self._read(channel))
+        self._reader = _start(channel, self._read(channel, metadata))
         self._reader.add_done_callback(lambda _: self._responses.put_nowait(None))
 
-    async def _read(self, channel: Channel) -> None:
+    async def _read(self, channel: Channel, metadata: Metadata) -> None:
         # The unary call that settles the batch will meet the same failure, and report it.
         with contextlib.suppress(grpc.RpcError, errors.Error):
-            call = await _open(channel, "ParseStream")
+            call = await _open(channel, "ParseStream", metadata)
             writer = asyncio.create_task(self._write(call))
             try:
                 while isinstance(response := await call.read(), bytes):

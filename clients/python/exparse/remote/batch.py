@@ -6,6 +6,9 @@ import functools
 import time
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from google.protobuf import empty_pb2
+from google.protobuf.message import DecodeError
+
 from exparse import errors, extension
 from exparse.parsing.records import (
     Options,
@@ -19,6 +22,7 @@ from exparse.parsing.records import (
 )
 from exparse.protos.messages import message_class
 from exparse.remote import heap, response
+from exparse.remote.metadata import Metadata
 from exparse.specs.config import FrozenConfig, Resends
 from exparse.specs.resolve import check_kind
 
@@ -85,6 +89,7 @@ class Request(NamedTuple):
     fields: bytes
     records: Runs
     grpc_fields: bytes = b""
+    metadata: Metadata | None = None  # None for the client's own.
 
     def join(self) -> bytes:
         """The whole message, for gRPC."""
@@ -93,19 +98,22 @@ class Request(NamedTuple):
         return message
 
 
-class ContextSupport:
-    """Remembers for a while that a server knew no contexts. A rollout may then replace it."""
+class ClientState:
+    """What all the batches of one client share."""
 
-    _SECONDS = 60.0
+    # By then a rollout may have replaced the server.
+    _JOIN_SECONDS = 60.0
 
-    def __init__(self) -> None:
-        self._lacking_until = 0.0
+    def __init__(self, metadata: Metadata) -> None:
+        self.metadata = metadata
+        self._joins_until = 0.0
 
-    def is_lacking(self) -> bool:
-        return time.monotonic() < self._lacking_until
+    def joins_contexts(self) -> bool:
+        """True for a while after a server turned out to know no shared contexts."""
+        return time.monotonic() < self._joins_until
 
-    def note_lack(self) -> None:
-        self._lacking_until = time.monotonic() + self._SECONDS
+    def note_lack_of_contexts(self) -> None:
+        self._joins_until = time.monotonic() + self._JOIN_SECONDS
 
 
 @functools.lru_cache(maxsize=256)
@@ -138,7 +146,7 @@ class Batch:
         config: FrozenConfig | str,
         records: Records,
         options: Options,
-        support: ContextSupport,
+        client: ClientState,
         kind: str | None = None,
         names: Any = None,
         single: bool = False,
@@ -146,7 +154,8 @@ class Batch:
         self._skip = bool(options) and skips(options)
         self._statistics = bool(options.get("statistics"))
         self._records, self._count, self._scalar = list_runs(records, single)
-        self._context, self._support = context_of(options) if options else b"", support
+        self._context, self._client = context_of(options) if options else b"", client
+        self._metadata = client.metadata.updated(options.get("metadata"))
         self.timeout = options.get("timeout")
         self._config, self._kind, self._single = config, kind, single
         self._names = b""
@@ -166,19 +175,20 @@ class Batch:
             source = _field(_CONFIG_TAG, config.serialized)
         else:
             source = _id_field(config_id)
-        if self._context and self._support.is_lacking():
+        if self._context and self._client.joins_contexts():
             self._join_context()
         if self._context:
             source = _field(_WITH_CONTEXT_TAG, source + _field(_RECORDS_TAG, self._context))
         options = _options(self._scalar, self._skip, self._statistics)
-        return Request(source + self._names + options, self._records, _FOR_GRPC)
+        fields = self._metadata.fields + source + self._names + options
+        return Request(fields, self._records, _FOR_GRPC, self._metadata)
 
     def note_refusal(self, error: errors.Error) -> bool:
         """True if the server knows no contexts. `encode` then joins the context to each record."""
         # Such a server does not see the config, which is sent inside the context's field.
         is_lack = error.reason == "invalid_request" and "neither config nor config_id" in str(error)
         if is_lack and self._context:
-            self._support.note_lack()
+            self._client.note_lack_of_contexts()
         return is_lack and bool(self._context)
 
     def _join_context(self) -> None:
@@ -193,6 +203,11 @@ class Batch:
                 "max-request-bytes",
             )
             raise error
+        try:
+            empty_pb2.Empty.FromString(self._context)
+        except DecodeError:
+            # A record's bytes could complete a context that is cut short. None can mend this.
+            self._context = b"\0"
         self._records = [self._context + record for record in each_record(self._records)]
         self._context = b""
 

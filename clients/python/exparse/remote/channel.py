@@ -15,7 +15,8 @@ import grpc
 
 from exparse import errors
 from exparse.remote import fork
-from exparse.remote.batch import ContextSupport
+from exparse.remote.batch import ClientState
+from exparse.remote.metadata import Metadata
 from exparse.remote.outage import Outage
 from exparse.remote.shared_memory import SharedMemory
 
@@ -90,7 +91,12 @@ class Channel:
     """It opens on first use, and so does a pickled copy."""
 
     def __init__(
-        self, target: str, tls: Tls | None, shared_memory: bool, aio: bool = False
+        self,
+        target: str,
+        tls: Tls | None,
+        shared_memory: bool,
+        metadata: Metadata,
+        aio: bool = False,
     ) -> None:
         self._api, self._target, self._tls = grpc.aio if aio else grpc, target, tls
         self._pems = tls.read() if tls else ()
@@ -98,7 +104,7 @@ class Channel:
             tls.check()
         self._aio, self._wants_shared_memory = aio, shared_memory
         self.outage = Outage(target)
-        self.context_support = ContextSupport()
+        self.client = ClientState(metadata)
         self.shared_memory = SharedMemory(target, self.outage, shared_memory and not tls)
         #: The calls in flight. Whoever starts one removes it when gRPC is done with it. For
         #: asyncio the key is the call's task, and the value is gRPC's call.
@@ -109,7 +115,13 @@ class Channel:
         self._channel: Any = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Channel, (self._target, self._tls, self._wants_shared_memory, self._aio)
+        return Channel, (
+            self._target,
+            self._tls,
+            self._wants_shared_memory,
+            self.client.metadata,
+            self._aio,
+        )
 
     def method(self, name: str, call: object) -> Any:
         """The callable for a method of the service, from bytes to bytes. Adds to `calls`."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import queue
 import threading
@@ -13,9 +14,10 @@ from typing import TYPE_CHECKING, Any
 import grpc
 
 from exparse import errors
-from exparse.parsing.records import Options, Records
+from exparse.parsing.records import GivenMetadata, Options, Records
 from exparse.remote.batch import TIMEOUT, Request, seconds
 from exparse.remote.channel import Channel, Tls
+from exparse.remote.metadata import Metadata
 from exparse.remote.methods import Methods
 from exparse.remote.operations import Call, ConfigInfo, Operation, advance
 from exparse.remote.pipeline import Link, Pipeline
@@ -43,6 +45,10 @@ class Client(Methods[Features, Parts, str, Config, list[ConfigInfo]]):
         None for plaintext.
     shared_memory
         Whether batches go through shared memory when the server offers it.
+    caller
+        Who is calling. The server counts and logs failed batches under this name.
+    metadata
+        Further gRPC metadata for every call, as a dict or as pairs.
     """
 
     def __init__(
@@ -52,8 +58,10 @@ class Client(Methods[Features, Parts, str, Config, list[ConfigInfo]]):
         timeout: float = TIMEOUT,
         tls: Tls | None = None,
         shared_memory: bool = True,
+        caller: str | None = None,
+        metadata: GivenMetadata = None,
     ) -> None:
-        self._channel = Channel(target, tls, shared_memory)
+        self._channel = Channel(target, tls, shared_memory, Metadata.of_client(caller, metadata))
         self._timeout = seconds(timeout, TIMEOUT)
 
     def stream(
@@ -74,13 +82,14 @@ class Client(Methods[Features, Parts, str, Config, list[ConfigInfo]]):
         >>> for result in client.stream(batches, features):
         ...     train_on(result)
         """
+        metadata = self._channel.client.metadata.updated(options.get("metadata"))
         pipeline = Pipeline(
-            self._open_link,
+            functools.partial(self._open_link, metadata),
             features,
             in_flight,
             options,
             self._timeout,
-            self._channel.context_support,
+            self._channel.client,
         )
         source: Iterator[Records] | None = iter(batches)
         with contextlib.closing(pipeline):
@@ -111,8 +120,10 @@ class Client(Methods[Features, Parts, str, Config, list[ConfigInfo]]):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _open_link(self) -> Link:
-        return self._channel.shared_memory.open(BlockingLink, True) or _GrpcLink(self._channel)
+    def _open_link(self, metadata: Metadata) -> Link:
+        return self._channel.shared_memory.open(BlockingLink, True) or _GrpcLink(
+            self._channel, metadata
+        )
 
     def _run(self, operation: Operation[Any]) -> Any:
         try:
@@ -133,8 +144,11 @@ class Client(Methods[Features, Parts, str, Config, list[ConfigInfo]]):
         timeout = start + step.timeout - time.monotonic()
         if obstacle := channel.obstacle(step.method, timeout):
             return obstacle
+        metadata = (step.request.metadata or channel.client.metadata).pairs or None
         try:
-            response = channel.method(step.method, call)(step.request.join(), timeout=timeout)
+            response = channel.method(step.method, call)(
+                step.request.join(), timeout=timeout, metadata=metadata
+            )
         except grpc.RpcError as failure:
             return channel.failure(failure)
         except ValueError as refusal:
@@ -154,7 +168,7 @@ class _GrpcLink:
     leave a call half opened, so that closing its channel would wait for it forever.
     """
 
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, metadata: Metadata) -> None:
         self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._responses: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._unanswered = 0
@@ -163,14 +177,16 @@ class _GrpcLink:
         self._process = os.getpid()
         # The first request starts it, by when there is an owner to close the link.
         self._reader: threading.Thread | None = threading.Thread(
-            target=self._read, args=[channel], daemon=True
+            target=self._read, args=[channel, metadata], daemon=True
         )
 
-    def _read(self, channel: Channel) -> None:
+    def _read(self, channel: Channel, metadata: Metadata) -> None:
         try:
             # The unary call that settles the batch will meet the same failure, and report it.
             with contextlib.suppress(grpc.RpcError, errors.Error, ValueError):
-                self._call = channel.method("ParseStream", self)(iter(self._requests.get, None))
+                self._call = channel.method("ParseStream", self)(
+                    iter(self._requests.get, None), metadata=metadata.pairs
+                )
                 if self._abandoned:
                     self._call.cancel()
                 for response in self._call:

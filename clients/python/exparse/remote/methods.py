@@ -39,7 +39,7 @@ class Methods(ParseMethods[FeaturesT, PartsT], Generic[FeaturesT, PartsT, IdT, C
         names: Any,
         single: bool = False,
     ) -> Any:
-        batch = Batch(config, records, options, self._channel.context_support, kind, names, single)
+        batch = Batch(config, records, options, self._channel.client, kind, names, single)
         return self._run(operations.parse(batch, seconds(batch.timeout, self._timeout)))
 
     def register_config(self, config: Config | Specs) -> IdT:

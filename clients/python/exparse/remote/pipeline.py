@@ -17,7 +17,7 @@ from exparse.errors import (
 )
 from exparse.parsing.records import Options, Records
 from exparse.remote import operations
-from exparse.remote.batch import Batch, ContextSupport, Request, seconds
+from exparse.remote.batch import Batch, ClientState, Request, seconds
 from exparse.specs.resolve import Source, resolve
 
 
@@ -40,13 +40,13 @@ class Pipeline:
         in_flight: int,
         options: Options,
         timeout: float,
-        support: ContextSupport,
+        client: ClientState,
     ) -> None:
         if in_flight < 1:
             raise ValueError("in_flight must be at least 1")
         self.timeout = seconds(options.get("timeout"), timeout)
         self._open_link, self._in_flight, self._options = open_link, in_flight, options
-        self._config, self._support = resolve("example", source), support
+        self._config, self._client = resolve("example", source), client
         self._pending: deque[Batch] = deque()
         self._link: Link | None = None
         self._resend_config = False
@@ -73,7 +73,7 @@ class Pipeline:
         self._resend_config = False
 
     def add(self, records: Records) -> None:
-        batch = Batch(self._config, records, self._options, self._support)
+        batch = Batch(self._config, records, self._options, self._client)
         self._send(self.link(), batch)
         self._pending.append(batch)
 

@@ -1,0 +1,55 @@
+"""The verdict `broken`, which tells a fault from a shift in the mix of values."""
+
+import math
+import random
+
+import pytest
+
+from drifting import FEATURES, check, make_baseline, records, rows
+from harness import example
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    make_baseline(made := tmp_path_factory.mktemp("broken"), FEATURES, records(3000, 0))
+    return made
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "share"),
+    [
+        ("hour", [-1], 0.05),
+        ("price", [math.nan], 0.05),
+        ("price", [0.0], 0.05),
+        ("price", ..., 0.05),
+        ("city", [b"null"], 0.05),
+        ("tags", [b"t1"] * 9, 0.05),
+        ("user", [b"null"], 1 / 3),
+        ("city", [b"Oslo"], 1),
+    ],
+)
+def test_a_new_kind_of_value_is_broken_and_drifted(folder, key, value, share):
+    draw = random.Random(0)
+    report = check(
+        folder, records(2000, 1, lambda _: {key: value} if draw.random() < share else {})
+    )
+    assert list(report["broken"]) == list(report["drifted"]) == [key]
+    assert "null" not in report["broken"][key]
+
+
+def test_a_shift_in_the_mix_has_drifted_and_is_not_broken(folder):
+    draw = random.Random(0)
+    cities = [b"Oslo", b"Lima", b"Pune"]
+    report = check(folder, records(3000, 1, lambda _: {"city": draw.choices(cities, [24, 48, 16])}))
+    assert (list(report["drifted"]), report["broken"]) == (["city"], {})
+
+
+@pytest.mark.parametrize("users", [2, 5, 20])
+def test_a_few_users_candidates_are_not_broken(folder, users):
+    for seed in range(5):
+        live = [
+            example(item | {key: user[key] for key in ("user", "city", "hour")})
+            for number, user in enumerate(rows(users, 100 + seed))
+            for item in rows(500, 1000 * seed + number + 1)
+        ]
+        assert check(folder, live)["broken"] == {}
