@@ -19,7 +19,7 @@ from bench import BATCH, output, serving
 
 WORKLOADS = ("clicks", "multi_hot", "tokens")
 TURN_SECONDS = 2
-TURNS_IN_A_ROUND = 3
+TURNS_IN_A_ROUND = 8  # One pair of turns can be off by a third on a shared machine.
 
 
 def cost(build: Path, folder: Path, workload: str, turns: int) -> float:
