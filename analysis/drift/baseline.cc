@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "absl/strings/numbers.h"
+#include "analysis/drift/placeholders.h"
 #include "core/base/text.h"
 #include "core/base/tfrecord_frame.h"
 #include "core/compile/compiler.h"
@@ -165,6 +166,9 @@ void ReadNumbers(const KeyStatistics& key, KeyBaseline& out) {
   }
   if (out.values > 0)
     out.zero_share = std::min(1.0, static_cast<double>(key.num_stats().num_zeros()) / out.values);
+  if (const auto& count = CustomOf(key, baseline_names::kPlaceholders);
+      count.has_num() && count.num() >= 0 && out.values > 0)
+    out.most_placeholders = std::min(1.0, count.num() / out.values);
 }
 
 void ReadStrings(const tfx::v1::StringStatistics& statistics, KeyBaseline& out) {
@@ -189,6 +193,9 @@ void ReadStrings(const tfx::v1::StringStatistics& statistics, KeyBaseline& out) 
   double most = out.strings.empty() ? out.values - unique + 1 : out.strings.back().second;
   if (unique > 0 && unique <= static_cast<double>(out.strings.size())) most = 0;
   out.most_unlisted = std::clamp(std::max(most, hidden) / out.values, 0.0, 1.0);
+  out.most_placeholders = out.most_unlisted;
+  for (const auto& [string, count] : out.strings)
+    out.most_placeholders += IsPlaceholder(string) ? count / out.values : 0;
 }
 
 // TFDV may count strings with a Misra-Gries sketch of 1,024 counters. Once there are more strings

@@ -28,9 +28,11 @@ inline constexpr std::string_view kBaselineEnding = ".stats.pb";
 namespace baseline_names {
 // The struct that holds a section's keys, indexed by v1::Section. The first is TFDV's.
 inline constexpr std::array<const char*, 4> kStructs = {"", "", "##SEQUENCE##", "##ITEMS##"};
-// Custom statistics: the records in which a key has values, and finer quantiles than TFDV's ten.
+// Custom statistics: the records in which a key has values, finer quantiles than TFDV's ten, and
+// the numbers that are placeholders.
 inline constexpr char kWithValues[] = "exparse_with_values";
 inline constexpr char kQuantiles[] = "exparse_quantiles";
+inline constexpr char kPlaceholders[] = "exparse_placeholders";
 }  // namespace baseline_names
 
 // A baseline lists no other string, however common it is.
@@ -63,7 +65,8 @@ struct KeyBaseline {
   std::vector<Edge> numbers;
   double nan_share = 0;
   double zero_share = 0;
-  bool has_strings = false;  // They were looked at, though none may be text that can be listed.
+  double most_placeholders = 1;  // A bound on their share of the numbers or the strings.
+  bool has_strings = false;      // They were looked at, though none may be text that can be listed.
   std::vector<std::pair<std::string, double>> strings;  // With their counts, the commonest first.
   double most_unlisted = 1;  // No string that is not among those has a larger share.
 };

@@ -88,13 +88,14 @@ class Comparison {
     // The same for their values.
     kNearValueChanges,
     kFarValueChanges,
-    // Sums over the units: of their values or steps, their values, the squares of that, NaNs and
-    // zeros.
+    // Sums over the units: of their values or steps, their values, the squares of that, NaNs,
+    // zeros and placeholders.
     kCounted,
     kValues,
     kSquaredValues,
     kNan,
     kZeros,
+    kPlaceholders,
     kSlots
   };
 

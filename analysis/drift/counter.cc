@@ -12,6 +12,7 @@
 
 #include "absl/types/span.h"
 #include "analysis/drift/comparison.h"
+#include "analysis/drift/placeholders.h"
 #include "core/steps/fingerprint.h"
 
 namespace exparse {
@@ -124,12 +125,15 @@ class Comparison::Counter {
     Add(bin);
     Mix(hash, tally_.value_trails[key_].now);
     if (may_be_frequent && values_.size() < kMostValues)
-      values_.push_back({key_, {hash, weight_, static_cast<uint32_t>(bin), 0}});
+      values_.push_back({key_,
+                         {hash, static_cast<float>(weight_), static_cast<float>(weight_),
+                          static_cast<uint32_t>(bin), 0}});
   }
 
   void CountNumber(const Key& key, double number) {
     if (std::isnan(number)) return Add(key.first_slot + kNan);
     if (number == 0) Touch(key.first_slot + kZeros);
+    if (IsPlaceholder(number)) Touch(key.first_slot + kPlaceholders);
     AddValue(HashOf(number), key.first_value_bin + BinOf(key.numbers, number), key.is_like_id);
   }
 
@@ -137,6 +141,7 @@ class Comparison::Counter {
     const auto found = key.group_of.find(string);
     const size_t group = found == key.group_of.end() ? key.groups.size() - 1 : found->second;
     const bool is_alone = key.groups[group].size == 1;
+    if (IsPlaceholder(string)) Touch(key.first_slot + kPlaceholders);
     AddValue(is_alone ? 0 : Fingerprint64(string), key.first_value_bin + group,
              !is_alone && CanBeListed(string));
   }

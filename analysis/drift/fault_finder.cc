@@ -66,6 +66,8 @@ class FaultFinder::Search {
       JudgeValues(key_.first_value_bin + group, key_.groups[group].share,
                   key_.groups[group].size == 1, "are " + NameOfGroup(key_, group, finder_.reveal_));
     }
+    JudgeValues(key_.first_slot + Comparison::kPlaceholders, baseline_.most_placeholders, false,
+                "are placeholders");
     if (key_.frequent) {
       for (const FrequentValues::Candidate& value : tally_.frequent[*key_.frequent].candidates())
         JudgeFrequent(value);
@@ -158,7 +160,8 @@ class FaultFinder::Search {
     } else if (const double listed = CommonestIn(bin); listed > 0) {
       then = std::max(listed, bin + 1 == key_.groups.size() ? then : 0);
     }
-    const Share share{value.bin, value.lead / values_, then, baseline_.records, /*of_values=*/true};
+    const Share share{value.bin, value.weight / values_, then, baseline_.records,
+                      /*of_values=*/true};
     const bool is_common = key_.is_like_id
                                ? share.now >= std::max(kLeastShareOfIds, kHealthyGrowth * then)
                                : share.now >= kLeastGrowth * then;

@@ -16,7 +16,8 @@ class FrequentValues {
  public:
   struct Candidate {
     uint64_t hash = 0;
-    double lead = 0;    // Its weight is at least this.
+    float lead = 0;
+    float weight = 0;   // Since it took its bucket.
     uint32_t bin = 0;   // Where the tally has counted it.
     uint32_t runs = 0;  // It has come in at least this many runs of records.
   };
@@ -25,11 +26,12 @@ class FrequentValues {
   void Add(const Candidate& other) {
     Candidate& held = buckets_[other.hash % kBuckets];
     if (held.hash == other.hash) {
-      held = {other.hash, held.lead + other.lead, other.bin, held.runs + other.runs};
-    } else if (const double lead = held.lead - other.lead; lead >= 0) {
+      held = {other.hash, held.lead + other.lead, held.weight + other.weight, other.bin,
+              held.runs + other.runs};
+    } else if (const float lead = held.lead - other.lead; lead >= 0) {
       held.lead = lead;
     } else {
-      held = {other.hash, -lead, other.bin, other.runs};
+      held = {other.hash, -lead, other.weight, other.bin, other.runs};
     }
   }
   void operator+=(const FrequentValues& other) {

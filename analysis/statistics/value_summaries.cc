@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "analysis/drift/baseline.h"
+#include "analysis/drift/placeholders.h"
 #include "core/base/text.h"
 #include "core/steps/fingerprint.h"
 
@@ -77,6 +78,8 @@ void NumberSummary::Seal(size_t memory) {
   std::vector<double> values = std::move(unsealed_);
   nan_ = std::erase_if(values, [](double value) { return std::isnan(value); });
   count_ = values.size();
+  placeholders_ = static_cast<uint64_t>(
+      std::ranges::count_if(values, [](double value) { return IsPlaceholder(value); }));
   // In locals, which can stay in registers.
   double min = min_;
   double max = max_;
@@ -107,6 +110,7 @@ void NumberSummary::Merge(const NumberSummary& other, size_t memory) {
   count_ += other.count_;
   nan_ += other.nan_;
   zeros_ += other.zeros_;
+  placeholders_ += other.placeholders_;
   min_ = std::min(min_, other.min_);
   max_ = std::max(max_, other.max_);
   if (other.finite_ == 0) return;
@@ -150,6 +154,9 @@ void NumberSummary::Describe(tfx::v1::FeatureNameStatistics& key) const {
   tfx::v1::CustomStatistic& finer = *key.add_custom_stats();
   finer.set_name(baseline_names::kQuantiles);
   describe(kFineBuckets, *finer.mutable_histogram());
+  tfx::v1::CustomStatistic& placeholders = *key.add_custom_stats();
+  placeholders.set_name(baseline_names::kPlaceholders);
+  placeholders.set_num(static_cast<double>(placeholders_));
 }
 
 void StringSummary::Add(std::string_view string) {

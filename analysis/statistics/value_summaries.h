@@ -70,6 +70,7 @@ class NumberSummary {
   uint64_t finite_ = 0;
   uint64_t nan_ = 0;
   uint64_t zeros_ = 0;
+  uint64_t placeholders_ = 0;
   double min_ = std::numeric_limits<double>::infinity();
   double max_ = -std::numeric_limits<double>::infinity();
   double mean_ = 0;     // Of the finite values,

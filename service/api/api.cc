@@ -10,6 +10,7 @@
 #include "core/error.h"
 #include "service/api/request_reader.h"
 #include "service/api/response_writer.h"
+#include "service/process/log.h"
 
 namespace exparse {
 namespace {
@@ -180,25 +181,30 @@ absl::Status Api::Refuse(const absl::Status& status) {
 
 absl::Status Api::CheckBatchSize(size_t request_bytes, std::string_view start) {
   absl::Status status = CheckRequestSize(request_bytes, options_);
-  if (status.ok()) return status;
+  return status.ok() ? status : RefuseBatch(status, request_bytes, start, {});
+}
+
+absl::Status Api::RefuseBatch(absl::Status status, size_t request_bytes, std::string_view start,
+                              GetOrigin origin) {
   constexpr size_t kEnoughForLabels = 4096;
   const std::string copy(start.substr(0, kEnoughForLabels));
   const std::string_view piece = copy;
   Exchange exchange{Method::kParse,
                     {&piece, 1},
                     [&](const absl::StatusOr<Reply>& reply) { status = reply.status(); },
-                    {},
+                    std::move(origin),
                     request_bytes};
   Finish(exchange, status, {});
   return status;
 }
 
-absl::Status Api::OpenCall() {
+absl::Status Api::OpenCall(Method method, std::string_view start, const GetOrigin& origin) {
   metrics_.open_calls.Increment();
   const size_t open = ++open_calls_;
   if (open > 1) crowded_until_ = Engine::Clock::time_point::max();
   if (open <= options_.max_streams) return absl::OkStatus();
-  return Refuse(OverloadError("max-streams", "too many calls and streams are open"));
+  const absl::Status status = OverloadError("max-streams", "too many calls and streams are open");
+  return IsParse(method) ? RefuseBatch(status, 0, start, origin) : Refuse(status);
 }
 
 void Api::CloseCall(Method method, absl::StatusCode outcome) {
@@ -218,21 +224,26 @@ void Api::Account(Exchange& exchange, const absl::Status& status, Engine::Clock:
                                        TotalBytes(exchange.reply.pieces));
     if (status.ok() && !exchange.skipped && !is_slow) return;
   }
-  const RequestLabels labels = ReadRequestLabels(exchange.request);
+  const RequestLabels labels =
+      ReadRequestLabels(exchange.request, /*whole=*/exchange.parse_start.has_value());
   const ConfigMetrics config =
       exchange.config ? exchange.config->metrics : configs_.MetricsFor(labels.config_id);
   if (!exchange.config) {
     config.AddRequest(exchange.request_bytes);
     config.AddAnswer(status.code(), InSeconds(total), 0);
   }
-  // A client sends its config again when its ID is not found.
-  const bool failed = !status.ok() && !absl::IsCancelled(status) &&
-                      !(absl::IsNotFound(status) && IsConfigId(labels.config_id));
-  if (!failed && !exchange.skipped && !is_slow) return;
+  const bool lacks_id = absl::IsNotFound(status) && IsConfigId(labels.config_id);
+  const bool failed = !status.ok() && !absl::IsCancelled(status) && !lacks_id;
+  if (!failed && !exchange.skipped && !is_slow && !lacks_id) return;
 
   Origin origin = exchange.origin ? exchange.origin() : Origin();
   if (!origin.is_certified && !labels.caller.empty()) origin.caller = labels.caller;
   if (!labels.traceparent.empty()) origin.traceparent = labels.traceparent;
+  // Most clients then send their config again, so this is no error of theirs.
+  if (lacks_id)
+    return Log(Severity::kInfo, "unknown_id",
+               {{"id", labels.config_id.substr(0, kShortIdDigits)},
+                {"caller", Callers::Shown(origin.caller)}});
   ReportBatch(
       {.config = config.label(),
        .origin = std::move(origin),

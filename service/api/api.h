@@ -53,7 +53,8 @@ class Api {
 
   // A call or a stream is open between these. OpenCall fails if it is one too many, but counts it
   // all the same.
-  absl::Status OpenCall();
+  // A parse call that is refused counts as a failed batch. `start` is as above, and may be empty.
+  absl::Status OpenCall(Method method, std::string_view start, const GetOrigin& origin = {});
   void CloseCall(Method method, absl::StatusCode outcome);
 
   // True if only one caller at a time has been parsing of late.
@@ -68,6 +69,8 @@ class Api {
   absl::StatusOr<Reply> Parse(Exchange& exchange, Work& work);
   absl::StatusOr<ConfigStore::Handle> Register(const Buffer& config, Work& work);
   absl::StatusOr<Reply> ListConfigs(const std::string& page_token, Work& work);
+  absl::Status RefuseBatch(absl::Status status, size_t request_bytes, std::string_view start,
+                           GetOrigin origin);
   void Account(Exchange& exchange, const absl::Status& status, Engine::Clock::duration waited);
   void Finish(Exchange& exchange, absl::Status status, Engine::Clock::duration waited);
 

@@ -206,10 +206,10 @@ absl::StatusOr<DecodedRequest> ReadParseRequest(Pieces message, const ServerOpti
   return ParseRequestReader(message, limits, meter).Read();
 }
 
-RequestLabels ReadRequestLabels(Pieces message) {
+RequestLabels ReadRequestLabels(Pieces message, bool whole) {
   using Request = v1::ParseRequest;
   constexpr size_t kMaxLabelBytes = 1024;
-  const Allowance::Poll enough = [] { return true; };  // After one slice of work.
+  const Allowance::Poll enough = [whole] { return !whole; };  // After one slice of work.
   Allowance allowance(0, nullptr, &enough);
   Meter meter(allowance);
   PieceReader input(message);

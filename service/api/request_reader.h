@@ -42,8 +42,9 @@ struct RequestLabels {
   std::string traceparent;
 };
 
-// It gives what it finds before the message ends, turns out damaged or proves too long.
-RequestLabels ReadRequestLabels(Pieces message);
+// It gives what it finds before the message ends, turns out damaged or, unless it is to read the
+// `whole`, proves too long.
+RequestLabels ReadRequestLabels(Pieces message, bool whole);
 
 // Returns the serialized config.
 absl::StatusOr<Buffer> ReadRegisterRequest(Pieces message, const ServerOptions& limits,

@@ -101,12 +101,20 @@ absl::Status ConfigDir::ScanFolder(const std::string& folder, Sources& text, Sou
                : absl::OkStatus();
 }
 
-absl::StatusOr<ConfigDir::Sources> ConfigDir::Scan() {
+ConfigDir::Sources ConfigDir::Scan(absl::Status& status) {
   Sources sources;
   Sources binary;
+  Sources stuck;
   for (const std::string& folder : folders_) {
     writes_.Update(folder);
-    EXPARSE_RETURN_IF_ERROR(ScanFolder(folder, sources, binary));
+    const absl::Status scanned = ScanFolder(folder, sources, binary);
+    if (scanned.ok()) continue;
+    status.Update(scanned);
+    for (const auto& [key, known] : known_) {
+      if (!known.seen.paths.empty() &&
+          fs::path(known.seen.paths[0]).parent_path() == (fs::path(folder) / "file").parent_path())
+        stuck[key] = known.seen;
+    }
   }
   sources.merge(binary);  // Text wins.
   for (const auto& [key, known] : known_) {
@@ -114,7 +122,8 @@ absl::StatusOr<ConfigDir::Sources> ConfigDir::Scan() {
     if (source == sources.end()) continue;
     for (const auto& [path, stamp] : known.seen.named) source->second.named[path] = StampOf(path);
   }
-  return sources;
+  stuck.merge(sources);
+  return stuck;
 }
 
 absl::Status ConfigDir::Read(const Key& key, const Source& source, Reservation& memory,
@@ -268,11 +277,13 @@ void ConfigDir::Publish(const std::string& name, std::shared_ptr<const Compariso
 absl::Status ConfigDir::Load(bool skip_broken) {
   const Clock::time_point give_up = Clock::now() + 2 * kSettleTime;
   for (bool again = true; std::exchange(again, false);) {
-    const absl::StatusOr<Sources> sources = Scan();
-    if (!sources.ok()) return sources.status();
-    if (sources->empty())
+    absl::Status scanned;
+    const Sources sources = Scan(scanned);
+    if (!scanned.ok() && !skip_broken) return scanned;
+    NoteUnreadable(scanned);
+    if (sources.empty())
       Log(Severity::kWarning, "no_config_files", {{"folder", absl::StrJoin(folders_, ", ")}});
-    for (const auto& [key, source] : *sources) {
+    for (const auto& [key, source] : sources) {
       Known& known = known_[key];
       known.seen = source;
       if (known.applied == source) continue;
@@ -312,6 +323,11 @@ void ConfigDir::ReportFailure(bool is_baseline, const absl::Status& status) {
       {{"cause", std::string(status.message())}});
 }
 
+void ConfigDir::NoteUnreadable(const absl::Status& status) {
+  if (!std::exchange(unreadable_, !status.ok()) && unreadable_)
+    ReportFailure(/*is_baseline=*/false, status);
+}
+
 void ConfigDir::ReportBrokenFiles() {
   std::vector<BrokenFile> files;
   for (const auto& [key, known] : known_) {
@@ -322,7 +338,8 @@ void ConfigDir::ReportBrokenFiles() {
   for (const bool is_baseline : {false, true})
     MetricsOf(is_baseline)
         .broken.Set(
-            static_cast<double>(std::ranges::count(files, is_baseline, &BrokenFile::is_baseline)));
+            static_cast<double>(std::ranges::count(files, is_baseline, &BrokenFile::is_baseline) +
+                                (unreadable_ && !is_baseline ? 1 : 0)));
   const MutexLock lock(mutex_);
   broken_files_ = std::move(files);
 }
@@ -334,15 +351,14 @@ std::vector<ConfigDir::BrokenFile> ConfigDir::broken_files() const {
 
 void ConfigDir::Reload(Clock::time_point now) {
   started_ = true;
-  absl::StatusOr<Sources> sources = Scan();
-  if (!std::exchange(unreadable_, !sources.ok()) && unreadable_)
-    ReportFailure(/*is_baseline=*/false, sources.status());
-  if (unreadable_) return metrics_.config_files.broken.Set(1);
+  absl::Status scanned;
+  Sources sources = Scan(scanned);
+  NoteUnreadable(scanned);
 
-  for (const auto& [key, source] : *sources) known_.try_emplace(key);
+  for (const auto& [key, source] : sources) known_.try_emplace(key);
   for (auto& [key, known] : known_) {
     // Absence must settle too, since some tools delete a file before they write it.
-    if (const Source& source = (*sources)[key]; source != known.seen) {
+    if (const Source& source = sources[key]; source != known.seen) {
       known.seen = source;
       known.seen_since = now;
     }

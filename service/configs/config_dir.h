@@ -89,7 +89,9 @@ class ConfigDir {
   };
   using Sources = std::map<Key, Source>;
 
-  absl::StatusOr<Sources> Scan();
+  // A folder that cannot be read sets `status`, and its files stay as they were last seen.
+  Sources Scan(absl::Status& status);
+  void NoteUnreadable(const absl::Status& status);
   static absl::Status ScanFolder(const std::string& folder, Sources& text, Sources& binary);
   // Calls `read` within the budget.
   absl::Status Read(const Key& key, const Source& source, Reservation& memory,

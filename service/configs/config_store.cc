@@ -15,6 +15,10 @@
 namespace exparse {
 namespace {
 
+// A request can be retried, but the callers of a version that is dropped have no such remedy. So
+// only the loading of a config drops a version that has been used this lately.
+constexpr std::chrono::minutes kInUseFor(1);
+
 absl::Status NoClientConfigs() {
   return Refusal(v1::REASON_INVALID_CONFIG,
                  "this server takes no configs from clients; name one of its own");
@@ -188,23 +192,38 @@ void ConfigStore::EvictOldest(std::list<Cached>& evicted) {
   metrics_.cache_bytes.Set(static_cast<double>(cached_bytes_));
 }
 
+void ConfigStore::EvictUnshared(const NamedConfigs::Dropped& dropped) {
+  std::list<Cached> evicted;  // `dropped` keeps their plans.
+  for (const Handle& config : dropped) {
+    const auto it = cached_by_id_.find(config->plan->id());
+    if (it == cached_by_id_.end() || it->second->bytes > 0) continue;
+    cached_.splice(cached_.end(), cached_, it->second);
+    EvictOldest(evicted);
+  }
+}
+
 void ConfigStore::EvictIdle(Clock::time_point cutoff) {
   serialized_configs_.ForgetIdle(cutoff);
-  DropReplaced(cutoff, "it is idle", [](size_t) { return true; });
+  DropReplaced(cutoff, "it is idle", [](const NamedConfigs&) { return true; });
+  DropReplaced(Clock::now() - kInUseFor, "other versions need its memory (memory-budget)",
+               [&](const NamedConfigs& named) {
+                 return named.replaced_count() > 1 &&
+                        named.replaced_bytes() > budget_.policy().replaced_configs;
+               });
   std::list<Cached> evicted;
   const MutexLock lock(mutex_);
   while (!cached_.empty() && cached_.back().last_used < cutoff) EvictOldest(evicted);
 }
 
 void ConfigStore::DropReplaced(Clock::time_point cutoff, const char* cause,
-                               absl::FunctionRef<bool(size_t)> needed) {
+                               absl::FunctionRef<bool(const NamedConfigs&)> needed) {
   while (true) {
     NamedConfigs::Dropped dropped;
     {
       const MutexLock lock(mutex_);
-      if (named_.replaced_bytes() == 0 || !needed(named_.replaced_bytes()) ||
-          !named_.DropIdlest(cutoff, dropped))
+      if (named_.replaced_bytes() == 0 || !needed(named_) || !named_.DropIdlest(cutoff, dropped))
         return;
+      EvictUnshared(dropped);
     }
     Log(Severity::kInfo, "version_dropped",
         {{"name", dropped[0]->name}, {"id", dropped[0]->plan->id()}, {"cause", cause}});
@@ -213,18 +232,16 @@ void ConfigStore::DropReplaced(Clock::time_point cutoff, const char* cause,
 
 void ConfigStore::MakeRoomFor(size_t bytes) {
   DropReplaced(Clock::time_point::max(), "a config file needs its memory (memory-budget)",
-               [&](size_t replaced) {
+               [&](const NamedConfigs& named) {
                  const size_t needed = budget_.held_by_configs() + bytes;
                  return needed > budget_.policy().common_share &&
-                        needed - replaced <= budget_.policy().common_share;
+                        needed - named.replaced_bytes() <= budget_.policy().common_share;
                });
 }
 
 void ConfigStore::MakeRoomForRequests() {
-  // A request can be retried. The callers of a version that is dropped have no such remedy.
-  constexpr std::chrono::minutes kInUseFor(1);
   DropReplaced(Clock::now() - kInUseFor, "requests need its memory (memory-budget)",
-               [](size_t) { return true; });
+               [](const NamedConfigs&) { return true; });
 }
 
 absl::Status ConfigStore::CheckName(const std::string& name) {
@@ -232,6 +249,9 @@ absl::Status ConfigStore::CheckName(const std::string& name) {
   if (!IsUtf8(name) || !all([](char c) { return !absl::ascii_iscntrl(c); })) {
     return absl::InvalidArgumentError("a config's name must be UTF-8 with no control characters");
   }
+  if (const std::optional<PinnedName> pinned = SplitPinnedName(name);
+      pinned && pinned->digits.size() >= kShortIdDigits)
+    return absl::InvalidArgumentError("a config's name may not look like NAME@ID");
   if (name == kOverflowLabel || name == kWithoutConfigLabel || name == kUnknownConfigLabel ||
       ((name.size() == kIdDigits || name.size() == kShortIdDigits) && all(absl::ascii_isxdigit))) {
     return absl::InvalidArgumentError(
@@ -262,6 +282,7 @@ void ConfigStore::SetNamed(const std::string& name, std::shared_ptr<const Plan> 
   {
     const MutexLock lock(mutex_);
     named_.Set(name, after, dropped);
+    EvictUnshared(dropped);
     if (after != nullptr) names = named_.NamesOf(after->plan->id());
   }
   if (names.size() > 1) {
@@ -271,10 +292,6 @@ void ConfigStore::SetNamed(const std::string& name, std::shared_ptr<const Plan> 
           "a call that gives the ID or the specs, and no name, is counted and judged under none of "
           "them"}});
   }
-  // The version that has just been replaced is kept, however large it is.
-  const size_t most = std::max(budget_.policy().replaced_configs, before ? before->bytes() : 0);
-  DropReplaced(Clock::time_point::max(), "later versions need its memory (memory-budget)",
-               [&](size_t replaced) { return replaced > most; });
 }
 
 std::vector<NamedConfigs::Version> ConfigStore::Versions() const {
@@ -322,7 +339,7 @@ std::optional<std::vector<ConfigSnapshot>> ConfigStore::Snapshots(Allowance& all
     snapshot.shown_id = config->ShownId();
     snapshot.is_named = !config->name.empty();
     if (config->drift) snapshot.AddVerdicts(snapshot.drift = config->drift->view());
-    for (const auto& [replaced, is_current, last_used] : std::ranges::equal_range(
+    for (const auto& [replaced, is_current, last_used, last_pinned] : std::ranges::equal_range(
              versions, config->name, {},
              [](const auto& version) -> const std::string& { return version.config->name; })) {
       if (is_current) continue;

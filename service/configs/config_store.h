@@ -92,7 +92,10 @@ class ConfigStore {
                 std::shared_ptr<const Reservation> memory);
   // Drops the idlest replaced versions that were last used before `cutoff`, while needed() is true.
   void DropReplaced(Clock::time_point cutoff, const char* cause,
-                    absl::FunctionRef<bool(size_t replaced_bytes)> needed);
+                    absl::FunctionRef<bool(const NamedConfigs&)> needed);
+  // An ID that several names share is cached at no cost of its own, so it goes when any of them
+  // does.
+  void EvictUnshared(const NamedConfigs::Dropped& dropped) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   std::vector<NamedConfigs::Version> Versions() const;
   void TryToLabel(Cached& cached) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Freeing a large plan takes time, so the caller does that outside the lock.

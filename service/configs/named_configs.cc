@@ -1,5 +1,8 @@
 #include "service/configs/named_configs.h"
 
+#include <algorithm>
+#include <tuple>
+
 namespace exparse {
 
 NamedConfigs::Handle NamedConfigs::Current(const std::string& name) const {
@@ -8,7 +11,7 @@ NamedConfigs::Handle NamedConfigs::Current(const std::string& name) const {
 }
 
 NamedConfigs::Handle NamedConfigs::Use(Version& version) {
-  if (!version.is_current) version.last_used = Clock::now();
+  version.last_used = version.last_pinned = Clock::now();
   return version.config;
 }
 
@@ -67,11 +70,13 @@ void NamedConfigs::Set(const std::string& name, Handle config, Dropped& dropped)
 }
 
 bool NamedConfigs::DropIdlest(Clock::time_point cutoff, Dropped& dropped) {
-  const auto idlest = std::ranges::min_element(versions_, {}, [](const auto& entry) {
-    return std::pair(entry.second.is_current, entry.second.last_used);
+  const auto stays = [&](const Version& version) {
+    return version.is_current || version.last_used >= cutoff;
+  };
+  const auto idlest = std::ranges::min_element(versions_, {}, [&](const auto& entry) {
+    return std::tuple(stays(entry.second), entry.second.last_pinned, entry.second.last_used);
   });
-  if (idlest == versions_.end() || idlest->second.is_current || idlest->second.last_used >= cutoff)
-    return false;
+  if (idlest == versions_.end() || stays(idlest->second)) return false;
   Erase(idlest, dropped);
   return true;
 }

@@ -27,7 +27,8 @@ class NamedConfigs {
   struct Version {
     Handle config;
     bool is_current;
-    Clock::time_point last_used;  // For a replaced version.
+    Clock::time_point last_used;  // Or when it was replaced, if that is later.
+    Clock::time_point last_pinned = Clock::time_point::min();  // By a call that gave its ID.
   };
   // By name and ID.
   using Versions = std::map<std::pair<std::string, std::string>, Version>;
@@ -42,10 +43,12 @@ class NamedConfigs {
 
   // A null `config` removes the name, with all its versions.
   void Set(const std::string& name, Handle config, Dropped& dropped);
-  // Drops the replaced version that has been idle longest, if it was last used before `cutoff`.
+  // Of the replaced versions that were last used before `cutoff`, drops the one that has gone
+  // longest without a call for its ID. False if there is none.
   bool DropIdlest(Clock::time_point cutoff, Dropped& dropped);
 
   size_t replaced_bytes() const { return replaced_bytes_; }
+  size_t replaced_count() const { return versions_.size() - current_.size(); }
   const Versions& versions() const { return versions_; }
 
  private:

@@ -39,7 +39,8 @@ struct MemoryPolicy {
   size_t default_cache;
   size_t serialized_configs;  // Of the configs that come with every request.
 
-  // The versions of named configs that have been replaced, unless the latest alone is larger.
+  // The versions of named configs that have been replaced, unless there is only one or they are in
+  // use.
   size_t replaced_configs;
 
   // All the baselines with what is counted against them, and one config's sample.

@@ -98,7 +98,9 @@ void Call::OnAccepted(bool ok) {
   opened_ = Clock::now();
   route_ = Route::Find(context_.method());
   if (route_ == nullptr) return Finish(absl::UnimplementedError("there is no such method"));
-  if (const absl::Status status = table_.Open(*route_); !status.ok()) return Finish(status);
+  if (const absl::Status status = table_.Open(*route_, [this] { return OriginOf(context_); });
+      !status.ok())
+    return Finish(status);
   AwaitRequest();
 }
 

@@ -52,9 +52,10 @@ void CallTable::Delete(Call* call) {
   --alive_;
 }
 
-absl::Status CallTable::Open(const Route& route) {
+absl::Status CallTable::Open(const Route& route, const Api::GetOrigin& origin) {
   const size_t open = ++open_[static_cast<size_t>(route.service)];
-  if (route.service == Route::Service::kParser) return context_.api.OpenCall();
+  if (route.service == Route::Service::kParser)
+    return context_.api.OpenCall(route.method, {}, origin);
   if (route.service == Route::Service::kHealthCheck || open <= kMaxStandardStreams)
     return absl::OkStatus();
   return absl::ResourceExhaustedError("too many calls of this method are open");

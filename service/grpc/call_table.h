@@ -55,7 +55,7 @@ class CallTable {
   void Add(Call* call);
   void Delete(Call* call);
   // From when a call has a client. Open fails if it is one too many, but counts it all the same.
-  absl::Status Open(const Route& route);
+  absl::Status Open(const Route& route, const Api::GetOrigin& origin);
   void Close(const Route& route, absl::StatusCode outcome);
   // A response that gRPC can keep for as long as it needs.
   grpc::ByteBuffer Wrap(Reply reply);

@@ -84,7 +84,7 @@ std::string DriftFigure(const DriftView& view, size_t index) {
   if (verdict.judged)
     state =
         absl::StrFormat("score %.2f%s", verdict.score, verdict.drifted ? ": " + verdict.cause : "");
-  if (verdict.broken) state = "broken, " + state;
+  if (verdict.broken) state = "broken: " + verdict.fault;
   if (verdict.only_presence) state += "; the baseline lacks its values";
   return absl::StrCat(
       verdict.drifted ? "<figure class=drifted>" : "<figure>", "<figcaption><b>",

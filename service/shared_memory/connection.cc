@@ -77,15 +77,16 @@ bool ShmServerConnection::StartRequest(const ControlMessage& control) {
       control.timeout_microseconds == 0 || control.timeout_microseconds > kYearOfMicroseconds
           ? Clock::time_point::max()
           : now + std::chrono::microseconds(control.timeout_microseconds);
+  const std::string_view start(region_->ring().data(), control.position);
   absl::Status status;
   if (!call_) {
     call_ = control.kind == ControlMessage::kCall ? Method::kParse : Method::kParseStream;
-    status = context_.api.OpenCall();
+    status = context_.api.OpenCall(*call_, start);
     if (!status.ok()) CloseCall(status.code());
   }
   if (status.ok()) {
     context_.metrics.shared_memory_batches.Increment();
-    status = context_.api.CheckBatchSize(control.size, {region_->ring().data(), control.position});
+    status = context_.api.CheckBatchSize(control.size, start);
   }
   const auto admit = [this] {
     admitted_ = true;

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from drifting import FEATURES, check, make_baseline, records, rows
+from exparse import VarLenFeature
 from harness import example
 
 
@@ -24,7 +25,8 @@ def folder(tmp_path_factory):
         ("price", ..., 0.05),
         ("city", [b"null"], 0.05),
         ("tags", [b"t1"] * 9, 0.05),
-        ("user", [b"null"], 1 / 3),
+        ("user", [b"null"], 0.05),
+        ("user", [b"someone"], 1 / 3),
         ("city", [b"Oslo"], 1),
     ],
 )
@@ -53,3 +55,23 @@ def test_a_few_users_candidates_are_not_broken(folder, users):
             for item in rows(500, 1000 * seed + number + 1)
         ]
         assert check(folder, live)["broken"] == {}
+
+
+@pytest.mark.parametrize(
+    ("usual", "fault"),
+    [
+        (lambda draw: draw.gauss(10, 10), -1.0),
+        (lambda draw: int(draw.gauss(0, 200)), -1),
+        (lambda draw: draw.lognormvariate(4, 1.5), 999.0),
+        (lambda draw: b"city%d" % int(draw.paretovariate(0.3)), b"atlantis"),
+    ],
+)
+def test_a_fault_shows_amid_the_usual_values(tmp_path, usual, fault):
+    draw = random.Random(0)
+
+    def sample(share):
+        return [example(x=[fault if draw.random() < share else usual(draw)]) for _ in range(5000)]
+
+    dtype = {float: "float32", int: "int64", bytes: "string"}[type(fault)]
+    make_baseline(tmp_path, {"x": VarLenFeature(dtype)}, sample(0))
+    assert [list(check(tmp_path, sample(share))["broken"]) for share in (0, 0.05)] == [[], ["x"]]

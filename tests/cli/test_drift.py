@@ -208,7 +208,9 @@ def test_a_baseline_of_the_first_format_still_gives_the_same_verdicts(shop):
     def fields(path):
         """The order of additions decides the last bits of a mean, so those are left out."""
         with path.open("rb") as file:
-            return re.sub(r"(0x\w{13})\w{3}", r"\1", sh("protoc", "--decode_raw", stdin=file))
+            text = re.sub(r"(0x\w{13})\w{3}", r"\1", sh("protoc", "--decode_raw", stdin=file))
+        # A reader passes over a custom statistic that it does not know, or does without one.
+        return re.sub(r' *6 \{\s*1: "exparse_placeholders"[^}]*\}\n', "", text)
 
     assert fields(shop / "shop.stats.pb") == fields(PINNED), "the format has changed"
 

@@ -3,6 +3,7 @@
 import contextlib
 import re
 import textwrap
+import time
 
 import pytest
 
@@ -29,6 +30,7 @@ def steps(alert, fence):
 def test_from_failing_batches_to_the_caller_and_the_record(serve, tmp_path):
     exparse.Config(ID).save(tmp_path / "ranker.json")
     server = serve("--config-dir", tmp_path, "--capture-dir", tmp_path / "capture")
+    hour = time.strftime("%Y%m%dT%H", time.gmtime(time.time() + 60))
     good = [example(id=[number]) for number in range(32)]
 
     def send(client):
@@ -46,7 +48,8 @@ def test_from_failing_batches_to_the_caller_and_the_record(serve, tmp_path):
         assert "checkout" in http_get(server.http)[1]
 
     [commands] = steps(alert["alertname"], "sh")
-    commands = commands.replace("/etc/exparse/", "").replace("/var/", "").splitlines()
+    commands = commands.replace("/etc/exparse/", "").replace("/var/", "")
+    commands = commands.replace("20270102T14", hour).splitlines()
     checked, shown = (run(*command.split()[1:], cwd=tmp_path) for command in commands)
     assert 'feature "id"' in checked.stdout + checked.stderr
     assert "seven" in shown.stdout

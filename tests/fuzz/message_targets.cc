@@ -90,7 +90,7 @@ Finding FuzzRequest(std::string_view input) {
   bool has_unknown = drop_unknown(want);
   if (want.has_with_context()) has_unknown |= drop_unknown(*want.mutable_with_context());
 
-  const RequestLabels labels = ReadRequestLabels(pieces);
+  const RequestLabels labels = ReadRequestLabels(pieces, /*whole=*/true);
   if (valid && !has_unknown && !want.has_with_context() && want.caller().size() <= 1024 &&
       labels.caller != want.caller() && want.ByteSizeLong() == input.size())
     return "the caller differs from protobuf's";

@@ -7,7 +7,18 @@ import grpc
 import pytest
 
 import exparse
-from harness import ID, SERVICE, eventually, example, http_get, request, run, tfrecord
+from harness import (
+    ID,
+    SERVICE,
+    eventually,
+    example,
+    field,
+    http_get,
+    open_streams,
+    request,
+    run,
+    tfrecord,
+)
 from proxy import proxy
 
 GOOD, BAD = example(id=[1]), example(id=[b"secret"])
@@ -138,3 +149,20 @@ def test_metadata_reaches_a_proxy_and_a_calls_own_comes_first(server):
         {"authorization": "Bearer a", "zone": "east", "span-bin": b"\0"},
         {"authorization": "Bearer a", "zone": "west"},
     ]
+
+
+@pytest.mark.both_transports
+def test_a_call_past_the_limit_on_streams_is_a_failed_batch(serve):
+    server = serve("--max-streams", 1)
+    with server.channel() as channel, open_streams(channel, [request(ID, [GOOD])]):
+        eventually(lambda: server.metric("exparse_batches_total", code="OK"))
+        fail(server.client(caller="checkout", timeout=0.3))
+    assert list(failures(server)) == ["checkout"]
+    assert server.metric("exparse_batches_total", code="RESOURCE_EXHAUSTED") > 0
+
+
+def test_a_name_after_many_records_is_found(serve):
+    server = serve()
+    with server.channel() as channel, pytest.raises(grpc.RpcError):
+        channel.unary_unary(SERVICE + "Parse")(request(ID, [BAD] * 50_000) + field(14, b"go"))
+    assert failures(server) == {"go": 1}

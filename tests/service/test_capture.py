@@ -40,7 +40,7 @@ def test_refused_and_sampled_records_are_private_files_that_the_tools_read(captu
     paths = [tmp_path / "kept", *(tmp_path / "kept").rglob("*")]
     assert {path.stat().st_mode & 0o77 for path in paths} == {0}
     assert [path.name for path in (tmp_path / "kept").iterdir()] == ["shop"]
-    assert "secret" in run("show", "kept/shop/refused", "--record", 0, cwd=tmp_path).stdout
+    assert "secret" in run("show", "kept/shop/refused", "--limit", 1, cwd=tmp_path).stdout
     assert run("check", "shop.json", "kept/shop/refused", cwd=tmp_path).returncode == 1
     assert (
         run(

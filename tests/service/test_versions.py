@@ -99,18 +99,24 @@ def test_a_bare_id_that_two_names_share_is_credited_to_neither(serve, tmp_path):
     labels = ("first", "second", version[:12])
     assert [server.metric("exparse_batches_total", config=name) for name in labels] == [2, 3, 4]
     assert server.events("configs_share_an_id")
+    for path in tmp_path.glob("*.pbtxt"):
+        path.unlink()
+    eventually(lambda: not server.metric("exparse_config_info"))
+    with pytest.raises(exparse.UnknownConfigError):
+        ids(server.client(caller="pinned"), version)
+    assert eventually(lambda: server.events("unknown_id"))[0]["caller"] == "pinned"
+    assert version not in str(server.events("unknown_id"))
 
 
-def test_the_sidecars_budget_reloads_a_million_words_again_and_again(serve, tmp_path):
+def test_the_sidecars_budget_reloads_a_million_words_and_keeps_a_version_in_use(serve, tmp_path):
     words = [f"w{i}" for i in range(999_998)]
-    versions = [publish(tmp_path, ["a", "b", *words])]
+    first = publish(tmp_path, ["a", "b", *words])
     server = serve("--config-dir", tmp_path, "--memory-budget", "256MiB")
-    for shift in (1, 2, 3):
-        versions.append(publish(tmp_path, [*words[:shift], "a", "b", *words[shift:]]))
-        wait_for(server, versions[-1])
+    for shift in range(1, 6):
+        assert ids(server.client(), f"ranker@{first}") == [0, 1]
+        wait_for(server, publish(tmp_path, [*words[:shift], "a", "b", *words[shift:]]))
         assert ids(server.client(), "ranker") == [shift, shift + 1]
-        assert ids(server.client(), f"ranker@{versions[-2]}") == [shift - 1, shift]
-    assert server.events("version_dropped")
+    assert first not in {line["id"] for line in server.events("version_dropped")} != set()
 
 
 def test_several_folders_count_as_one(serve, tmp_path):
@@ -140,3 +146,23 @@ def test_a_server_may_start_without_a_broken_config(serve, tmp_path):
         client.parse_example([], "bad")
     exparse.Config(ID).save(tmp_path / "bad.json")
     eventually(lambda: server.metric("exparse_config_info", config="bad"))
+
+
+def test_a_folder_that_is_missing_leaves_the_other_working(serve, tmp_path):
+    (small := tmp_path / "small").mkdir()
+    large = tmp_path / "large"
+    server = serve("--config-dir", small, "--config-dir", f"{large}/", "--skip-broken-configs")
+    large.mkdir()
+    wait_for(server, publish(large, "ab", "large"), "large")
+    large.rename(tmp_path / "unmounted")
+    for words in ("ab", "ba"):
+        wait_for(server, publish(small, words))
+    assert ids(server.client(), "large") == [0, 1]
+    assert server.metric("exparse_broken_config_files") == 1
+
+
+def test_a_file_cannot_pass_for_a_pinned_version(serve, tmp_path):
+    pinned = f"ranker@{publish(tmp_path, 'ab')[:12]}"
+    publish(tmp_path, "ba", pinned)
+    server = serve("--config-dir", tmp_path, "--skip-broken-configs")
+    assert ids(server.client(), pinned) == [0, 1]
