@@ -128,6 +128,8 @@ class Server {
       front->Drain(SteadyClock::now() + FromSeconds(options_.shutdown_grace));
     next_sweep_ = {};
     while (!std::ranges::all_of(fronts_, &Front::drained)) std::this_thread::sleep_for(Tick());
+    capturing_.reset();
+    if (capture_) capture_->Advance(SteadyClock::now(), /*is_last=*/true);
   }
 
  private:

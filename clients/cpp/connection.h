@@ -23,7 +23,7 @@ class Connection {
   using Deadline = std::chrono::system_clock::time_point;
 
   static absl::StatusOr<std::shared_ptr<Connection>> Open(const std::string& target,
-                                                          const ClientOptions& options);
+                                                          const ClientOptions& given);
 
   Connection(std::string target, std::shared_ptr<grpc::Channel> channel, ClientOptions options)
       : target_(std::move(target)),

@@ -46,8 +46,8 @@ class JsonOutline final : public nlohmann::json_sax<nlohmann::json> {
     const pb::FieldDescriptor* field = open_.empty() ? nullptr : open_.back().field;
     const bool is_map = field != nullptr && field->is_map();
     open_.push_back({field != nullptr ? field->message_type() : nullptr,
-                     is_map ? field->message_type()->map_value() : nullptr, is_map,
-                     Position() - 1});
+                     is_map ? field->message_type()->map_value() : nullptr, is_map, Position() - 1,
+                     open_arrays_});
     if (IsPiece()) {
       document_.lines[field].push_back(Line());
       pieces_.push_back({open_.back().type, Line(), open_.back().start, 0});
@@ -86,7 +86,11 @@ class JsonOutline final : public nlohmann::json_sax<nlohmann::json> {
     return false;
   }
 
-  bool null() override { return true; }
+  // Protobuf would leave it out, and every later word or boundary would get another ID.
+  bool null() override {
+    return open_.empty() || open_.back().arrays_outside == open_arrays_ ||
+           Fail("a list cannot hold null");
+  }
   bool boolean(bool /*value*/) override { return true; }
   bool number_integer(int64_t /*value*/) override { return NoteInteger(); }
   bool number_unsigned(uint64_t /*value*/) override { return NoteInteger(); }
@@ -104,6 +108,7 @@ class JsonOutline final : public nlohmann::json_sax<nlohmann::json> {
     const pb::FieldDescriptor* field;  // The one whose value is being read.
     bool is_map;
     size_t start;
+    int arrays_outside;
   };
   // A message in a top-level field.
   struct Piece {

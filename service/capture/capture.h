@@ -26,8 +26,6 @@ class Capture {
   using Clock = std::chrono::steady_clock;
 
   Capture(const ServerOptions& options, MemoryBudget& budget, ServiceMetrics& metrics);
-  // Writes what is left.
-  ~Capture() { Advance(Clock::now(), /*is_last=*/true); }
 
   absl::Status Open();
 
@@ -35,7 +33,7 @@ class Capture {
   void Offer(const std::string& config, const RecordBatch& records, const Result& result,
              bool failed);
 
-  // Call it about once a second, from one thread.
+  // Call it about once a second, from one thread. The last call writes all that is left.
   void Advance(Clock::time_point now, bool is_last = false);
 
  private:

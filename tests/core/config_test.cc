@@ -146,6 +146,7 @@ TEST(ConfigFileTest, ErrorsGiveTheLine) {
       {start + "{\"dtype\": \"int64\"}]}", "f:4: ", "has no name"},
       {start + "\n{\"name\": 3}]}", "f:5: ", "3"},
       {start + "{\"name\": null, \"dtype\": \"int64\"}]}", "f:4: ", "has no name"},
+      {start + "{\"vocabulary\": [\"a\",\nnull]}]}", "f:5: ", "a list cannot hold null"},
       {"// A comment.\n" + start + "{}]}", "f:1: ", "last read: '/'"},
       {"\nfeaturez {}", "f:2: ", "featurez"},
       {std::string("\xFF\xFE{\0", 4), "f:1: ", "UTF-8"},
