@@ -48,7 +48,7 @@ absl::Status DraftFile::Failure() const {
   const int number = errno;
   absl::Status status =
       absl::DataLossError(absl::StrCat(PrintableName(path_), ": ", std::strerror(number)));
-  status.SetPayload(kErrnoPayload, absl::Cord(absl::StrCat(number)));
+  status.SetPayload(kErrnoPayload, absl::Cord(absl::AlphaNum(number).Piece()));
   return status;
 }
 
