@@ -27,6 +27,8 @@ class ListReader {
 
   // `bounds` are those inside the cell, and have a meter.
   Outcome Read(const Program::Input& input, const Cell& cell, wire::Bounds bounds);
+  // The same, but no step may refuse the values, and the cell needs no slack without kernels.
+  Outcome Convert(const Program::Input& input, const Cell& cell, wire::Bounds bounds);
   // After kValues, and until the next call.
   std::string_view elements() const { return elements_; }
   // After kFault. It does not say where the cell is from.
@@ -46,7 +48,6 @@ class ListReader {
     Buffer pieces;  // The strings that are not empty, once a raw input has asked.
   };
 
-  Outcome Convert(const Program::Input& input, const Cell& cell, wire::Bounds bounds);
   // Null if the job has stopped.
   Decoded* Decode(const Program::Input& input, const Cell& cell, wire::Bounds bounds);
   Decoded* FindShared(const Cell& cell, Allowance& allowance, bool& is_new);

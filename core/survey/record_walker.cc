@@ -181,7 +181,7 @@ class RecordWalker::State {
   }
 
   bool ReadRequested(const Program::Input& input, const Cell& cell, Observation& observation) {
-    const ListReader::Outcome outcome = lists_.Read(input, cell, bounds());
+    const ListReader::Outcome outcome = lists_.Convert(input, cell, bounds());
     lists_.ForgetSharedLists();
     observation.unreadable |= outcome == ListReader::Outcome::kFault;
     if (outcome != ListReader::Outcome::kValues) return outcome != ListReader::Outcome::kStopped;

@@ -29,7 +29,7 @@ TEST(IdsTest, PlanIsChargedForItsVocabulary) {
   ASSERT_TRUE(Plan::Compile(config).ok());  // Libraries build their tables on first use.
   const HeapWatch heap;
   const auto plan = Plan::Compile(config).value();
-  EXPECT_GE(plan->MemoryBytes(), heap.peak());
+  EXPECT_GE(plan->MemoryBytes(), heap.held());
 }
 
 TEST(IdsTest, FeaturesWithTheSameWordsShareThem) {

@@ -32,5 +32,6 @@ HeapWatch::HeapWatch() {
 }
 
 size_t HeapWatch::peak() const { return static_cast<size_t>(peak_bytes); }
+size_t HeapWatch::held() const { return static_cast<size_t>(std::max<int64_t>(live_bytes, 0)); }
 
 }  // namespace exparse::testing

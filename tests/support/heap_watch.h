@@ -14,6 +14,8 @@ class HeapWatch {
   HeapWatch();
 
   size_t peak() const;
+  // What is still allocated.
+  size_t held() const;
 };
 
 }  // namespace exparse::testing
