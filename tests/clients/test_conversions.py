@@ -153,6 +153,7 @@ def test_a_change_through_a_held_part_of_a_large_message_is_seen(hold, change):
     assert config.freeze() is not frozen
 
 
+@pytest.mark.skipif(not extension.is_installed(), reason="needs the whole package")
 def test_both_kernels_agree_on_which_index_pairs_have_no_gaps():
     rng = np.random.default_rng(0)
     verdicts = set()

@@ -38,8 +38,9 @@ AS_LISTS = {
 def test_results_are_aligned_views_of_the_response(client):
     out = client.parse_example(RECORDS, FEATURES)
     assert exparse.to_list(out) == AS_LISTS
-    assert out["id"].base is out["pair"].base
-    assert out["id"].flags.aligned
+    # Integers may have travelled narrow, and are then widened into memory of their own.
+    assert not out["pair"].flags.owndata
+    assert out["id"].flags.aligned and out["pair"].flags.aligned
     assert out["tags"].indices.tolist() == [[0, 0], [0, 1]]
     assert out["nested"].row_splits.dtype == np.int32
     assert out.valid.tolist() == [True, True]
