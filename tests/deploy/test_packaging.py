@@ -98,7 +98,10 @@ def test_parser_builds_and_is_found_without_grpc(tmp_path):
     sh("cmake", "--install", tmp_path / "core", "--prefix", tmp_path / "prefix")
     include = tmp_path / "prefix/include/exparse"
     headers = [path.relative_to(include) for path in include.glob("core/**/*.h")]
-    assert len(headers) <= 12
+    # The encoder takes columns and Arrow arrays. The parser's insides stay private.
+    folders = {header.parent.name for header in headers}
+    assert folders == {"core", "base", "columns", "config", "encode"}
+    assert len(headers) <= 20
     (tmp_path / "main.cc").write_text(
         "".join(f'#include "{header}"\n' for header in headers)
         + """int main() {

@@ -41,6 +41,10 @@ OUT_OF_RANGE = 'exparse_feature_out_of_range_total{config="c",feature="f"}'
 DRIFTED = 'exparse_feature_drifted{config="c",feature="f"}'
 WINDOW = 'exparse_drift_window_records{config="c"}'
 NEW_KEY = 'exparse_new_key_share{config="c",key="k"}'
+BROKEN = 'exparse_feature_broken{config="c",feature="f"}'
+FAILED = 'exparse_batches_total{config="c",code="INVALID_ARGUMENT"}'
+QUICK = 'exparse_batch_duration_seconds_bucket{config="c",le="0.25"}'
+VERSION = 'exparse_config_info{config="c",id="%s"}'
 UP = 'up{job="default/exparse"}'
 HEALTHY = {
     EXAMPLES: counter(100),
@@ -52,6 +56,13 @@ HEALTHY = {
     UNKNOWN: counter(15),
     WINDOW: step(3000, 3000),
     UP: step(1, 1),
+    'exparse_batches_total{config="c",code="OK"}': counter(10),
+    FAILED: counter(0.1),
+    QUICK: counter(10),
+    QUICK.replace("0.25", "1"): counter(10),
+    QUICK.replace("0.25", "+Inf"): counter(10),
+    VERSION % "a": step(1, 1),
+    BROKEN: counter(0),
     "exparse_build_info": step(1, 1),
     **dict.fromkeys(
         [MISMATCHES, NAN, INFINITE, ERRORS, REFUSALS, "exparse_broken_config_files"], counter(0)
@@ -67,6 +78,10 @@ FAULTS = {
     "unknown words": (UNKNOWN, counter(15, 150), "ExparseFeatureUnknownWords", 3),
     "one value out of range": (OUT_OF_RANGE, step(0, 1), "ExparseFeatureOutOfRange", 3),
     "drift": (DRIFTED, step(0, 1), "ExparseFeatureDrifted", 2),
+    "broken": (BROKEN, step(0, 1), "ExparseFeatureBroken", 2),
+    "every second batch fails": (FAILED, counter(0.1, 10), "ExparseBatchesFailing", 5),
+    "slow batches": (QUICK, counter(10, 9), "ExparseBatchesSlow", 8),
+    "two versions": (VERSION % "b", step(None, 1), "ExparseReplicasDisagree", 17),
     "new key": (NEW_KEY, step(None, 0.5), "ExparseNewKey", 2),
     "broken baseline": ("exparse_broken_baseline_files", step(0, 1), "ExparseBaselineBroken", 3),
     "fewer keys": (KEYS, counter(4000, 2000), "ExparseFeaturesPerExampleDropped", 3),
@@ -245,7 +260,7 @@ def test_every_panel_has_data(expect, scrape):
     queries = [as_grafana_sends(target) for panel in PANELS for target in panel.get("targets", [])]
     series = {
         f'{name}{{config="c",feature="f",le="{bound}"}}': (
-            step(1, 1) if name == "exparse_feature_drifted" else counter(1)
+            step(1, 1) if name.endswith(("_drifted", "_broken")) else counter(1)
         )
         for name in re.findall(r"\b(?:exparse|process)_\w+", " ".join(queries))
         for bound in ("1", "+Inf")
