@@ -7,8 +7,6 @@ import random
 import uuid
 
 import numpy as np
-import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 
@@ -23,6 +21,9 @@ from exparse import (
 )
 from exparse.protos.messages import message_class
 from harness import example, plain, ranking_list
+
+# The environments for TensorFlow and PyTorch lack these.
+pd, pl = pytest.importorskip("pandas"), pytest.importorskip("polars")
 
 Sequence = message_class("SequenceExample")
 

@@ -7,7 +7,6 @@ import os
 import sys
 import threading
 
-import fsspec
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -37,6 +36,8 @@ def test_records_or_batches(tmp_path, given):
 @pytest.mark.parametrize("root", ["", "file://", "memory://"])
 @pytest.mark.parametrize("name", ["data@3", "data@3.GZ", "data.gz@3"])
 def test_shards_take_turns_and_read_back_by_their_name(tmp_path, root, name):
+    import fsspec
+
     url = f"{root}{tmp_path}/{name}"
     exparse.write_tfrecord(url, iter(RECORDS))
     system, folder = fsspec.url_to_fs(f"{root}{tmp_path}")
@@ -49,6 +50,8 @@ def test_shards_take_turns_and_read_back_by_their_name(tmp_path, root, name):
 @pytest.mark.parametrize("root", ["", "memory://"])
 @pytest.mark.parametrize("name", ["data", "data@2.gz"])
 def test_failure_leaves_the_older_files(tmp_path, root, name):
+    import fsspec
+
     url = f"{root}{tmp_path}/{name}"
     exparse.write_tfrecord(url, [b"old", b"old"])
     system, folder = fsspec.url_to_fs(f"{root}{tmp_path}")
@@ -128,6 +131,8 @@ def test_memory_and_descriptors_are_bounded(tmp_path, name):
 
 @pytest.mark.parametrize(("chain", "folder"), [("filecache::", "plain"), ("", "odd[1]")])
 def test_url_gets_the_file_under_its_own_name(tmp_path, chain, folder):
+    import fsspec
+
     path = f"{tmp_path}/{folder}/data"
     exparse.write_tfrecord(f"{chain}memory://{path}", RECORDS)
     system = fsspec.filesystem("memory")
