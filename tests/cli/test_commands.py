@@ -312,7 +312,7 @@ def test_long_run_shows_progress_on_a_terminal():
         os.set_blocking(terminal, False)
         with open(terminal, "rb", buffering=0) as screen:
             while not (shown := screen.read()):
-                infer.stdin.write(DATA)
+                infer.stdin.write(DATA * 2000)  # Progress is told for whole batches.
                 infer.stdin.flush()
                 time.sleep(0.1)
     os.close(stderr)

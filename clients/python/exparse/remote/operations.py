@@ -56,9 +56,11 @@ def _call(method: str, request: Request, deadline: float) -> Operation[Any]:
         try:
             return (yield Call(method, request, deadline - time.monotonic()))
         except UnavailableError:
-            if time.monotonic() + 2 * backoff >= deadline:
+            # The last try needs time to fail by itself, or its cause would be lost in a timeout.
+            longest_pause = (deadline - time.monotonic()) / 2
+            if longest_pause <= min(backoff, _MAX_BACKOFF / 2):
                 raise
-        yield random.uniform(backoff / 2, backoff)
+        yield min(random.uniform(backoff / 2, backoff), longest_pause)
         backoff = min(2 * backoff, _MAX_BACKOFF)
 
 
