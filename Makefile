@@ -16,7 +16,7 @@ export PATH := $(PATH):$(CURDIR)/$(TOOLS)/bin
 
 .NOTPARALLEL:
 .PHONY: build demo test all configure extension package wheel descriptors manifests format lint sanitize fuzz coverage \
-	test-shared test-integration test-tensorflow test-torch test-floors test-conda test-deploy \
+	test-shared test-integration test-tensorflow test-torch test-cluster test-floors test-conda test-deploy \
 	soak bench clean
 
 build: configure  ## The release binary, build/exparse
@@ -104,6 +104,10 @@ test-tensorflow: build extension build/venv-oracle/.done build/venv-peers/.done 
 test-torch: build extension build/venv-torch/.done  ## The conversion to PyTorch, and its dataset
 	build/venv-torch/bin/pytest -m torch
 
+test-cluster: build extension build/venv-cluster/.done  ## Ray and Spark, on local clusters
+	scripts/install-packages spark
+	scripts/offline build/venv-cluster/bin/pytest -m cluster
+
 test-floors: build build/floors/.done  ## The Python client on the oldest releases that it declares
 	build/floors/bin/pytest tests/clients
 
@@ -124,7 +128,7 @@ soak: all $(VENV)/.done  ## Failover, overload and a 10-minute soak
 	$(PYTEST) -m soak -s
 
 bench: all build/venv-peers/.done  ## One table: exparse beside its peers
-	build/venv-peers/bin/python loadtest/bench.py build $(BENCH_FLAGS)
+	scripts/offline build/venv-peers/bin/python loadtest/bench.py build $(BENCH_FLAGS)
 
 clean:
 	rm -rf build clients/python/exparse/_native.*.so

@@ -10,11 +10,16 @@ add_library(exparse_analysis STATIC
   drift/verdict.cc
   infer.cc
   pass.cc
+  report/check_report.cc
+  report/report_page.cc
+  report/html.cc
+  report/progress.cc
+  report/stats_report.cc
   statistics/quantile_sketch.cc
   statistics/summary.cc
   statistics/value_summaries.cc
   stats.cc)
-target_link_libraries(exparse_analysis PUBLIC exparse_io PRIVATE hwy::hwy hwy::hwy_contrib)
+target_link_libraries(exparse_analysis PUBLIC exparse_io PRIVATE hwy::hwy hwy::hwy_contrib nlohmann_json::nlohmann_json)
 
 add_library(exparse_saved_model STATIC
   saved_model/graph.cc saved_model/infer_model.cc saved_model/parse_op.cc)

@@ -1,7 +1,11 @@
 #include "analysis/check.h"
 
+#include <algorithm>
 #include <cstddef>
+#include <utility>
 
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "analysis/batch_checker.h"
 #include "core/error.h"
 
@@ -72,6 +76,30 @@ void MergeReport(const CheckReport& part, uint64_t max_errors, CheckReport& all)
 
 }  // namespace
 
+absl::StatusOr<std::shared_ptr<const Comparison>> CompareWithFile(std::shared_ptr<const Plan> plan,
+                                                                  const std::string& path) {
+  Allowance unlimited;
+  Meter meter(unlimited);
+  auto baseline = ReadBaseline(path, meter);
+  if (!baseline.ok()) return baseline.status();
+  auto comparison = Comparison::Make(std::move(plan), *std::move(baseline));
+  if (comparison.ok()) return comparison;
+  return absl::InvalidArgumentError(
+      absl::StrCat(PrintableName(path), ": ", comparison.status().message()));
+}
+
+absl::Status CheckReport::Outcome() const {
+  EXPARSE_RETURN_IF_ERROR(reading);
+  std::vector<std::string> faults;
+  if (refused > 0) faults.push_back(absl::StrCat(refused, " of ", records, " records would fail"));
+  const auto drifted = drift ? std::ranges::count(drift->features, true, &Verdict::drifted) : 0;
+  if (drifted > 0)
+    faults.push_back(
+        absl::StrCat(drifted, drifted == 1 ? " feature has" : " features have", " drifted"));
+  return faults.empty() ? absl::OkStatus()
+                        : absl::InvalidArgumentError(absl::StrJoin(faults, ", and "));
+}
+
 CheckReport CheckFiles(const std::shared_ptr<const Plan>& plan, const Inputs& inputs,
                        const std::shared_ptr<const Comparison>& comparison, uint64_t max_errors) {
   const auto make_checker = [=] {
@@ -95,7 +123,14 @@ CheckReport CheckFiles(const std::shared_ptr<const Plan>& plan, const Inputs& in
     if (batch.tally) tally += *batch.tally;
     return batch.report.reading;
   });
-  if (comparison != nullptr) report.drift = Judge(*comparison, tally, /*reveal=*/true);
+  if (comparison == nullptr) return report;
+  const Report& drift = report.drift.emplace(Judge(*comparison, tally, /*reveal=*/true));
+  for (size_t i = 0; i < drift.features.size(); ++i) {
+    // A cross has no values of its own to draw. Its inputs are features too.
+    const std::vector<size_t>& keys = plan->features()[i].keys;
+    if (drift.features[i].drifted && !keys.empty())
+      report.charts[i] = ChartOf(comparison->keys()[keys[0]], tally, /*reveal=*/true);
+  }
   return report;
 }
 

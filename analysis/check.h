@@ -4,12 +4,15 @@
 #define EXPARSE_ANALYSIS_CHECK_H_
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "analysis/drift/chart.h"
 #include "analysis/drift/verdict.h"
 #include "analysis/pass.h"
 #include "core/result.h"
@@ -33,7 +36,17 @@ struct CheckReport {
   std::vector<std::string> errors;  // The first few.
   std::vector<Feature> features;    // Parallel to Plan::features().
   std::optional<Report> drift;
+  std::map<size_t, std::vector<Bar>> charts;  // Of the features that have drifted.
+
+  // True if the input is at fault, so that the counts would read as a pass and must not be shown.
+  bool is_void() const { return refused == 0 && absl::IsInvalidArgument(reading); }
+  // OK only if every record was read and parses, and no feature has drifted.
+  absl::Status Outcome() const;
 };
+
+// Compares a plan with the baseline in a file.
+absl::StatusOr<std::shared_ptr<const Comparison>> CompareWithFile(std::shared_ptr<const Plan> plan,
+                                                                  const std::string& path);
 
 // `comparison` is of the plan with a baseline, or null. At most `max_errors` records are described.
 CheckReport CheckFiles(const std::shared_ptr<const Plan>& plan, const Inputs& inputs,

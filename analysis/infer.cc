@@ -7,10 +7,12 @@
 #include <string_view>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "core/config/canonical.h"
+#include "core/config/distinct_names.h"
 #include "core/error.h"
 #include "core/survey/record_kind.h"
 #include "core/survey/record_walker.h"
@@ -28,6 +30,9 @@ struct KeyProfile {
   size_t most = 0;
   Kinds kinds;
   Kinds kinds_with_values;
+
+  // Writers often give an empty list the wrong type, so those count only if there are no others.
+  Kinds TellingKinds() const { return kinds_with_values.any() ? kinds_with_values : kinds; }
 
   void Merge(const KeyProfile& other) {
     present += other.present;
@@ -57,9 +62,9 @@ absl::Status NoteKind(RecordKind seen, const RecordPlace& place, Profile& profil
   if (!profile.kind) profile.kind_shown_at = place;
   const RecordKind before = profile.kind.value_or(seen);
   if ((before == RecordKind::kExampleList) != (seen == RecordKind::kExampleList)) {
-    return absl::InvalidArgumentError(absl::StrFormat(
+    return place.Attach(absl::InvalidArgumentError(absl::StrFormat(
         "%s: the record looks like kind %s, and those before it like %s; use --kind to choose",
-        place.ToString(), NameOf(seen), NameOf(before)));
+        place.ToString(), NameOf(seen), NameOf(before))));
   }
   profile.kind = std::max(before, seen);
   return absl::OkStatus();
@@ -108,7 +113,7 @@ std::string KindNames(const Kinds& kinds) {
 std::string AddSpec(const std::string& key, const KeyProfile& profile, v1::Section section,
                     bool always, FeatureSpecs& specs) {
   if (profile.kinds.none()) return "never has a kind, so it is left out";
-  const Kinds kinds = profile.kinds_with_values.any() ? profile.kinds_with_values : profile.kinds;
+  const Kinds kinds = profile.TellingKinds();
   if (kinds.count() > 1) {
     return absl::StrCat("has conflicting dtypes (", KindNames(kinds), "), so it is left out",
                         kinds[v1::Feature::kBytesList]
@@ -144,9 +149,10 @@ InferReport Propose(const Profile& all, const std::map<Profile::Place, KeyProfil
     const uint64_t units = section == v1::SECTION_ITEM_FEATURES
                                ? all.items + (all.unknown_items ? 1 : 0)
                                : all.records;
+    const Kinds kinds = profile.TellingKinds();
     report.keys.push_back(
-        {section, key, KindNames(profile.kinds), profile.present, units,
-         std::min(profile.fewest, profile.most), profile.most,
+        {section, key, KindNames(profile.kinds), kinds.count() == 1 ? KindNames(kinds) : "",
+         profile.present, units, std::min(profile.fewest, profile.most), profile.most,
          AddSpec(key, profile, section, profile.present == units, SpecsOf(config, section))});
   }
   report.config = Canonicalize(std::move(config));
@@ -159,9 +165,38 @@ InferReport Propose(const Profile& all, const std::map<Profile::Place, KeyProfil
 }  // namespace
 
 absl::Status UnreadableRecordError(const RecordPlace& place, RecordKind kind) {
-  return absl::DataLossError(absl::StrCat(
+  return place.Attach(absl::DataLossError(absl::StrCat(
       place.ToString(), ": the record is damaged, has a key that is not UTF-8, or is not of kind ",
-      NameOf(kind)));
+      NameOf(kind))));
+}
+
+absl::StatusOr<v1::Config> TableConfigOf(const InferReport& report,
+                                         const std::optional<std::vector<std::string>>& columns) {
+  if (report.keys.empty())
+    return absl::InvalidArgumentError(
+        "the records that were read have no keys, so a table has no columns");
+  v1::Config config;
+  // An Example is a SequenceExample with no lists. Read as one, it cannot hide a later record's.
+  config.set_kind(NameOf(std::max(report.kind, RecordKind::kSequenceExample)));
+  DistinctNames names;
+  for (const InferReport::Key& key : report.keys) {
+    const std::string column = names.Take(key.section, key.key);
+    if (key.dtype.empty() && key.most > 0 &&
+        (!columns || std::ranges::count(*columns, column) > 0)) {
+      return FeatureError(
+          column, absl::StrCat("it has values of several dtypes (", key.dtypes,
+                               "), and a column has one. Choose other columns, or give features",
+                               absl::StrContains(key.dtypes, "string")
+                                   ? ""
+                                   : R"(: dtype "float32" with decode "int64" reads both)"));
+    }
+    v1::FeatureSpec& spec = *SpecsOf(config, key.section).Add();
+    spec.set_name(key.key);
+    spec.set_dtype(key.dtype.empty() ? "string" : key.dtype);
+    if (key.section != v1::SECTION_FEATURES || key.fewest != 1 || key.most != 1)
+      spec.mutable_var_len();
+  }
+  return config;
 }
 
 absl::StatusOr<InferReport> InferFromFiles(const Inputs& inputs, std::optional<RecordKind> kind) {

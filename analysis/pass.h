@@ -15,6 +15,10 @@
 
 namespace exparse {
 
+// A sample has about so many records and at most about so many bytes. They are the first ones of
+// files that are spread evenly over the list, so taking it reads little else.
+using Sample = Head;
+
 // What an analysis reads.
 struct Inputs {
   std::vector<Source> sources;
@@ -23,6 +27,10 @@ struct Inputs {
   size_t threads = 1;
   // If given, it is told how many records are done so far, on the caller's thread.
   std::function<void(uint64_t records)> progress = {};
+  std::optional<Sample> sample = {};  // Without it, the files are read whole.
+  bool may_be_empty = false;          // Having no records at all is no error.
+  // If given, it is asked often on the caller's thread. True ends the pass with CANCELLED.
+  ShouldStop stop = {};
 };
 
 // Summarizes each batch on some thread, and calls merge(summary) on this one, in the order of the
@@ -30,12 +38,11 @@ struct Inputs {
 //
 // Fails as `merge` does, with DATA_LOSS for a file that cannot be read to its end, and with
 // INVALID_ARGUMENT if a file holds another message than `kind`, or if there are no records at all.
+// A file's error has its place attached.
 absl::Status RunPass(const Inputs& inputs, std::optional<RecordKind> kind,
                      const std::function<BatchPipeline::Processor()>& make_summarizer,
                      absl::FunctionRef<absl::Status(BatchPipeline::Output&)> merge);
 
-// The status for a file's error, by the rule above.
-absl::Status StatusOf(const ReadError& error);
 absl::Status NoRecordsError(size_t files);
 
 }  // namespace exparse

@@ -9,7 +9,6 @@
 
 #include "analysis/batch_checker.h"
 #include "analysis/drift/comparison.h"
-#include "analysis/statistics/summary.h"
 #include "core/error.h"
 #include "io/draft_file.h"
 
@@ -20,7 +19,6 @@ struct SummarizedBatch : BatchPipeline::Output {
   explicit SummarizedBatch(std::shared_ptr<const Plan> plan) : summary(std::move(plan)) {}
 
   Summary summary;
-  uint64_t skipped = 0;
   absl::Status status;
 };
 
@@ -35,21 +33,22 @@ absl::Status Summarize(const BatchPipeline::Input& input, bool skip_bad_records,
         if (result.valid[i] != 0) good.Add(all[indices.emplace_back(first + i)].bytes);
       }
     }));
-    out.skipped = all.size() - good.size();
+    out.summary.AddSkipped(all.size() - good.size());
   }
   const std::optional<size_t> bad = out.summary.Fill(skip_bad_records ? good : all);
   if (!bad) return absl::OkStatus();
   const size_t index = skip_bad_records ? indices[*bad] : *bad;
   const absl::Status status = checker.CheckOne(all[index].bytes);
   const RecordPlace place = input.place_of(index);
-  return absl::InvalidArgumentError(status.ok() ? place.ToString() + ": the record is damaged"
-                                                : place.Describe(ErrorOf(status)));
+  if (status.ok())
+    return place.Attach(absl::InvalidArgumentError(place.ToString() + ": the record is damaged"));
+  return place.Blame(ErrorOf(status));
 }
 
 }  // namespace
 
-absl::StatusOr<StatsReport> DescribeFiles(const std::shared_ptr<const Plan>& plan,
-                                          const Inputs& inputs, bool skip_bad_records) {
+absl::StatusOr<Summary> SummarizeFiles(const std::shared_ptr<const Plan>& plan,
+                                       const Inputs& inputs, bool skip_bad_records) {
   const auto make_summarizer = [=] {
     return [=, checker = std::make_shared<BatchChecker>(plan)](const BatchPipeline::Input& input) {
       auto batch = std::make_unique<SummarizedBatch>(plan);
@@ -57,19 +56,17 @@ absl::StatusOr<StatsReport> DescribeFiles(const std::shared_ptr<const Plan>& pla
       return batch;
     };
   };
-  StatsReport report;
   Summary summary(plan);
   ThreadPool pool(inputs.threads);
   EXPARSE_RETURN_IF_ERROR(
       RunPass(inputs, plan->kind(), make_summarizer, [&](BatchPipeline::Output& output) {
         const auto& batch = static_cast<SummarizedBatch&>(output);
         if (batch.status.ok()) summary.Merge(batch.summary, pool);
-        report.skipped += batch.skipped;
         return batch.status;
       }));
-  if (summary.records() == 0) return absl::InvalidArgumentError("there are no records to describe");
-  report.statistics = summary.Describe();
-  return report;
+  if (summary.records() == 0 && !inputs.may_be_empty)
+    return absl::InvalidArgumentError("there are no records to describe");
+  return summary;
 }
 
 // A slip such as `--output train-*.gz` must not cost a file of records.
@@ -89,9 +86,10 @@ absl::Status CheckBaselinePath(const std::string& path) {
                                     ": it exists and is not a baseline, so it is not overwritten");
 }
 
-absl::Status SaveBaseline(const std::shared_ptr<const Plan>& plan, const StatsReport& report,
+absl::Status SaveBaseline(const std::shared_ptr<const Plan>& plan,
+                          const tfx::v1::DatasetFeatureStatisticsList& statistics,
                           const std::string& path) {
-  const std::string bytes = report.statistics.SerializeAsString();
+  const std::string bytes = statistics.SerializeAsString();
   Allowance unlimited;
   Meter meter(unlimited);
   const auto baseline = ParseBaseline(bytes, meter);

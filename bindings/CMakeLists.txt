@@ -4,8 +4,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir COMMAND_ERR
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN exparse
-  allocator.cc arrays.cc arrow_source.cc calls.cc conversions.cc encoding.cc epoch.cc held_records.cc
-  interpreter.cc models.cc module.cc object_column.cc parsing.cc sources.cc writing.cc)
+  allocator.cc analyses.cc arrays.cc arrow_source.cc calls.cc conversions.cc encoding.cc epoch.cc held_records.cc
+  interpreter.cc models.cc module.cc object_column.cc parsing.cc sources.cc tables.cc writing.cc)
 target_link_libraries(_native PRIVATE exparse_saved_model exparse_shm_client absl::cleanup Python::NumPy ${CMAKE_DL_LIBS})
 set_source_files_properties(allocator.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # TensorFlow and others carry their own protobuf and Abseil. So the module shows them nothing but

@@ -146,6 +146,7 @@ std::unique_ptr<ArrowExport> ExportArrow(const nb::list& listed, nb::handle vali
       throw nb::type_error("a tensor must be of numbers or strings");
     ArrowColumn& column = columns.emplace_back();
     column.dtype = values.dtype;
+    column.is_text = utf8;
     column.shape = values.shape;
     column.data = values.content.data();
     column.string_offsets = values.string_offsets.data();
@@ -161,11 +162,12 @@ std::unique_ptr<ArrowExport> ExportArrow(const nb::list& listed, nb::handle vali
           1;
       column.lists.push_back({offsets.content.data(), rows, is_large});
     }
-    if (!validity.is_none() && rows > 8 * bitmap.size())
+    if (validity.is_none()) continue;
+    if (rows > 8 * bitmap.size())
       throw nb::value_error("a tensor has more rows than its result has records");
+    (column.lists.empty() ? column.validity : column.lists.back().validity) = {bitmap.data(), -1};
   }
-  return std::make_unique<ArrowExport>(columns, bitmap.data(), utf8,
-                                       Share(nb::make_tuple(listed, validity)));
+  return std::make_unique<ArrowExport>(columns, Share(nb::make_tuple(listed, validity)));
 }
 
 void DefineConversions(nb::module_& module) {

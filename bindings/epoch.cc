@@ -4,7 +4,6 @@
 #include <nanobind/stl/vector.h>
 
 #include <atomic>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -20,14 +19,13 @@
 #include "bindings/arrays.h"
 #include "bindings/parsing.h"
 #include "bindings/sources.h"
+#include "bindings/waiting.h"
 #include "core/base/allowance.h"
 #include "core/base/threads.h"
 #include "io/epoch_reader.h"
 
 namespace exparse::bindings {
 namespace {
-
-constexpr std::chrono::milliseconds kCheckSignalsEvery(50);
 
 // Calls read(sources, options, value) on another thread, and returns the value or raises the error.
 // Ctrl-C ends the wait at once. A thread that a stalled file keeps is left to end by itself.
@@ -111,30 +109,14 @@ class Epoch {
                                  Selection& selected) {
           return Select(all, chosen, reading, selected);
         });
-    reader_ = std::make_shared<EpochReader>(handle.plan, std::move(sources), std::move(selection),
-                                            std::move(options), parse_);
+    reader_.Start(std::make_shared<EpochReader>(handle.plan, std::move(sources),
+                                                std::move(selection), std::move(options), parse_));
   }
-  Epoch(const Epoch&) = delete;
-  Epoch& operator=(const Epoch&) = delete;
-  ~Epoch() { Close(); }
 
-  void Close() {
-    std::shared_ptr<EpochReader> reader = std::move(reader_);
-    if (getpid() == process_) return WithoutGil([&] { reader.reset(); });
-    // A forked child has none of its threads, and one of them may have held its lock.
-    static auto* const inherited = new std::vector<std::shared_ptr<EpochReader>>;
-    inherited->push_back(std::move(reader));
-  }
+  void Close() { reader_.Close(); }
 
   nb::object Next() {
-    // Another thread may close it while this one waits.
-    const std::shared_ptr<EpochReader> reader = reader_;
-    if (reader == nullptr) Raise(absl::FailedPreconditionError("the iterator has been closed"));
-    if (!reader->Wait({})) {
-      while (!WithoutGil([&] { return reader->Wait(kCheckSignalsEvery); })) {
-        if (PyErr_CheckSignals() < 0) throw nb::python_error();
-      }
-    }
+    const std::shared_ptr<EpochReader> reader = reader_.Wait();
     const std::unique_ptr<EpochReader::Parsed> parsed = reader->TakeParsed();
     if (parsed == nullptr) {
       if (const std::optional<ReadError> error = reader->read_error()) Raise(*error);
@@ -155,20 +137,19 @@ class Epoch {
   }
 
  private:
-  const pid_t process_ = getpid();
   const ParseOptions parse_;
-  std::shared_ptr<EpochReader> reader_;
+  Background<EpochReader> reader_;
 };
 
 // Reads one file on the caller's thread.
 class RawRecords {
  public:
   RawRecords(nb::handle source, size_t max_record_bytes)
-      : options_{max_record_bytes, [this] { return IsInterrupted(); }},
+      : options_{max_record_bytes, [this] { return signals_.IsInterrupted(); }},
         reader_(ToSource(source), options_) {}
 
   nb::object Next() {
-    next_signal_check_ = std::chrono::steady_clock::now() + kCheckSignalsEvery;
+    signals_ = {};
     const std::unique_ptr<RecordBlock> block = WithoutGil([&] { return reader_.Next(); });
     if (PyErr_Occurred() != nullptr) throw nb::python_error();
     if (block == nullptr) {
@@ -184,14 +165,7 @@ class RawRecords {
   }
 
  private:
-  bool IsInterrupted() {
-    const auto now = std::chrono::steady_clock::now();
-    if (now < next_signal_check_) return false;
-    next_signal_check_ = now + kCheckSignalsEvery;
-    return WithGil([] { return PyErr_CheckSignals() < 0; });
-  }
-
-  std::chrono::steady_clock::time_point next_signal_check_;
+  SignalWatch signals_;
   const ReadOptions options_;
   RecordReader reader_;
 };

@@ -2,7 +2,9 @@
 
 #include <nanobind/stl/string.h>
 
+#include <optional>
 #include <utility>
+
 #include "core/base/threads.h"
 #include "core/error.h"
 
@@ -41,7 +43,10 @@ void Raise(const nb::object& exception) {
   throw nb::python_error();
 }
 
-void Raise(const absl::Status& status) { Raise(ToException(ErrorOf(status))); }
+void Raise(const absl::Status& status) {
+  const std::optional<RecordPlace> place = RecordPlace::AttachedTo(status);
+  Raise(ToException(ErrorOf(status), place ? &*place : nullptr));
+}
 
 void Raise(const ReadError& error) {
   Raise(ToException(ErrorOf(absl::DataLossError(error.message)), &error.place));

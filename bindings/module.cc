@@ -1,5 +1,6 @@
 // The extension exparse._native. The package's Python modules are its only callers.
 
+#include "bindings/analyses.h"
 #include "bindings/arrays.h"
 #include "bindings/calls.h"
 #include "bindings/conversions.h"
@@ -8,6 +9,7 @@
 #include "bindings/models.h"
 #include "bindings/parsing.h"
 #include "bindings/sources.h"
+#include "bindings/tables.h"
 #include "bindings/writing.h"
 
 NB_MODULE(_native, module) {
@@ -22,5 +24,7 @@ NB_MODULE(_native, module) {
   bindings::DefineCalls(module);
   bindings::DefineFindFiles(module);
   bindings::DefineEpoch(module);
+  bindings::DefineTables(module);
+  bindings::DefineAnalyses(module);
   bindings::DefineModels(module);
 }

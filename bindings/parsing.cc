@@ -74,9 +74,7 @@ nb::list Outputs(const PlanHandle& handle, bool single) {
 }
 
 void Compile(PlanHandle* handle, const nb::bytes& serialized) {
-  v1::Config config;
-  if (!config.ParseFromArray(serialized.c_str(), static_cast<int>(serialized.size())))
-    Raise(Refusal(v1::REASON_INVALID_CONFIG, "the config is not valid protobuf"));
+  const v1::Config config = ToConfig(serialized);
   auto plan = WithoutGil([&] { return Plan::Compile(config); });
   if (!plan.ok()) Raise(plan.status());
   new (handle) PlanHandle{*std::move(plan)};
@@ -90,6 +88,13 @@ nb::bytes ReadConfig(const nb::bytes& path) {
 }
 
 }  // namespace
+
+v1::Config ToConfig(const nb::bytes& serialized) {
+  v1::Config config;
+  if (!config.ParseFromArray(serialized.c_str(), static_cast<int>(serialized.size())))
+    Raise(Refusal(v1::REASON_INVALID_CONFIG, "the config is not valid protobuf"));
+  return config;
+}
 
 void DefineParsing(nb::module_& module) {
   using nb::literals::operator""_a;

@@ -14,6 +14,9 @@ struct PlanHandle {
   std::shared_ptr<const Plan> plan;
 };
 
+// Raises unless the bytes are an exparse.v1.Config.
+v1::Config ToConfig(const nb::bytes& serialized);
+
 void DefineParsing(nb::module_& module);
 
 }  // namespace exparse::bindings

@@ -34,6 +34,13 @@ void AddFiles(CLI::App& command, RecordFiles& files, bool required) {
          0, ReadOptions::kLargestRecord, files.max_record_bytes);
 }
 
+void AddSample(CLI::App& command, RecordFiles& files) {
+  command
+      .add_option("--sample", files.sample,
+                  "Read about this many records, from the starts of files across the list")
+      ->check(Matching("[1-9][0-9]{0,17}", "must be a whole number above 0"));
+}
+
 void AddKind(CLI::App& command, std::optional<RecordKind>& kind) {
   const std::vector<std::string> names(kRecordKindNames.begin(), kRecordKindNames.end());
   const auto set = [&kind, names](const std::string& name) {
@@ -51,6 +58,7 @@ void AddInfer(CLI::App& app, Commands& commands) {
   AddFiles(infer, options.files, /*required=*/true);
   infer.get_option("FILE")->description(infer.get_option("FILE")->get_description() +
                                         ". Or a SavedModel's folder, or a TFX schema");
+  AddSample(infer, options.files);
   AddKind(infer, options.kind);
   CLI::Option* signature = infer
                                .add_option("--signature", options.signature,
@@ -112,6 +120,7 @@ void AddCheck(CLI::App& app, Commands& commands) {
   const auto first_word = std::make_shared<std::optional<std::string>>();
   check.add_option("CONFIG", *first_word, kConfigHelp);
   AddFiles(check, options.files, /*required=*/false);
+  AddSample(check, options.files);
   check.add_option("--config", options.config, "Another way to give CONFIG")->type_name("FILE");
   check
       .add_option("--baseline", options.baseline,
@@ -140,6 +149,7 @@ void AddStats(CLI::App& app, Commands& commands) {
   StatsOptions& options = OptionsOf(stats, RunStats, commands);
   stats.add_option("--config", options.config, kConfigHelp)->type_name("FILE")->required();
   AddFiles(stats, options.files, /*required=*/true);
+  AddSample(stats, options.files);
   stats.add_option("-o,--output", options.output, "Write the baseline here")->type_name("FILE");
   stats.add_flag("--skip-bad-records", options.skip_bad_records,
                  "Leave out the records that a parse would refuse");

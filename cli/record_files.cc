@@ -3,36 +3,20 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cstddef>
+#include <cstdio>
 #include <iostream>
 #include <memory>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "cli/progress.h"
+#include "analysis/report/progress.h"
 #include "core/base/threads.h"
 #include "core/error.h"
 #include "io/find_files.h"
 
 namespace exparse {
 namespace {
-
-class CountingReader : public ByteReader {
- public:
-  CountingReader(std::unique_ptr<ByteReader> file, std::shared_ptr<std::atomic<uint64_t>> count)
-      : file_(std::move(file)), count_(std::move(count)) {}
-
-  absl::StatusOr<size_t> Read(uint64_t position, char* out, size_t size) override {
-    absl::StatusOr<size_t> read = file_->Read(position, out, size);
-    *count_ += read.value_or(0);
-    return read;
-  }
-
- private:
-  const std::unique_ptr<ByteReader> file_;
-  const std::shared_ptr<std::atomic<uint64_t>> count_;
-};
 
 absl::StatusOr<std::string> ReadBare(const Source& source, size_t max_bytes) {
   constexpr size_t kPieceBytes = size_t{64} << 10;
@@ -63,6 +47,7 @@ bool StdoutIsTerminal() { return isatty(STDOUT_FILENO) != 0; }
 
 absl::StatusOr<Inputs> InputsOf(const RecordFiles& files, bool show_progress) {
   Inputs inputs{{}, files.limit, files.max_record_bytes, UsableCpus()};
+  if (files.sample) inputs.sample = {.records = *files.sample};
   const FileSystem local;
   for (const std::string& pattern : files.patterns) {
     if (pattern == "-") {
@@ -73,18 +58,7 @@ absl::StatusOr<Inputs> InputsOf(const RecordFiles& files, bool show_progress) {
     if (!found.ok()) return found.status();
     for (const FileSystem::Entry& file : *found) inputs.sources.push_back(local.Open(file));
   }
-  const auto bytes_read = std::make_shared<std::atomic<uint64_t>>(0);
-  double total_bytes = 0;  // Infinite if any size is unknown, as a pipe's is.
-  for (Source& source : inputs.sources) {
-    total_bytes +=
-        source.size ? static_cast<double>(*source.size) : std::numeric_limits<double>::infinity();
-    source.open = [bytes_read, open = source.open](const ShouldStop& stop) {
-      return std::make_unique<CountingReader>(open(stop), bytes_read);
-    };
-  }
-  inputs.progress = [=, bar = std::make_shared<Progress>(show_progress)](uint64_t records) {
-    bar->Update(static_cast<double>(*bytes_read) / std::max(total_bytes, 1.0), records);
-  };
+  ShowProgress(inputs, show_progress ? stderr : nullptr);
   return inputs;
 }
 
@@ -112,7 +86,7 @@ absl::Status ForEachRecord(
       std::cout.flush();  // As std::cin would, since a pipe may keep the read waiting.
       EXPARSE_RETURN_IF_ERROR(OutputStatus());
       const std::unique_ptr<RecordBlock> block = reader.Next();
-      if (block == nullptr && reader.error()) return StatusOf(*reader.error());
+      if (block == nullptr && reader.error()) return reader.error()->ToStatus();
       if (block == nullptr) break;
       for (size_t i = 0; i < block->records.size() && visited < files.limit; ++i, ++place.number) {
         if (place.number < files.first) continue;

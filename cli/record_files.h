@@ -22,8 +22,9 @@ struct RecordFiles {
   std::vector<std::string> patterns;                      // See FindFiles. "-" is standard input.
   uint64_t limit = std::numeric_limits<uint64_t>::max();  // Of records, in all.
   size_t max_record_bytes = ReadOptions().max_record_bytes;
-  std::optional<uint64_t> first = {};  // The number of the record to start at, in the only file.
-  bool bare = false;                   // Each file is one record, with no frame around it.
+  std::optional<uint64_t> first = {};   // The number of the record to start at, in the only file.
+  std::optional<uint64_t> sample = {};  // Of records, from across the files.
+  bool bare = false;                    // Each file is one record, with no frame around it.
 };
 
 // If so, a command that prints as it goes needs no progress bar.

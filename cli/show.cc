@@ -6,11 +6,12 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "analysis/display_name.h"
+#include "analysis/report/report_page.h"
 #include "cli/any_record.h"
 #include "cli/commands.h"
 #include "cli/record_files.h"
 #include "cli/record_json.h"
-#include "cli/table.h"
 #include "core/base/text.h"
 #include "core/survey/record_kind.h"
 

@@ -65,6 +65,9 @@ add_library(exparse_core STATIC
   steps/vocabulary_step.cc
   survey/record_kind.cc
   survey/record_walker.cc
+  table/array_writer.cc
+  table/table_parser.cc
+  table/table_plan.cc
   tensor.cc
   thread_pool.cc
   write/arrow_writer.cc

@@ -16,6 +16,7 @@
 #include "core/decode/diagnosis.h"
 #include "core/error.h"
 #include "core/write/assembler.h"
+#include "core/write/chunk_sink.h"
 
 namespace exparse {
 namespace {
@@ -150,6 +151,7 @@ class Parser::Workspace {
   }
 
   BatchOutput output;
+  ChunkSink* sink = nullptr;  // If it is given, it takes the place of the assembler.
   size_t retained_bytes = 0;  // An upper bound.
 
  private:
@@ -183,7 +185,8 @@ class Parser::Workspace {
     if (!assembler_.Start(job, chunks, result)) return Stopped(job);
 
     std::optional<absl::Status> status = Decode(job, options, chunks, result);
-    if (status && status->ok()) status = Assemble(job, options, chunks, result);
+    if (status && status->ok())
+      status = sink == nullptr ? Assemble(job, options, chunks, result) : sink->Write(chunks);
     for (Chunk& chunk : chunks) result.cost.work += chunk.meter().spent();
     return status;
   }
@@ -192,7 +195,8 @@ class Parser::Workspace {
                                      absl::Span<Chunk> chunks, Result& result) {
     std::atomic<bool> stopped = false;
     const auto finish = [&](size_t i) {
-      if (!chunks[i].Finish() || !assembler_.Measure(i, chunks[i].meter())) stopped = true;
+      if (!chunks[i].Finish() || (sink == nullptr && !assembler_.Measure(i, chunks[i].meter())))
+        stopped = true;
     };
     ForEachChunk(options, [&](size_t i) {
       chunks[i].Decode(job, bounds_[i], bounds_[i + 1]);
@@ -280,8 +284,9 @@ Parser& Parser::operator=(Parser&&) noexcept = default;
 Parser::~Parser() = default;
 
 absl::Status Parser::Parse(const Plan& plan, const RecordBatch& records,
-                           const ParseOptions& options, Result& result) {
+                           const ParseOptions& options, Result& result, ChunkSink* sink) {
   if (workspace_ == nullptr) workspace_ = std::make_unique<Workspace>();
+  workspace_->sink = sink;
   if (result.plan.get() != &plan) result.plan = plan.shared_from_this();
   result.refusals.Clear();
   result.cost = {};
@@ -307,7 +312,7 @@ absl::Status Parser::Parse(const Plan& plan, const RecordBatch& records,
       status = OutOfMemory();
     }
   }
-  if (!status.ok()) result.tensors.clear();
+  if (!status.ok() || sink != nullptr) result.tensors.clear();
   if (!status.ok() && !absl::IsInvalidArgument(status)) result.refusals.Clear();
   if (!status.ok() || !options.statistics) result.statistics.Clear();
 

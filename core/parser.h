@@ -21,6 +21,7 @@
 
 namespace exparse {
 
+class ChunkSink;
 struct Kernels;
 
 struct ParserOptions {
@@ -48,10 +49,17 @@ class Parser {
   // On failure `result` has no tensors, and ErrorOf(status) gives the details. If
   // a record was at fault it is the first bad one, and is in result.refusals too.
   absl::Status Parse(const Plan& plan, const RecordBatch& records, const ParseOptions& options,
-                     Result& result);
+                     Result& result) {
+    return Parse(plan, records, options, result, nullptr);
+  }
 
  private:
+  friend class TableParser;
   class Workspace;
+
+  // With a `sink`, the columns go to it, and `result` gets no tensors.
+  absl::Status Parse(const Plan& plan, const RecordBatch& records, const ParseOptions& options,
+                     Result& result, ChunkSink* sink);
 
   ParserOptions options_;
   const Kernels* kernels_;

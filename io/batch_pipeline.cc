@@ -37,25 +37,27 @@ class Unlocked {
 
 class BatchPipeline::State {
  public:
-  State(std::vector<Source> sources, Selection selection, const Options& options)
-      : sources_(std::move(sources)),
+  State(std::vector<Source> sources, Selection selection, const Options& options,
+        std::function<Processor()> make_processor)
+      : make_processor_(std::move(make_processor)),
+        sources_(std::move(sources)),
         selection_(std::move(selection)),
         options_(options),
         // A file that has grown would shift the records that a position or the counts describe.
         reading_{options.max_record_bytes, [this] { return stopping_.load(); },
-                 /*exact_sizes=*/options.start.delivered > 0},
+                 /*exact_sizes=*/options.start.delivered > 0, options.head},
         batcher_(selection_, options.epoch, options.start),
         next_file_(options.start.resume_at.file) {
     const MutexLock lock(mutex_);
     OpenFiles();
   }
 
-  void Work(const std::function<Processor()>& make_processor) {
+  void Work() {
     pthread_setname_np(pthread_self(), "exparse-files");
     const MutexLock lock(mutex_);
     ++working_;
     try {
-      const Processor processor = make_processor();
+      const Processor processor = make_processor_();
       while (!stopping_) {
         if (!Step(processor)) work_.Wait(mutex_);
       }
@@ -83,14 +85,18 @@ class BatchPipeline::State {
   bool Wait(std::chrono::milliseconds patience) {
     const auto deadline = std::chrono::steady_clock::now() + patience;
     const MutexLock lock(mutex_);
-    while (!HasAnswer() && patience.count() > 0 && ready_.WaitUntil(mutex_, deadline)) {
+    while (!HasAnswer() && patience.count() > 0 &&
+           (Help() ? std::chrono::steady_clock::now() < deadline
+                   : ready_.WaitUntil(mutex_, deadline))) {
     }
     return HasAnswer();
   }
 
   std::unique_ptr<Output> Take() {
     const MutexLock lock(mutex_);
-    while (!HasAnswer()) ready_.Wait(mutex_);
+    while (!HasAnswer()) {
+      if (!Help()) ready_.Wait(mutex_);
+    }
     if (stopping_ || jobs_.empty()) return nullptr;
     std::unique_ptr<Output> output = std::move(jobs_.front().output);
     job_bytes_ -= jobs_.front().bytes;
@@ -184,6 +190,20 @@ class BatchPipeline::State {
     return true;
   }
 
+  // Takes a step on the caller's thread, if it is to work. False if it took none.
+  bool Help() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (!options_.caller_works || std::exchange(is_helping_, true)) return false;
+    bool stepped = true;
+    try {
+      if (!callers_processor_) callers_processor_ = make_processor_();
+      stepped = Step(callers_processor_);
+    } catch (const std::bad_alloc&) {
+      Abort(std::exchange(out_of_memory_, absl::OkStatus()));
+    }
+    is_helping_ = false;
+    return stepped;
+  }
+
   // Call it on taking a step, before the mutex is released.
   void ShareWork() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (CanBatch() || jobs_started_ < jobs_.size() ||
@@ -274,12 +294,14 @@ class BatchPipeline::State {
     if (HasAnswer()) ready_.NotifyAll();
   }
 
+  const std::function<Processor()> make_processor_;
   const std::vector<Source> sources_;
   const Selection selection_;
   const Options options_;
   std::atomic<bool> stopping_ = false;
   const ReadOptions reading_;
-  Batcher batcher_;  // For the thread that has set `batching_`.
+  Batcher batcher_;              // For the thread that has set `batching_`.
+  Processor callers_processor_;  // For the thread that has set `is_helping_`.
 
   mutable Mutex mutex_;
   CondVar work_;
@@ -287,6 +309,7 @@ class BatchPipeline::State {
   size_t working_ ABSL_GUARDED_BY(mutex_) = 0;
   size_t next_file_ ABSL_GUARDED_BY(mutex_);
   std::deque<OpenFile> open_files_ ABSL_GUARDED_BY(mutex_);
+  bool is_helping_ ABSL_GUARDED_BY(mutex_) = false;
   bool batching_ ABSL_GUARDED_BY(mutex_) = false;
   bool batcher_hungry_ ABSL_GUARDED_BY(mutex_) = false;
   bool batched_all_ ABSL_GUARDED_BY(mutex_) = false;
@@ -301,12 +324,12 @@ class BatchPipeline::State {
 
 BatchPipeline::BatchPipeline(std::vector<Source> sources, Selection selection,
                              const Options& options, std::function<Processor()> make_processor)
-    : state_(std::make_shared<State>(std::move(sources), std::move(selection), options)),
-      threads_(StartThreads(options.threads, [state = state_, make = std::move(make_processor)] {
-        state->Work(make);
-      })) {
+    : state_(std::make_shared<State>(std::move(sources), std::move(selection), options,
+                                     std::move(make_processor))),
+      threads_(StartThreads(options.threads - (options.caller_works ? 1 : 0),
+                            [state = state_] { state->Work(); })) {
   // Any other number of threads gives the same batches.
-  if (threads_.empty()) state_->Fail(NoThreadError());
+  if (threads_.empty() && !options.caller_works) state_->Fail(NoThreadError());
 }
 
 BatchPipeline::~BatchPipeline() {
@@ -318,5 +341,10 @@ bool BatchPipeline::Wait(std::chrono::milliseconds patience) { return state_->Wa
 std::unique_ptr<BatchPipeline::Output> BatchPipeline::Take() { return state_->Take(); }
 std::optional<ReadError> BatchPipeline::read_error() const { return state_->read_error(); }
 absl::Status BatchPipeline::status() const { return state_->status(); }
+
+absl::Status BatchPipeline::outcome() const {
+  const std::optional<ReadError> error = read_error();
+  return error ? error->ToStatus() : status();
+}
 
 }  // namespace exparse

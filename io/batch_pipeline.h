@@ -29,6 +29,10 @@ class BatchPipeline {
     ContentCheck check = {};
     size_t max_record_bytes = ReadOptions().max_record_bytes;
     size_t threads = 1;
+    // One of the `threads` is the caller's, while it waits. With one thread, nothing then runs
+    // between its calls, and nothing can end a wait for a stalled file.
+    bool caller_works = false;
+    Head head = {};  // Of each file.
   };
 
   // What is made of one batch.
@@ -60,6 +64,8 @@ class BatchPipeline {
   // RESOURCE_EXHAUSTED.
   std::optional<ReadError> read_error() const;
   absl::Status status() const;
+  // Whichever of the two there is, or OK.
+  absl::Status outcome() const;
 
  private:
   class State;

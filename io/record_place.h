@@ -4,8 +4,10 @@
 #define EXPARSE_IO_RECORD_PLACE_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
+#include "absl/status/status.h"
 #include "exparse/v1/error.pb.h"
 
 namespace exparse {
@@ -21,6 +23,12 @@ struct RecordPlace {
   std::string ToString() const;
   // The error's message, with this place instead of the record's index in its batch.
   std::string Describe(const v1::Error& error) const;
+
+  // `status` with this place attached, for those who want it apart from the message.
+  absl::Status Attach(absl::Status status) const;
+  // The status of a record's error, described and with this place attached.
+  absl::Status Blame(v1::Error error) const;
+  static std::optional<RecordPlace> AttachedTo(const absl::Status& status);
 };
 
 // Why a file could not be read on.
@@ -34,6 +42,9 @@ struct ReadError {
   RecordPlace place;
   std::string message;  // It includes the place.
   Cause cause = Cause::kDamaged;
+
+  // INVALID_ARGUMENT for kOtherFormat, and else DATA_LOSS, with the place attached.
+  absl::Status ToStatus() const;
 };
 
 }  // namespace exparse

@@ -94,7 +94,7 @@ bool RecordReader::ReadMore(size_t wanted) {
 }
 
 size_t RecordReader::TakeRecords(RecordBlock& block, size_t& taken) {
-  while (pending_.size() - taken >= kHeaderBytes) {
+  while (pending_.size() - taken >= kHeaderBytes && !IsPastHead()) {
     const char* frame = pending_.data() + taken;
     uint64_t length = 0;
     std::memcpy(&length, frame, kLengthBytes);
@@ -124,7 +124,7 @@ size_t RecordReader::TakeRecords(RecordBlock& block, size_t& taken) {
 }
 
 std::unique_ptr<RecordBlock> RecordReader::Next() {
-  if (error_ || (!std::exchange(opened_, true) && !Open())) return nullptr;
+  if (error_ || IsPastHead() || (!std::exchange(opened_, true) && !Open())) return nullptr;
   auto block = std::make_unique<RecordBlock>();
   block->first_number = next_.number;
   block->first_offset = next_.offset;

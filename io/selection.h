@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <numeric>
 #include <optional>
 #include <vector>
 
@@ -31,6 +32,13 @@ struct EpochOptions {
 // The records of `files` are numbered from 0, end to end. The selection has every `stride`th of
 // them, from `first` on and before `end`.
 struct Selection {
+  // The records of so many sources, in order, up to `end`.
+  static Selection All(size_t sources, uint64_t end = std::numeric_limits<uint64_t>::max()) {
+    Selection all{.files = std::vector<size_t>(sources), .end = end};
+    std::iota(all.files.begin(), all.files.end(), 0);
+    return all;
+  }
+
   std::vector<size_t> files;  // Indices of sources.
   uint64_t first = 0;
   uint64_t stride = 1;

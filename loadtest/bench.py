@@ -314,7 +314,7 @@ def main() -> None:
         files_table = output(sys.executable, script, folder, min(args.rounds, 3), *FROM_FILES)
     others = [
         script.with_name(name)
-        for name in ("paths.py", "records_out.py", "remote.py", "watching.py")
+        for name in ("paths.py", "records_out.py", "tables.py", "remote.py", "watching.py")
     ]
     tables = [output(sys.executable, other, args.build, args.rounds) for other in others]
     bench.print_in_process()

@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-#include "cli/progress.h"
+#include "analysis/report/progress.h"
 
 namespace exparse {
 namespace {
@@ -104,7 +104,7 @@ LoadReport GenerateLoad(const LoadOptions& options, size_t batch_size,
     worker =
         std::async(std::launch::async, [&] { return Work(options, schedule, *open_session()); });
   }
-  Progress progress(/*wanted=*/true);
+  ProgressBar progress(stderr);
   LoadReport total;
   for (auto& worker : workers) {
     while (worker.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) {

@@ -130,10 +130,8 @@ def tensorflow_call(config: dict[str, Any], batches: Batches) -> Timer:
     return timer(lambda: all(call(tf.constant(batch)) for batch in batches))
 
 
-def tfx_bsl(config: dict[str, Any], batches: Batches) -> Timer:
-    """It decodes the config's features to Arrow, which is less than making tensors."""
+def _tfx_schema(config: dict[str, Any]) -> Any:
     from tensorflow_metadata.proto.v0 import schema_pb2
-    from tfx_bsl.coders import example_coder, sequence_example_coder
 
     schema = schema_pb2.Schema()
     types = {"int64": "INT", "float32": "FLOAT", "string": "BYTES"}
@@ -143,6 +141,26 @@ def tfx_bsl(config: dict[str, Any], batches: Batches) -> Timer:
         members = schema.feature.add(name="lists", type="STRUCT").struct_domain.feature
         for spec in lists:
             members.add(name=spec["name"], type=types[spec["dtype"]])
+    return schema
+
+
+def tfx_bsl_reader(config: dict[str, Any], paths: list[str]) -> Callable[[], Any]:
+    """Its own way from files of Examples to record batches, outside Beam."""
+    from tfx_bsl.public import tfxio
+
+    source = tfxio.TFExampleRecord(
+        paths, schema=_tfx_schema(config), telemetry_descriptors=["bench"]
+    )
+    options = tfxio.RecordBatchesOptions(batch_size=4096, num_epochs=1, shuffle=False)
+    return lambda: source.RecordBatches(options)
+
+
+def tfx_bsl(config: dict[str, Any], batches: Batches) -> Timer:
+    """It decodes the config's features to Arrow, which is less than making tensors."""
+    from tfx_bsl.coders import example_coder, sequence_example_coder
+
+    schema = _tfx_schema(config)
+    if config.get("feature_lists"):
         decoder = sequence_example_coder.SequenceExamplesToRecordBatchDecoder(
             "lists", schema.SerializeToString()
         )

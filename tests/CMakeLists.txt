@@ -30,7 +30,7 @@ exparse_add_test(core_test
   core/config_test.cc core/context_test.cc core/cost_test.cc core/encoder_test.cc
   core/fast_path_test.cc core/ids_test.cc
   core/layout_test.cc core/plan_test.cc
-  core/property_test.cc core/refusal_test.cc core/schema_test.cc core/text_test.cc
+  core/property_test.cc core/refusal_test.cc core/schema_test.cc core/table_test.cc core/text_test.cc
   core/thread_test.cc)
 target_link_libraries(core_test PRIVATE exparse_workloads)
 

@@ -14,7 +14,7 @@ from harness import BUILD, LOAD, ROOT, eventually, ranking_list, run, sh
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Each of these is one story, whose blocks run in order.
-WALK_THROUGHS = {"migrating.md"}
+WALK_THROUGHS = {"migrating.md", "tables.md"}
 
 
 def pages_with(fence):
@@ -38,11 +38,23 @@ def folder(tmp_path):
     return tmp_path
 
 
+def assert_runs(program, folder):
+    """What a comment after `print` shows must be among the lines that are printed."""
+    printed = sh(sys.executable, "-c", program, cwd=folder).splitlines()
+    assert set(re.findall(r"^ *print\(.*?\)  # (.*)", program, re.M)) <= set(printed)
+
+
 @pytest.mark.parametrize("page", pages_with("python"))
 def test_python_examples(page, server, folder):
     program = "\n".join(blocks(page, "python")).replace("unix:/tmp/exparse.sock", server.target)
-    printed = sh(sys.executable, "-c", program, cwd=folder).splitlines()
-    assert set(re.findall(r"^ *print\(.*\)  # (.*)", program, re.M)) <= set(printed)
+    assert_runs(program, folder)
+
+
+@pytest.mark.parametrize("whole", [False, pytest.param(True, marks=pytest.mark.cluster)])
+def test_files_as_tables(whole, folder, monkeypatch):
+    monkeypatch.setenv("PYSPARK_PYTHON", sys.executable)
+    program = "\n".join(blocks(ROOT / "docs/tables.md", "python"))
+    assert_runs(program if whole else program.partition("import exparse.ray")[0], folder)
 
 
 def shell(command, folder):

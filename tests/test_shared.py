@@ -8,6 +8,7 @@ import json
 import sys
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from google.protobuf import empty_pb2
 from google.protobuf.message import DecodeError
@@ -15,6 +16,7 @@ from google.protobuf.message import DecodeError
 import exparse
 from exparse.protos.messages import message_class
 from harness import SHARED, plain, run, sh
+from stock_tables import assert_shows
 
 pytestmark = pytest.mark.shared
 REAL = SHARED / "real"
@@ -224,3 +226,9 @@ def test_schema_on_other_data_names_every_differing_feature():
         1,
         {"dropoff_census_tract", "dropoff_community_area", "trip_seconds"},
     )
+
+
+@pytest.mark.parametrize(("folder", "kind"), [row for row in sources() if row[1] in KINDS])
+def test_real_files_as_tables(folder, kind):
+    table = pa.table(exparse.read_arrow(data_of(folder)))
+    assert_shows(table, list(exparse.read_tfrecord(data_of(folder))), KINDS[kind])

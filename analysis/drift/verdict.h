@@ -28,6 +28,11 @@ struct Verdict {
   std::string fault;  // The same, if it is broken.
   // The baseline does not describe the key's values, or has them as another type.
   bool only_presence = false;
+
+  // For a feature that has drifted: its fault if it is broken, and else `lead` and its cause.
+  std::string Explain(const std::string& lead = "") const {
+    return broken ? "broken: " + fault : lead + cause;
+  }
 };
 
 struct NewKey {

@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "analysis/statistics/archive.h"
+
 namespace exparse {
 
 // Values in rising order, each with the number of values up to and including it.
@@ -40,11 +42,14 @@ class QuantileSketch {
   // Leaves under `capacity` values in each level, and under four times that in the first.
   void Compact(size_t capacity);
   Ranks Rank() const;
+  void Transfer(Archive& archive) { archive(levels_); }
 
  private:
   struct Level {
     std::vector<double> values;
     bool keeps_odd = false;  // It alternates, so that the errors cancel.
+
+    void Transfer(Archive& archive) { archive(values, keeps_odd); }
   };
 
   std::vector<Level> levels_;

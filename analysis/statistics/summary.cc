@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "analysis/drift/baseline.h"
+#include "core/config/canonical.h"
 
 namespace exparse {
 
@@ -78,6 +79,7 @@ std::optional<size_t> Summary::Fill(const RecordBatch& records) {
 
 void Summary::Merge(const Summary& other, ThreadPool& pool) {
   records_ += other.records_;
+  skipped_ += other.skipped_;
   items_.Merge(other.items_);
   pool.Run(requested_.size(), pool.threads(), [&](size_t i) {
     if (other.requested_[i].shape.count == 0) return;
@@ -89,6 +91,12 @@ void Summary::Merge(const Summary& other, ThreadPool& pool) {
     unrequested_[section].Merge(keys);
     unrequested_[section].Trim(kMaxUnrequestedKeys);
   }
+}
+
+void Summary::Transfer(Archive& archive) {
+  archive(records_, skipped_, items_);
+  for (RequestedKey& key : requested_) archive(key.shape, key.numbers, key.strings);
+  for (const v1::Section section : kSections) archive(unrequested_[section]);
 }
 
 void Summary::DescribeKey(v1::Section section, DType dtype, const RequestedKey& key,

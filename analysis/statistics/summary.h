@@ -37,7 +37,14 @@ class Summary {
   // `other` is of the same plan. The keys are shared out among the pool's threads.
   void Merge(const Summary& other, ThreadPool& pool);
 
+  // Counts records that were left out.
+  void AddSkipped(uint64_t records) { skipped_ += records; }
+  // To read, the summary must be empty, and of the same plan as the one that was written.
+  void Transfer(Archive& archive);
+
+  const std::shared_ptr<const Plan>& plan() const { return plan_; }
   uint64_t records() const { return records_; }
+  uint64_t skipped() const { return skipped_; }
   // The keys are in order of section, and then of their bytes.
   tfx::v1::DatasetFeatureStatisticsList Describe() const;
 
@@ -54,6 +61,9 @@ class Summary {
     void Add(const Observation& observation);
     void operator+=(const Shape& other);
     DType StoredDType() const;
+    void Transfer(Archive& archive) {
+      archive(count, with_values, values, kinds, kinds_with_values, counts);
+    }
   };
   struct RequestedKey {
     Shape shape;
@@ -68,6 +78,7 @@ class Summary {
   std::shared_ptr<const Plan> plan_;
   size_t key_bytes_;
   uint64_t records_ = 0;
+  uint64_t skipped_ = 0;
   CountSummary items_;
   std::vector<RequestedKey> requested_;  // Parallel to Plan::keys().
   std::map<v1::Section, TopCounts<Shape>> unrequested_;

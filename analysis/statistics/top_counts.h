@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "analysis/statistics/archive.h"
 
 namespace exparse {
 
@@ -61,6 +62,13 @@ class TopCounts {
   }
 
   bool is_exact() const { return is_exact_; }
+
+  void Transfer(Archive& archive) {
+    std::vector<std::pair<std::string, Counted>> entries(map_.begin(), map_.end());
+    archive(entries, is_exact_);
+    if (!archive.is_reading()) return;
+    for (auto& [key, counted] : entries) (*this)[key] = std::move(counted);
+  }
 
  private:
   static bool Before(const Entry* a, const Entry* b) {

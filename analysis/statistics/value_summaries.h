@@ -37,6 +37,7 @@ class CountSummary {
   uint64_t total() const { return total_; }
   // `units` are all the records or items, with the key or not.
   void Describe(uint64_t units, tfx::v1::CommonStatistics& out) const;
+  void Transfer(Archive& archive) { archive(buckets_, units_, total_, min_, max_); }
 
  private:
   // Points `last_` at the bucket for this count, which is rounded to 7 significant bits.
@@ -62,6 +63,9 @@ class NumberSummary {
   void Seal(size_t memory);
   void Merge(const NumberSummary& other, size_t memory);
   void Describe(tfx::v1::FeatureNameStatistics& key) const;
+  void Transfer(Archive& archive) {
+    archive(sketch_, count_, finite_, nan_, zeros_, placeholders_, min_, max_, mean_, squares_);
+  }
 
  private:
   std::vector<double> unsealed_;
@@ -83,12 +87,16 @@ class StringSummary {
   void Seal(size_t memory);
   void Merge(const StringSummary& other, size_t memory);
   void Describe(tfx::v1::StringStatistics& out) const;
+  void Transfer(Archive& archive) {
+    archive(top_, least_hashes_, has_all_hashes_, all_listed_, count_, bytes_);
+  }
 
  private:
   struct Counted {
     uint64_t count = 0;
 
     void operator+=(const Counted& other) { count += other.count; }
+    void Transfer(Archive& archive) { archive(count); }
   };
 
   void Trim(size_t memory);

@@ -37,7 +37,8 @@ absl::StatusOr<v1::Config> DecodeConfig(std::string_view serialized, const Decod
 struct CheckedConfig {
   PackedConfig canonical;
   std::string id;
-  size_t plan_bytes = 0;  // What Plan::MemoryBytes will be.
+  size_t plan_bytes = 0;   // What Plan::MemoryBytes will be.
+  bool for_table = false;  // See Program::for_table.
 };
 
 absl::StatusOr<CheckedConfig> CheckConfig(v1::Config config, Meter& meter);

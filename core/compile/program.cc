@@ -83,6 +83,7 @@ Program::Program(CheckedConfig config, Meter& meter)
       kind_(static_cast<RecordKind>(
           std::find(kRecordKindNames.begin(), kRecordKindNames.end(), config_.message().kind()) -
           kRecordKindNames.begin())),
+      for_table_(config.for_table),
       memory_bytes_(config.plan_bytes) {
   // Growing by doubling would hold up to three times the memory.
   size_t features = 0;
@@ -137,8 +138,8 @@ void Program::AddFeature(const v1::FeatureSpec& spec, v1::Section section, bool 
   Feature feature;
   feature.section = section;
   feature.owner = features_.size();
-  feature.list_required =
-      section == v1::SECTION_FEATURE_LISTS && spec.has_padded() && !spec.padded().allow_missing();
+  feature.list_required = !for_table_ && section == v1::SECTION_FEATURE_LISTS &&
+                          spec.has_padded() && !spec.padded().allow_missing();
   SetShape(spec, feature);
   if (spec.has_range()) {
     Range& range = feature.range.emplace(Range());
@@ -155,6 +156,8 @@ void Program::AddFeature(const v1::FeatureSpec& spec, v1::Section section, bool 
     input.empty_as_missing = spec.empty_as_missing();
   }
   Input& values = inputs_[feature.first_input];
+  // A step that lacks its values is of the wrong shape, and not absent.
+  values.required &= !for_table_ || section == v1::SECTION_FEATURE_LISTS;
   if (IsNarrowedInt64(spec) &&
       (is_crossed || spec.has_hash_buckets() || config_.VocabularyOf(spec) != nullptr)) {
     values.dtype = v1::DATA_TYPE_INT64;
@@ -181,10 +184,12 @@ void Program::AddFeature(const v1::FeatureSpec& spec, v1::Section section, bool 
   const size_t least_bytes = values.count == 0 || is_crossed
                                  ? kLeastRowBytes
                                  : values.count * (is_string ? sizeof(int32_t) : values.width);
-  if (values.exact && section == v1::SECTION_FEATURES && !is_crossed) min_row_bytes_ += least_bytes;
+  const bool fills_rows = values.exact && !for_table_;
+  if (fills_rows && section == v1::SECTION_FEATURES && !is_crossed) min_row_bytes_ += least_bytes;
   if (values.exact && section == v1::SECTION_ITEM_FEATURES)
-    min_item_bytes_ += feature.length ? kLeastRowBytes : least_bytes;
-  feature.in_place = feature.levels == 0 && !is_string && feature.steps.empty() && !is_crossed;
+    min_item_bytes_ += feature.length || for_table_ ? kLeastRowBytes : least_bytes;
+  feature.in_place =
+      feature.levels == 0 && !is_string && feature.steps.empty() && !is_crossed && !for_table_;
   if (feature.in_place) in_place_row_bytes_ += values.count * values.width;
   if (!feature.in_place) staged_features_.push_back(features_.size());
   if (!feature.in_place && !is_crossed) written_features_.push_back(features_.size());
@@ -205,8 +210,8 @@ void Program::AddCross(const v1::FeatureSpec& spec, v1::Section section) {
   feature.section = section;
   feature.owner = features_.size();
   SetShape(spec, feature);
-  Cross& cross = feature.cross.emplace(
-      Cross{Modulus(static_cast<uint64_t>(spec.hash_buckets())), IsExact(spec, section), {}});
+  Cross& cross = feature.cross.emplace(Cross{
+      Modulus(static_cast<uint64_t>(spec.hash_buckets())), IsExact(spec, section), for_table_, {}});
   size_t index = features_.size() - static_cast<size_t>(spec.cross().inputs_size());
   for (const v1::FeatureSpec& input_spec : spec.cross().inputs()) {
     Feature& input = features_[index];

@@ -146,6 +146,9 @@ class Program {
   const PackedConfig& config() const { return config_; }
   bool value_statistics() const { return config_.message().value_statistics(); }
   RecordKind kind() const { return kind_; }
+  // The program's columns show the records as they are. Any feature may be absent, none is decoded
+  // in place, and a Feature with no kind is absent where a tensor would have an empty row.
+  bool for_table() const { return for_table_; }
   size_t memory_bytes() const { return memory_bytes_; }
   absl::Span<const FeatureInfo> feature_infos() const { return feature_infos_; }
   // The outer scope's by slot, and then the inner scope's.
@@ -196,6 +199,7 @@ class Program {
   PackedConfig config_;
   std::string id_;
   RecordKind kind_;
+  bool for_table_;
   size_t memory_bytes_;
   std::vector<Feature> features_;
   std::vector<FeatureInfo> feature_infos_;

@@ -48,6 +48,8 @@ class Chunk {
   Level items() const { return nested_.items().View(rows()); }
   // Its per-record vectors are unused: those are written to the batch's output.
   Statistics& statistics() { return statistics_; }
+  // True if a record has a key that no feature reads.
+  bool saw_other_keys() { return scanner_.entries().unrequested > 0; }
   const FaultLog& faults() const { return faults_; }
   // For the rest of the work on this chunk, by whichever one thread does it.
   Meter& meter() { return *meter_; }

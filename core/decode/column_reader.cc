@@ -340,14 +340,28 @@ bool ColumnReader::ReadVariable(size_t index, const Units& units) {
   const int64_t* const starts = ends - 1;
   for (size_t i = 0; units.tally != nullptr && i < cells; ++i)
     units.tally[units.rows[i]] += static_cast<uint32_t>(ends[i] - starts[i]);
+  const size_t absent = task.missing + (input.empty_as_missing ? task.empty : 0);
+  if (absent > 0 && program_->for_table() && !NoteAbsentCells(index, units, ends)) return false;
   if (!IsStep(units)) {
-    presence_[index].found += cells - task.missing - (input.empty_as_missing ? task.empty : 0);
+    presence_[index].found += cells - absent;
     presence_[index].empty += input.empty_as_missing ? 0 : task.empty;
   }
   MarkForShaping(input.feature);
   const std::string_view values = staged.values.view().substr(start);
   return Observe(input, values, /*known_finite=*/false) &&
          meter_->Spend(cells * Meter::kStep + values.size());
+}
+
+bool ColumnReader::NoteAbsentCells(size_t index, const Units& units, const int64_t* ends) {
+  for (size_t i = 0; i < units.cells.size(); ++i, ++ends) {
+    if (ends[0] != ends[-1]) continue;
+    const Outcome outcome = lists_.Convert(program_->inputs()[index], units.cells[i], units.bounds);
+    const auto row = static_cast<int64_t>(units.first_row + units.rows[i]);
+    if (outcome == Outcome::kStopped ||
+        (outcome == Outcome::kMissing && !columns_[index].absent.Append(row, meter_->allowance())))
+      return false;
+  }
+  return true;
 }
 
 void ColumnReader::MarkForShaping(size_t feature) {

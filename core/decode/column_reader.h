@@ -86,6 +86,8 @@ class ColumnReader {
   const char* ReadExactCell(size_t index, const Units& units, size_t cell);
   bool HandleMissing(size_t index, const Units& units, size_t first_unit, size_t end_unit);
   bool ReadVariable(size_t index, const Units& units);
+  // `ends` are where the values of the cells end.
+  bool NoteAbsentCells(size_t index, const Units& units, const int64_t* ends);
   // Decodes any one cell into lists_.elements().
   Outcome ReadCell(size_t index, const Units& units, size_t cell);
   void Refuse(size_t index, const Units& units, size_t unit, Fault fault);

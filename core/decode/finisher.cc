@@ -37,6 +37,21 @@ void ViewStaged(const Finisher::Decoded& chunk, const Program::Feature& feature,
     column.indices[key] = chunk.columns[feature.first_input + 1 + key].values.as<int64_t>().data();
 }
 
+// Rebuilds `level` in `kept`, without those of the rows `absent` that have no children.
+bool DropRows(absl::Span<const int64_t> absent, Level& level, LevelBuilder& kept, Meter& meter) {
+  kept.Clear();
+  for (size_t i = 0; i < level.count; ++i) {
+    const auto row = static_cast<int64_t>(level.row(i));
+    while (!absent.empty() && absent.front() < row) absent.remove_prefix(1);
+    if (!absent.empty() && absent.front() == row && level.length(i) == 0) continue;
+    if (!meter.Spend(Meter::kStep) ||
+        !kept.AddRow(level.row(i), level.length(i), meter.allowance()))
+      return false;
+  }
+  level = kept.View(level.rows);
+  return true;
+}
+
 }  // namespace
 
 bool Finisher::Finish(const Decoded& chunk) {
@@ -61,6 +76,10 @@ bool Finisher::Finish(const Decoded& chunk) {
     if (feature.cross)
       return chunk.job.is_context || (BuildCross(chunk, index, counts) && cut(false));
     ViewStaged(chunk, feature, columns_[index]);
+    const auto absent = chunk.columns[feature.first_input].absent.as<const int64_t>();
+    Level& units = columns_[index].levels[feature.section == v1::SECTION_FEATURES ? 0 : 1];
+    if (!absent.empty() && !DropRows(absent, units, storage_[index].present, chunk.meter))
+      return false;
     return cut(true) && (feature.steps.empty() || ApplySteps(chunk, index, counts)) && cut(false) &&
            chunk.inheritance.AddRows(index, columns_[index], chunk.meter);
   });

@@ -40,6 +40,7 @@ class Finisher {
  private:
   struct Storage {
     std::array<Buffer, 2> mapped;  // The feature's steps write to these in turn.
+    LevelBuilder present;          // For a table, the units that are not absent.
     ColumnStorage crossed;
     ColumnStorage cut;
   };

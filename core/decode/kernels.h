@@ -29,6 +29,7 @@ inline uintptr_t Ahead(const char* now, const char* later) {
 struct EntryCounts {
   uint64_t all = 0;
   uint64_t general = 0;       // Those that the fast path declined.
+  uint64_t unrequested = 0;   // Those whose keys no feature reads.
   uint64_t long_entries = 0;  // Those that it took, with a length of more than one byte.
 
   // True if both short and long entries are common.

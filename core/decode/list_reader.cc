@@ -39,6 +39,8 @@ ListReader::Outcome ListReader::Convert(const Program::Input& input, const Cell&
       input.kind != ListKind::kBytes) {
     return Outcome::kValues;
   }
+  // Writers often give an empty list the wrong type, and a table loses nothing by that.
+  if (elements_.empty() && program_->for_table()) return Outcome::kValues;
   if (list.kind != input.kind) return Refuse({.reason = v1::REASON_DTYPE, .found_kind = list.kind});
   if (input.decode == Program::Decode::kPlain) return Outcome::kValues;
   converted_.Resize(0);

@@ -25,11 +25,14 @@ struct StagedColumn {
   // In the values of a feature that needs shaping, these replace `units`. The last counts blocks.
   std::vector<LevelBuilder> shaped;
   bool awaits_shaping = false;
+  // For a table, the rows of `units` that turned out to be absent, as rising int64s.
+  Buffer absent;
 
   void Clear() {
     values.Resize(0);
     lists.Clear();
     units.Clear();
+    absent.Resize(0);
     for (LevelBuilder& level : shaped) level.Clear();
     awaits_shaping = false;
   }

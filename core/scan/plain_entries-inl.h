@@ -192,6 +192,7 @@ HWY_INLINE void TakeEntry(ScanTask& task, const KeyTable::Probe& probe, RowWrite
                           std::string_view key, Cell value, bool is_short) {
   const size_t at = probe.Candidate<kTwoWindows>(key.data(), key.size());
   if (at == 0) {
+    ++task.counts.unrequested;
     if constexpr (kCounting) task.counter->AddOther(key);
     return;
   }
@@ -206,10 +207,14 @@ HWY_INLINE void TakeEntry(ScanTask& task, const KeyTable::Probe& probe, RowWrite
     return entry.scalar_tag == KeyTable::kNoTag ? row.Log(entry.slot, value)
                                                 : row.Put(entry.slot, value);
   }
-  if (!kCounting && HWY_LIKELY(!entry.crowded)) return;
+  if (!kCounting && HWY_LIKELY(!entry.crowded)) {
+    ++task.counts.unrequested;
+    return;
+  }
   const KeyTable& keys = task.table->scope().keys;
   const size_t slot = entry.crowded ? keys.Find(key) : keys.size();
   if (slot < keys.size()) row.Put(slot, value);
+  task.counts.unrequested += slot < keys.size() ? 0 : 1;
   if constexpr (kCounting)
     slot < keys.size() ? task.counter->AddRequested(slot) : task.counter->AddOther(key);
 }

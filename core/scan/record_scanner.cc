@@ -167,6 +167,7 @@ wire::Damage RecordScanner::AddEntry(std::string_view bytes, wire::Bounds bounds
     slot < keys.size() ? counter_.AddRequested(slot) : counter_.AddOther(entry.key);
   ++scan_.counts.all;
   ++scan_.counts.general;
+  scan_.counts.unrequested += slot < keys.size() ? 0 : 1;
   return {};
 }
 
@@ -185,6 +186,8 @@ bool RecordScanner::AddWithoutSlack(std::string_view bytes, wire::Bounds bounds)
     const auto run = ReadOnlyRun(cell, is_string ? ListKind::kBytes : ListKind::kFloat);
     if (!run || run->size() < kSlack) return false;
     scan_.table->Put(slot, cell);
+  } else {
+    ++scan_.counts.unrequested;
   }
   ++scan_.counts.all;
   ++scan_.counts.long_entries;

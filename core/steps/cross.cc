@@ -1,7 +1,6 @@
 #include "core/steps/cross.h"
 
 #include <algorithm>
-#include <tuple>
 #include <utility>
 
 #include "core/base/saturating.h"
@@ -32,11 +31,16 @@ class RowCursor {
  public:
   explicit RowCursor(const Level& level) : level_(level) {}
 
-  // The first child of `row`, and how many it has.
-  std::pair<size_t, size_t> Take(size_t row) {
-    if (next_ == level_.count || level_.row(next_) != row) return {0, 0};
+  struct Children {
+    bool is_present = false;
+    size_t first = 0;
+    size_t count = 0;
+  };
+
+  Children Take(size_t row) {
+    if (next_ == level_.count || level_.row(next_) != row) return {};
     ++next_;
-    return {level_.start(next_ - 1), level_.length(next_ - 1)};
+    return {true, level_.start(next_ - 1), level_.length(next_ - 1)};
   }
 
  private:
@@ -63,33 +67,36 @@ bool CrossBuilder::ForEachUnit(StartRecord start_record, Visitor visit) const {
   struct Place {
     RowCursor records;
     RowCursor units;
-    size_t first_unit = 0;  // The present record's.
-    size_t unit_count = 1;
+    RowCursor::Children own = {};  // The present record's units.
   };
   absl::InlinedVector<Place, 4> places;
   for (const Column* column : columns_)
     places.push_back({RowCursor(column->levels.front()), RowCursor(column->levels.back())});
   const bool nested = columns_[0]->levels.size() > 1;
   Unit unit(columns_.size());
-  for (size_t row = 0; row < columns_[0]->levels[0].rows; ++row) {
+  for (size_t row = 0, unit_row = 0; row < columns_[0]->levels[0].rows; ++row) {
     size_t units = 0;
+    bool has_all = true;
     for (Place& place : places) {
-      std::tie(place.first_unit, place.unit_count) =
-          nested ? place.records.Take(row) : std::pair<size_t, size_t>(row, 1);
-      units = std::max(units, place.unit_count);
+      place.own = nested ? place.records.Take(row) : RowCursor::Children{true, row, 1};
+      units = std::max(units, place.own.count);
+      has_all &= place.own.is_present;
     }
-    if (!meter_.Spend(Meter::kStep) || (nested && units > 0 && !start_record(row, units)))
-      return false;
-    for (size_t step = 0; step < units; ++step) {
+    const bool is_listed = nested && (units > 0 || has_all);
+    if (!meter_.Spend(Meter::kStep) || (is_listed && !start_record(row, units))) return false;
+    for (size_t step = 0; step < units; ++step, ++unit_row) {
+      has_all = true;
       for (size_t i = 0; i < places.size(); ++i) {
-        const auto [first, count] = step < places[i].unit_count
-                                        ? places[i].units.Take(places[i].first_unit + step)
-                                        : std::pair<size_t, size_t>();
+        const auto [is_present, first, count] =
+            step < places[i].own.count ? places[i].units.Take(places[i].own.first + step)
+                                       : RowCursor::Children();
         const Column& column = *columns_[i];
         unit[i] = {reinterpret_cast<const int64_t*>(column.values.data()) + first * column.block,
                    count * column.block};
+        has_all &= is_present;
       }
-      if (!meter_.Spend(places.size()) || !visit(unit)) return false;
+      if (!meter_.Spend(places.size())) return false;
+      if ((has_all || !cross_.needs_all_inputs) && !visit(unit_row, unit)) return false;
     }
   }
   return true;
@@ -107,7 +114,7 @@ bool CrossBuilder::Measure(size_t& count) {
   LevelBuilder& records = storage_.levels[0];
   LevelBuilder& units = storage_.levels[1];
   Allowance& allowance = meter_.allowance();
-  if (cross_.is_scalar && columns_[0]->levels.size() == 1) {
+  if (cross_.is_scalar && !cross_.needs_all_inputs && columns_[0]->levels.size() == 1) {
     count = columns_[0]->levels[0].rows;
     return true;
   }
@@ -117,22 +124,21 @@ bool CrossBuilder::Measure(size_t& count) {
     most_units = std::max({most_units, column->levels.front().rows, column->levels.back().rows});
   if (!allowance.Take(most_units * sizeof(int32_t))) return false;
   count = 0;
-  size_t row = 0;
   return ForEachUnit(
       [&](size_t record, size_t steps) { return records.AddRow(record, steps, allowance); },
-      [&](const Unit& unit) {
+      [&](size_t row, const Unit& unit) {
         const size_t ids = CountOf(unit);
         count = SaturatingAdd(count, ids);
-        ++row;
+        if (cross_.is_scalar) return !cross_.needs_all_inputs || units.AddRows(row, 1, allowance);
         // No batch can hold so many, and they would overflow the offsets.
-        if (cross_.is_scalar || ids == 0 || count > UINT32_MAX) return true;
-        return units.AddRow(row - 1, ids, allowance);
+        if ((ids == 0 && !cross_.needs_all_inputs) || count > UINT32_MAX) return true;
+        return units.AddRow(row, ids, allowance);
       });
 }
 
 bool CrossBuilder::Write(size_t count, Column& column) {
   auto* out = storage_.values.Extend<uint64_t>(count, meter_.allowance());
-  const auto write = [&](const Unit& unit) {
+  const auto write = [&](size_t, const Unit& unit) {
     const size_t ids = cross_.is_scalar ? 1 : CountOf(unit);
     return ids == 0 || WriteUnit(unit, std::exchange(out, out + ids));
   };
@@ -145,7 +151,9 @@ bool CrossBuilder::Write(size_t count, Column& column) {
   size_t units = columns_[0]->levels[0].rows;
   if (columns_[0]->levels.size() > 1)
     units = column.levels.emplace_back(storage_.levels[0].View(units)).children();
-  column.levels.push_back(cross_.is_scalar ? Level{units, units} : storage_.levels[1].View(units));
+  column.levels.push_back(cross_.is_scalar && !cross_.needs_all_inputs
+                              ? Level{units, units}
+                              : storage_.levels[1].View(units, /*has_offsets=*/!cross_.is_scalar));
   return true;
 }
 

@@ -27,7 +27,8 @@ struct Cross {
   };
 
   Modulus buckets;
-  bool is_scalar;  // Every unit gives exactly one ID, so the units have no offsets.
+  bool is_scalar;         // Every unit gives exactly one ID, so the units have no offsets.
+  bool needs_all_inputs;  // A unit that lacks an input lacks the cross, and no fill stands in.
   std::vector<Input> inputs;
 
   // How many IDs a unit gives that has none of the inputs.
@@ -55,8 +56,8 @@ class CrossBuilder {
   // One unit's values of each input, without the fill.
   using Unit = absl::InlinedVector<absl::Span<const int64_t>, 4>;
 
-  // Calls start_record(row, units) for each record that has items or steps, and visit(unit) for
-  // each unit.
+  // Calls start_record(row, units) for each record that has items or steps, and visit(row, unit)
+  // for each unit that has the cross.
   template <typename StartRecord, typename Visitor>
   bool ForEachUnit(StartRecord start_record, Visitor visit) const;
   size_t CountOf(const Unit& unit) const;

@@ -90,8 +90,8 @@ class Tree {
   std::shared_ptr<const void> owner_;
 };
 
-using ArrayTree = Tree<ArrowArray, std::array<const void*, 3>>;  // With its buffers.
-using SchemaTree = Tree<ArrowSchema, std::string>;               // With its format.
+using ArrayTree = Tree<ArrowArray, std::array<const void*, 3>>;             // With its buffers.
+using SchemaTree = Tree<ArrowSchema, std::pair<std::string, std::string>>;  // Its format and name.
 
 int64_t ElementsIn(absl::Span<const int64_t> dims) {
   return std::accumulate(dims.begin(), dims.end(), int64_t{1}, std::multiplies<>());
@@ -99,8 +99,7 @@ int64_t ElementsIn(absl::Span<const int64_t> dims) {
 
 }  // namespace
 
-ArrowExport::ArrowExport(absl::Span<const ArrowColumn> columns, const char* validity, bool utf8,
-                         std::shared_ptr<const void> owner) {
+ArrowExport::ArrowExport(absl::Span<const ArrowColumn> columns, std::shared_ptr<const void> owner) {
   size_t nodes = 1;
   for (const ArrowColumn& column : columns) nodes += 1 + column.shape.size() + column.lists.size();
   auto tree = std::make_unique<ArrayTree>(nodes, std::move(owner));
@@ -122,16 +121,22 @@ ArrowExport::ArrowExport(absl::Span<const ArrowColumn> columns, const char* vali
     };
     const absl::Span<const int64_t> shape = column.shape;
     if (column.dtype == v1::DATA_TYPE_STRING) {
-      add(FormatOf(column.dtype, utf8), ElementsIn(shape), {column.string_offsets, column.data});
+      add(FormatOf(column.dtype, column.is_text), ElementsIn(shape),
+          {column.string_offsets, column.data});
     } else {
-      add(FormatOf(column.dtype, utf8), ElementsIn(shape), {column.data});
+      add(FormatOf(column.dtype, column.is_text), ElementsIn(shape), {column.data});
     }
     for (size_t dim = shape.size(); dim-- > 1;)
       add(absl::StrCat("+w:", shape[dim]), ElementsIn(shape.first(dim)), {});
-    for (const ArrowColumn::List& list : column.lists)
+    const auto set_validity = [&](ArrowColumn::Validity validity) {
+      top->buffers[0] = validity.bits;
+      top->null_count = validity.nulls;
+    };
+    set_validity(column.validity);
+    for (const ArrowColumn::List& list : column.lists) {
       add(list.is_large ? "+L" : "+l", static_cast<int64_t>(list.rows), {list.offsets});
-    top->buffers[0] = validity;
-    top->null_count = validity == nullptr ? 0 : -1;  // -1 asks the consumer to count.
+      set_validity(list.validity);
+    }
     is_rectangular_ &= tops.empty() || top->length == rows;
     rows = std::min(rows, top->length);
     tops.push_back(top);
@@ -148,18 +153,19 @@ ArrowExport::~ArrowExport() {
   if (schema_.release != nullptr) schema_.release(&schema_);
 }
 
-ArrowSchema* ArrowExport::schema() {
+ArrowSchema* ArrowExport::schema(absl::Span<const std::string> names) {
   if (schema_.release != nullptr) return &schema_;
   const std::vector<std::string> formats = absl::StrSplit(signature_, ',', absl::SkipEmpty());
   auto tree = std::make_unique<SchemaTree>(formats.size() + 1, nullptr);
   std::vector<ArrowSchema*> tops;
-  for (const std::string& format : formats) {
+  for (size_t i = 0; i < formats.size(); ++i) {
     // A list, whose format starts with a plus, wraps the array before it.
-    if (format[0] != '+') tops.push_back(nullptr);
+    if (formats[i][0] != '+') tops.push_back(nullptr);
+    const bool is_top = i + 1 == formats.size() || formats[i + 1][0] != '+';
     SchemaTree::Node& node = tree->Add(tops.back());
-    node.extra = format;
-    node.self.format = node.extra.c_str();
-    node.self.name = "item";
+    node.extra = {formats[i], is_top && !names.empty() ? names[tops.size() - 1] : "item"};
+    node.self.format = node.extra.first.c_str();
+    node.self.name = node.extra.second.c_str();
     node.self.flags = kArrowNullable;
     tops.back() = &node.self;
   }

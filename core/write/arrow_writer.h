@@ -17,26 +17,32 @@ namespace exparse {
 
 // A column whose values are contiguous and whose levels have offsets for every row.
 struct ArrowColumn {
+  // A bit for each row of an array, which is 0 if the row is null.
+  struct Validity {
+    const char* bits = nullptr;  // Null if every row is valid.
+    int64_t nulls = 0;           // -1 asks the consumer to count them.
+  };
   struct List {
     const char* offsets;
     size_t rows;
     bool is_large;  // The offsets are int64, and not int32.
+    Validity validity = {};
   };
 
-  DType dtype;
+  DType dtype = v1::DATA_TYPE_UNSPECIFIED;
+  bool is_text = false;                   // Its strings are declared to be UTF-8.
   absl::InlinedVector<int64_t, 4> shape;  // Of the values. Later sizes become fixed-size lists.
-  const char* data;
-  const int32_t* string_offsets;
+  const char* data = nullptr;
+  const int32_t* string_offsets = nullptr;
+  Validity validity;                   // Of the first dimension of the values.
   absl::InlinedVector<List, 2> lists;  // The innermost comes first.
 };
 
 // A struct array with one child for each column. What a consumer takes from it outlives it.
 class ArrowExport {
  public:
-  // `validity` is null, or a bitmap with a bit for each row of the longest column. With `utf8`,
-  // strings are declared to be text. `owner` keeps all that memory alive.
-  ArrowExport(absl::Span<const ArrowColumn> columns, const char* validity, bool utf8,
-              std::shared_ptr<const void> owner);
+  // `owner` keeps the columns' memory alive.
+  ArrowExport(absl::Span<const ArrowColumn> columns, std::shared_ptr<const void> owner);
   ArrowExport(const ArrowExport&) = delete;
   ArrowExport& operator=(const ArrowExport&) = delete;
   ~ArrowExport();
@@ -46,7 +52,9 @@ class ArrowExport {
   // True if all columns have the same number of rows. Otherwise the struct has the fewest.
   bool is_rectangular() const { return is_rectangular_; }
   ArrowArray* array() { return &array_; }
-  ArrowSchema* schema();
+  // `names` are those of the columns, or none. They count only when the schema is made, which is at
+  // the first call and after a consumer has taken it.
+  ArrowSchema* schema(absl::Span<const std::string> names = {});
 
  private:
   // The format of each array, from the inside out, with a comma after each.

@@ -15,15 +15,6 @@ namespace {
 
 using Feature = Program::Feature;
 
-bool AddSizes(absl::Span<const StringRef> strings, size_t& total, Meter& meter) {
-  return meter.InSlices(strings.size(), 1, [&](size_t first, size_t end) {
-    size_t sum = 0;
-#pragma GCC unroll 4
-    for (const StringRef& string : strings.subspan(first, end - first)) sum += string.size;
-    total += sum;
-  });
-}
-
 template <typename T>
 bool SetSize(std::vector<T>& vector, size_t size, Allowance& allowance) {
   if (!allowance.Fit(vector, size)) return false;

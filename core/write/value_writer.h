@@ -54,6 +54,16 @@ class NumberWriter {
   Meter& meter_;
 };
 
+// Adds the bytes of `strings` to `total`.
+inline bool AddSizes(absl::Span<const StringRef> strings, size_t& total, Meter& meter) {
+  return meter.InSlices(strings.size(), 1, [&](size_t first, size_t end) {
+    size_t sum = 0;
+#pragma GCC unroll 4
+    for (const StringRef& string : strings.subspan(first, end - first)) sum += string.size;
+    total += sum;
+  });
+}
+
 class StringWriter {
  public:
   // Writes the bytes to content[start, end), and each string's end to `ends`.

@@ -81,10 +81,8 @@ std::string DriftFigure(const DriftView& view, size_t index) {
   const Verdict& verdict = view.report.features[index];
   const Comparison::Key& key = view.comparison->keys()[info.keys[0]];
   std::string state = info.spec->drift().exclude() ? "excluded" : "waiting for records";
-  if (verdict.judged)
-    state =
-        absl::StrFormat("score %.2f%s", verdict.score, verdict.drifted ? ": " + verdict.cause : "");
-  if (verdict.broken) state = "broken: " + verdict.fault;
+  if (verdict.judged) state = absl::StrFormat("score %.2f", verdict.score);
+  if (verdict.drifted) state = verdict.Explain(state + ": ");
   if (verdict.only_presence) state += "; the baseline lacks its values";
   return absl::StrCat(
       verdict.drifted ? "<figure class=drifted>" : "<figure>", "<figcaption><b>",

@@ -1,16 +1,12 @@
 #include "service/http/html.h"
 
-#include <algorithm>
-
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "analysis/drift/verdict.h"
 #include "core/base/text.h"
 
 namespace exparse::html {
@@ -31,7 +27,7 @@ a { color: var(--ink); }
 .charts.wide { grid-template-columns: repeat(auto-fit, minmax(24rem, 1fr)); }
 figure { margin: .5rem 0; overflow-wrap: anywhere; } figcaption b { display: block; }
 figure.drifted { --ink: var(--bad); } figure.drifted figcaption { color: var(--bad); opacity: 1; }
-svg .baseline { fill: #8886; } svg .live { fill: var(--ink); } svg text { font-size: 9px; fill: currentColor; text-anchor: middle; }
+svg .live { fill: var(--ink); }
 .bar { display: inline-block; width: 7rem; height: .6rem; margin-left: .5rem; background: var(--line); }
 .bar span { display: block; height: 100%; background: var(--bad); }
 )css";
@@ -52,13 +48,6 @@ for (const button of document.querySelectorAll("th button")) button.onclick = ()
 )js";
 
 }  // namespace
-
-std::string Text(const std::string& text) {
-  constexpr size_t kMaxBytes = 400;
-  return absl::StrReplaceAll(
-      Printable(Abridge(text, kMaxBytes)),
-      {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}});
-}
 
 std::string ConfigLink(const std::string& label) {
   std::string link = "<a href=\"config?name=";
@@ -115,32 +104,6 @@ std::string NumberCell(double value, const std::string& shown, bool is_bad) {
 
 std::string CountCell(uint64_t count, bool is_bad_if_any) {
   return NumberCell(static_cast<double>(count), absl::StrCat(count), is_bad_if_any && count > 0);
-}
-
-std::string Chart(const std::string& name, const std::vector<Bar>& bars, bool has_baseline) {
-  constexpr double kHeight = 70;
-  const double width = has_baseline ? 360 : 540;
-  const double pitch = width / static_cast<double>(bars.size());
-  double tallest = 1e-9;
-  for (const Bar& bar : bars) tallest = std::max({tallest, bar.baseline_share, bar.live_share});
-  std::string svg = absl::StrFormat(R"(<svg role=img aria-label="%s" viewBox="0 0 %.0f %.0f">)",
-                                    Text(name), width, kHeight + 14);
-  for (size_t i = 0; i < bars.size(); ++i) {
-    const Bar& bar = bars[i];
-    const double middle = (static_cast<double>(i) + 0.5) * pitch;
-    const auto draw = [&](const char* kind, double share, double breadth) {
-      const double height = kHeight * share / tallest;
-      absl::StrAppendFormat(&svg, R"(<rect class=%s x=%.1f y=%.1f width=%.1f height="%.1f"/>)",
-                            kind, middle - breadth / 2, kHeight - height, breadth, height);
-    };
-    absl::StrAppend(&svg, "<g><title>", Text(bar.title), ": ", WholePercent(bar.live_share),
-                    has_baseline ? ", was " + WholePercent(bar.baseline_share) : "", "</title>");
-    if (has_baseline) draw("baseline", bar.baseline_share, pitch - 2);
-    draw("live", bar.live_share, has_baseline ? pitch / 2.5 : pitch - 2);
-    absl::StrAppendFormat(&svg, "<text x=%.1f y=%.0f>%s</text></g>", middle, kHeight + 11,
-                          Text(bar.label));
-  }
-  return svg + "</svg>";
 }
 
 }  // namespace exparse::html

@@ -5,16 +5,12 @@
 
 #include <cstdint>
 #include <string>
-#include <vector>
 
 #include "absl/types/span.h"
-#include "analysis/drift/chart.h"
+#include "analysis/report/html.h"
 #include "service/http/page_text.h"
 
 namespace exparse::html {
-
-// Every piece of users' text goes through here.
-std::string Text(const std::string& text);
 
 // A link to a config's page, and the label that a query of that page asks for.
 std::string ConfigLink(const std::string& label);
@@ -29,9 +25,6 @@ std::string TableStart(absl::Span<const char* const> words, absl::Span<const cha
 inline constexpr char kTableEnd[] = "</tbody></table>";
 std::string NumberCell(double value, const std::string& shown, bool is_bad = false);
 std::string CountCell(uint64_t count, bool is_bad_if_any = false);
-
-// The live shares are drawn over the baseline's, if `has_baseline`.
-std::string Chart(const std::string& name, const std::vector<Bar>& bars, bool has_baseline);
 
 }  // namespace exparse::html
 

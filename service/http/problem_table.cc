@@ -47,8 +47,7 @@ class ProblemTable {
     std::vector<std::string> causes;
     std::optional<absl::Time> since = feature.problem_since;
     if (feature.verdict && feature.verdict->drifted) {
-      causes = {feature.verdict->broken ? "broken: " + feature.verdict->fault
-                                        : "drifted: " + feature.verdict->cause};
+      causes = {feature.verdict->Explain("drifted: ")};
       since = std::min(since.value_or(now_), feature.drifted_since);
     } else {
       causes = feature.usual_rates.Anomalies(info, feature.recent.counts, feature.recent_units);

@@ -125,3 +125,54 @@ gc.collect()
 print(exparse.Config({"x": exparse.FixedLenFeature([], "int64", 17)}).message)
 """
     assert "ints: 17" in sh(sys.executable, "-c", program)
+
+
+EVERY_OPTION = """
+features { name: "scalar" dtype: "int64" fixed { default { ints: -1 } } range { min: 0 } drift { exclude: true } }
+features { name: "one" key: "k" dtype: "string" fixed { shape: 1 default { bytes: "\\377" } } hash_buckets: 9 salt: 3 mask: "" }
+features { name: "ids" dtype: "int64" var_len { names { values: "v" } } vocabulary: ["4", "-2"] oov_buckets: 1 oov_first: true mask: "0" }
+features { name: "raw" dtype: "float32" decode: "raw" big_endian: true fixed_length: 8 fixed { shape: 2 } empty_as_missing: true }
+features { name: "recent" dtype: "float32" padded { allow_missing: true pad { floats: 0.1 } } length: 3 keep: "last" boundaries: [1, 2] }
+features { name: "sparse" dtype: "float32" sparse { index_keys: "i" size: -1 already_sorted: true } }
+features { name: "ragged" dtype: "string" ragged { partitions { row_lengths: "n" } partitions { uniform_row_length: 2 } row_splits_dtype: "int64" } }
+features { name: "cross" hash_buckets: 7 var_len {} drift { threshold: 0.3 } cross { inputs { key: "a" dtype: "int64" } inputs { name: "own" key: "b" dtype: "int64" } } }
+feature_lists { name: "steps" dtype: "int64" padded { shape: 2 pad_steps: true } }
+feature_lists { name: "plain" dtype: "int64" }
+"""  # noqa: E501
+
+
+def test_a_config_gives_back_specs_that_mean_the_same(tmp_path):
+    if not exparse.extension.is_installed():
+        pytest.skip("loading a config needs the extension")
+
+    def canonical(config):
+        config.save(tmp_path / "again.json")
+        return exparse.Config.load(tmp_path / "again.json").message
+
+    (tmp_path / "config").write_text(EVERY_OPTION)
+    config = exparse.Config.load(tmp_path / "config")
+    fields = {field.name for spec in config.message.features for field, _ in spec.ListFields()}
+    every_field = set(config.message.features[0].DESCRIPTOR.fields_by_name)
+    assert every_field - fields == {"binary_vocabulary", "vocabulary_file"}
+    assert (
+        canonical(exparse.Config(config.specs(), config.specs("feature_lists"))) == config.message
+    )
+    names = vars(exparse) | vars(exparse.RaggedFeature)
+    assert canonical(eval(repr(config), names)) == config.message
+
+
+def test_a_config_prints_as_it_is_typed():
+    config = exparse.Config(
+        {
+            "age": exparse.FixedLenFeature([], "int64", 0),
+            "tag": exparse.VarLenFeature("string", vocabulary=map(str, range(1000))),
+        }
+    )
+    assert repr(config).splitlines() == [
+        "Config(",
+        "    features={",
+        "        'age': FixedLenFeature([], 'int64', default_value=0),",
+        "        'tag': VarLenFeature('string', vocabulary=('0', '1', '2', '3', '4', '5', ...)),",
+        "    },",
+        ")",
+    ]

@@ -66,6 +66,16 @@ def test_a_failure_names_its_caller_and_its_trace(serve, transport, tmp_path):
     assert "secret" not in page + server.log_text() + server.scrape()
 
 
+@pytest.mark.both_transports
+def test_a_streams_metadata_may_be_an_iterator(serve):
+    server = serve()
+    pairs = iter(TRACEPARENT.items())
+    assert (
+        len(list(server.client().stream([[BAD]] * 2, ID, return_errors=True, metadata=pairs))) == 2
+    )
+    assert [event.get("trace_id") for event in logged(server, "refused", 2)] == [TRACE] * 2
+
+
 def test_a_generated_client_names_itself_by_metadata(serve):
     server = serve()
     with server.channel() as channel, pytest.raises(grpc.RpcError):

@@ -10,6 +10,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from exparse import errors, extension
+from exparse.analysis.check import CheckReport
+from exparse.analysis.statistics import KeyStatistics, Statistics
 from exparse.data.dataset import TFRecordDataset
 from exparse.data.tfrecord import read_tfrecord
 from exparse.encoding.records import EncodedRecords
@@ -42,8 +44,12 @@ from exparse.specs.features import (
     SparseFeature,
     VarLenFeature,
 )
+from exparse.tables.reader import ArrowReader
 
 if TYPE_CHECKING or extension.is_installed():
+    from exparse.analysis.check import check
+    from exparse.analysis.infer import infer
+    from exparse.analysis.statistics import stats
     from exparse.data.writing import write_tfrecord
     from exparse.encoding.encode import (
         encode_example_list,
@@ -57,6 +63,7 @@ if TYPE_CHECKING or extension.is_installed():
         parse_single_example,
         parse_single_sequence_example,
     )
+    from exparse.tables.reader import read_arrow
 
 if TYPE_CHECKING:
     from exparse.data.torch_dataset import TorchDataset as TorchDataset
@@ -67,7 +74,9 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "ArrowReader",
     "AsyncClient",
+    "CheckReport",
     "Client",
     "ClosedError",
     "Config",
@@ -83,6 +92,7 @@ __all__ = [
     "ForkError",
     "InvalidRecordError",
     "InvalidSpecError",
+    "KeyStatistics",
     "LimitError",
     "MissingExtensionError",
     "NoFilesError",
@@ -91,6 +101,7 @@ __all__ = [
     "RaggedTensor",
     "SparseFeature",
     "SparseTensor",
+    "Statistics",
     "StringArray",
     "TFRecordDataset",
     "TFRecordError",
@@ -99,15 +110,19 @@ __all__ = [
     "UnknownConfigError",
     "VarLenFeature",
     "WriteError",
+    "check",
     "encode_example_list",
     "encode_examples",
     "encode_sequence_examples",
+    "infer",
     "parse_example",
     "parse_example_list",
     "parse_sequence_example",
     "parse_single_example",
     "parse_single_sequence_example",
+    "read_arrow",
     "read_tfrecord",
+    "stats",
     "to_arrow",
     "to_dense",
     "to_list",
@@ -132,6 +147,8 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     if name in _LACKING:
         raise errors.MissingFunctionError
+    if name == "ray":
+        return importlib.import_module("exparse.ray")
     if name not in _MODULES:
         raise AttributeError(f"module 'exparse' has no attribute {name!r}")
     return getattr(importlib.import_module(f"exparse.{_MODULES[name]}"), name)

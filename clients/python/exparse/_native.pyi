@@ -6,6 +6,7 @@ Every failure is raised as the `exparse.Error` that `exparse.errors.make` gives 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict, final
 
+from exparse.analysis.passes import Pass
 from exparse.errors import InvalidRecordError
 from exparse.results.tensors import Array, Dense, StringArray
 
@@ -141,6 +142,67 @@ class Epoch:
         """A batch's tensors, details and number of records, and the position after it."""
 
     def close(self) -> None: ...
+
+# Tables
+
+@final
+class Table:
+    """A config, compiled to give Arrow columns. With a `remedy`, any other key is an error."""
+
+    def __init__(
+        self, config: bytes, columns: list[str] | None, text: list[str], all_text: bool, remedy: str
+    ) -> None: ...
+    @property
+    def names(self) -> list[str]: ...
+    def __arrow_c_schema__(self) -> object: ...
+
+@final
+class TablePasses:
+    """The files of a table, and how to read them."""
+
+    def __init__(
+        self,
+        table: Table,
+        sources: Sequence[Source],
+        batch_size: int,
+        max_record_bytes: int,
+        threads: int,
+        caller_works: bool,
+    ) -> None: ...
+    def stream(self) -> object:
+        """A new pass, as a capsule of Arrow's C stream interface."""
+
+@final
+class TablePass:
+    def __init__(self, passes: TablePasses) -> None: ...
+    def next(self) -> ArrowExport | None: ...
+    def close(self) -> None: ...
+
+# Analyses. What they render is the same report as text and as HTML.
+
+def infer_config(files: Pass, kind: str | None) -> tuple[bytes, list[str]]:
+    """The config, and a note on each key that has values and is left out."""
+
+def infer_table(files: Pass, kind: str | None, columns: list[str] | None) -> bytes: ...
+def summarize(plan: Plan, files: Pass, skip: bool) -> Summary: ...
+def check_files(
+    plan: Plan, files: Pass, baseline: str | bytes | None, max_errors: int
+) -> tuple[str, str | None, tuple[str, str]]:
+    """The JSON, why the check failed, and the report. `baseline` is a path or a file's bytes."""
+
+@final
+class Summary:
+    def __init__(self, plan: Plan, packed: bytes | None) -> None: ...
+    @property
+    def records(self) -> int: ...
+    @property
+    def skipped(self) -> int: ...
+    def pack(self) -> bytes: ...
+    def merge(self, other: Summary) -> None: ...
+    def keys(self) -> dict[str, dict[str, Any]]: ...
+    def serialize(self) -> bytes: ...
+    def render(self) -> tuple[str, str]: ...
+    def save(self, path: str) -> None: ...
 
 # Conversions. exparse.results.numpy_kernels has the same functions, and describes them.
 

@@ -2,47 +2,30 @@
 
 from __future__ import annotations
 
-import atexit
+import contextlib
 import os
-import weakref
 from collections.abc import Generator, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 from exparse.data import state as saved
-from exparse.data.files import with_cause
+from exparse.data.files import closed_at_exit, giving_causes
+from exparse.data.options import record_limit, thread_count, whole_number
 from exparse.data.sources import Files, find_files
-from exparse.data.state import whole_number
-from exparse.data.tfrecord import LARGEST_RECORD, MAX_RECORD_BYTES
+from exparse.data.tfrecord import MAX_RECORD_BYTES
 from exparse.errors import TFRecordError
 from exparse.extension import native
-from exparse.parsing.local import Compiled
+from exparse.parsing.local import Compiled, own_config
 from exparse.parsing.records import skips
 from exparse.specs.config import Config, Specs
 
 if TYPE_CHECKING:
     from exparse._native import Epoch, Position
 
-_MOST_DEFAULT_THREADS = 8
-
-_running: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
-
-
-@atexit.register
-def _stop_all() -> None:
-    """Their threads may call into Python, which is about to end."""
-    for batches in list(_running):
-        if not batches.gi_running:  # type: ignore[attr-defined]
-            batches.close()
-
 
 def checked_shard(shard: tuple[int, int] | None) -> tuple[int, int]:
     index, count = (0, 1) if shard is None else shard
     count = whole_number("a shard's count", count, 1)
     return whole_number("a shard's index", index, 0, count - 1), count
-
-
-def default_threads() -> int:
-    return min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_THREADS)
 
 
 class TFRecordDataset:
@@ -100,15 +83,11 @@ class TFRecordDataset:
             "seed": whole_number("seed", seed, -(2**63), 2**64 - 1) % 2**64,
             "drop_remainder": bool(drop_remainder),
             "skip": skips({"on_error": on_error}),
-            "max_record_bytes": whole_number(
-                "max_record_bytes", max_record_bytes, 0, LARGEST_RECORD
-            ),
+            "max_record_bytes": record_limit(max_record_bytes),
         }
         self._shard = checked_shard(shard)
-        self._threads = None if threads is None else whole_number("threads", threads, 1, 1024)
-        if isinstance(features, str):
-            Compiled.of(features)  # Says that a name needs a server.
-        self._config = features.copy() if isinstance(features, Config) else Config(features)
+        self._threads = None if threads is None else thread_count(threads)
+        self._config = own_config(features)
         Compiled.of(self._config.freeze())
         self._files = find_files(files)
         self._has_started = False
@@ -157,9 +136,7 @@ class TFRecordDataset:
         self._epoch += self._next_pass == "advances"
         self._position = [self._position[0] if self.is_resuming else saved.START]
         self._next_pass = "advances"
-        batches = self._read(self._epoch, self._position)
-        _running.add(batches)
-        return batches
+        return closed_at_exit(self._read(self._epoch, self._position))
 
     def for_part(self, shard: tuple[int, int], threads: int) -> TFRecordDataset:
         """A copy for another shard. It has `threads` unless this one was given a number."""
@@ -188,22 +165,21 @@ class TFRecordDataset:
 
     def _count_records(self) -> list[int]:
         self.refuse_pipes("even_shards reads it twice")
-        limit, threads = self._options["max_record_bytes"], self._threads or default_threads()
-        try:
+        limit, threads = self._options["max_record_bytes"], thread_count(self._threads)
+        with giving_causes(self._files):
             return native.count_records(self._files, limit, threads)
-        except TFRecordError as error:
-            raise with_cause(error, self._files)  # noqa: B904
 
     def _read(self, epoch: int, position: list[Position]) -> Generator[Any, None, None]:
         config = self._config.freeze()
         compiled = Compiled.of(config)
         layout = compiled.layout(single=False)
-        reader, process = None, None
-        try:
+        process = None
+        with giving_causes(self._files), contextlib.ExitStack() as readers:
             while True:
                 # After a fork the threads are gone, so the child starts its own.
-                if reader is None or process != os.getpid():
+                if process != os.getpid():
                     reader, process = self._start(compiled, epoch, position[0]), os.getpid()
+                    readers.callback(reader.close)
                 if (batch := reader.next()) is None:
                     return
                 arrays, details, count, after = batch
@@ -211,11 +187,6 @@ class TFRecordDataset:
                 config.restore_names(result)
                 position[0] = after
                 yield result
-        except TFRecordError as error:
-            raise with_cause(error, self._files)  # noqa: B904
-        finally:
-            if reader is not None:
-                reader.close()
 
     def _start(self, compiled: Compiled, epoch: int, position: Position) -> Epoch:
         if self._has_started:
@@ -229,6 +200,6 @@ class TFRecordDataset:
             shard_index=self._shard[0],
             shard_count=self._shard[1],
             record_counts=self._record_counts,
-            threads=self._threads or default_threads(),
+            threads=thread_count(self._threads),
             **self._options,
         )

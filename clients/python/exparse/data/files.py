@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import atexit
+import contextlib
 import io
 import os
 import threading
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Generator, Iterator
 from typing import TYPE_CHECKING, Any
 
 from exparse.errors import TFRecordError
@@ -64,12 +67,66 @@ class _Reading:
             raise
 
 
-def with_cause(error: TFRecordError, files: list[File]) -> BaseException:
-    """The error, with what its file raised as its cause. A KeyboardInterrupt takes its place."""
-    for file in files:
-        if file.name == error.file and file.failure is not None:
-            error.__cause__, file.failure = file.failure, None
-    return error if isinstance(error.__cause__, Exception | None) else error.__cause__
+class Replayed(ForeignFile):
+    """A file that can be read only once, whose start is kept so that it can be looked at first."""
+
+    def __init__(self, file: File) -> None:
+        super().__init__(file.name, file.size, can_reread=False)
+        self._file, self._lock = file, threading.Lock()
+        self._rest: Read | None = None
+        self._kept = bytearray()
+        self._is_keeping = True
+
+    def stop_keeping(self) -> None:
+        self._is_keeping = False
+
+    def open(self) -> Read:
+        return self._read
+
+    def _open_rest(self) -> Read:
+        if self._file.opener is not None:
+            return self._file.opener()
+        return FileObject(io.FileIO(self._file.name), ProcessLock()).open()
+
+    def _read(self, position: int, size: int) -> bytes:
+        with self._lock:
+            if position < len(self._kept):
+                return bytes(self._kept[position : position + size])
+            self._rest = self._rest or self._open_rest()
+            data = self._rest(position, size)
+            if self._is_keeping:
+                self._kept += data
+            return data
+
+
+@contextlib.contextmanager
+def giving_causes(files: list[File]) -> Iterator[None]:
+    """Gives a TFRecordError what its file raised as its cause, unless that was an interruption."""
+    try:
+        yield
+    except TFRecordError as error:
+        for file in files:
+            if file.name == error.file and file.failure is not None:
+                error.__cause__, file.failure = file.failure, None
+        if not isinstance(error.__cause__, Exception | None):
+            raise error.__cause__ from None
+        raise
+
+
+_running: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
+
+
+def closed_at_exit(batches: Generator[Any, None, None]) -> Generator[Any, None, None]:
+    """For a generator whose threads may call into Python, which they must not do once it ends."""
+    _running.add(batches)
+    return batches
+
+
+@atexit.register
+def _close_all() -> None:
+    for batches in list(_running):
+        if not batches.gi_running:  # type: ignore[attr-defined]
+            batches.close()
 
 
 class ProcessLock:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-import operator
 import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from exparse.data.files import File
+from exparse.data.options import whole_number
 
 if TYPE_CHECKING:
     from exparse._native import Position
@@ -17,17 +17,6 @@ VERSION = 2
 # In the order of version 1, where a position is a list. It has no checksum.
 _COUNTERS = ("delivered", "file", "record", "offset", "preceding", "refilled_at", "emptied_at")
 START = cast("Position", dict.fromkeys(_COUNTERS, 0) | {"checksum": None})
-
-
-def whole_number(name: str, value: Any, least: int, most: int = 2**63 - 1) -> int:
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise TypeError(f"{name} must be a whole number, not {value!r}") from None
-    if not least <= number <= most:
-        bounds = f"at least {least}" if number < least else f"at most {most}"
-        raise ValueError(f"{name} must be {bounds}, not {number}")
-    return number
 
 
 def _digest(names: Sequence[str]) -> str:

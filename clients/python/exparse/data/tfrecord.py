@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 from exparse import extension
 from exparse.data import plain_reader
-from exparse.data.files import with_cause
+from exparse.data.files import giving_causes
 from exparse.data.sources import Files, find_files
-from exparse.errors import MissingExtensionError, TFRecordError
+from exparse.errors import MissingExtensionError
 
 #: The default limit on a record, and the highest, which is protobuf's own.
 MAX_RECORD_BYTES = 2**30
@@ -19,11 +19,9 @@ LARGEST_RECORD = 2**31 - 1
 
 def _blocks(source: Files, max_record_bytes: int) -> Iterator[list[bytes]]:
     files = find_files(source)
-    try:
+    with giving_causes(files):
         for file in files:
             yield from iter(extension.native.RecordReader(file, max_record_bytes).next, None)
-    except TFRecordError as error:
-        raise with_cause(error, files)  # noqa: B904
 
 
 def _records(blocks: Iterator[list[bytes]]) -> Iterator[bytes]:

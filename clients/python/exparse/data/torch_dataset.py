@@ -9,9 +9,9 @@ from typing import Any
 
 import torch
 
-from exparse.data.dataset import TFRecordDataset, checked_shard, default_threads
+from exparse.data.dataset import TFRecordDataset, checked_shard
+from exparse.data.options import whole_number
 from exparse.data.sources import Files
-from exparse.data.state import whole_number
 from exparse.data.torch_epochs import SharedEpochs
 from exparse.results.convert import to_torch
 from exparse.specs.config import Config, Specs
@@ -131,7 +131,7 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         if self._part is not None and self._part[1].is_resuming and self._loaded_in != os.getpid():
             raise ValueError(f"a position was loaded outside the workers; {_USE_STATEFUL}")
         if self._part is None or self._part[0] != shard:
-            threads = max(1, default_threads() // workers)
+            threads = max(1, thread_count() // workers)
             self._part = shard, self._whole.for_part(shard, threads)
             self._part[1].set_epoch(self._epochs.upcoming())
         return self._part[1]

@@ -9,7 +9,7 @@ from exparse.extension import native
 from exparse.parsing.methods import ParseMethods
 from exparse.parsing.records import Options, Records, context_of, list_names, list_runs, skips
 from exparse.results.features import Features, Layout, Parts
-from exparse.specs.config import FrozenConfig
+from exparse.specs.config import Config, FrozenConfig, Specs
 from exparse.specs.resolve import check_kind
 
 
@@ -40,6 +40,13 @@ class Compiled:
             outputs = self.plan.outputs(single)
             layout = self._layouts[single] = Layout(self.plan.id, self.kind, outputs, single)
         return layout
+
+
+def own_config(features: Specs | Config) -> Config:
+    """A config of these features, which the caller's later changes leave alone."""
+    if isinstance(features, str):
+        Compiled.of(features)  # Says that a name needs a server.
+    return features.copy() if isinstance(features, Config) else Config(features)
 
 
 class _InProcess(ParseMethods[Features, Parts]):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import functools
 import os
 import time
 from collections.abc import AsyncIterable, AsyncIterator, Coroutine, Iterable
@@ -70,9 +69,8 @@ class AsyncClient(
         **options: Unpack[Options],
     ) -> AsyncIterator[Any]:
         """As `Client.stream`, for ``async for``."""
-        metadata = self._channel.client.metadata.updated(options.get("metadata"))
         pipeline = Pipeline(
-            functools.partial(self._open_link, metadata),
+            self._open_link,
             features,
             in_flight,
             options,

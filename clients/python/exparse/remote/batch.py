@@ -138,7 +138,8 @@ def _options(scalar: bool, skip: bool, statistics: bool) -> bytes:
 class Batch:
     """Encodes a request, as often as it must be sent, and decodes its response.
 
-    `kind` is the kind of record that the caller expects, if any.
+    `kind` is the kind of record that the caller expects, if any. A stream gives the `metadata` that
+    it has made of the options already.
     """
 
     def __init__(
@@ -150,12 +151,13 @@ class Batch:
         kind: str | None = None,
         names: Any = None,
         single: bool = False,
+        metadata: Metadata | None = None,
     ) -> None:
         self._skip = bool(options) and skips(options)
         self._statistics = bool(options.get("statistics"))
         self._records, self._count, self._scalar = list_runs(records, single)
         self._context, self._client = context_of(options) if options else b"", client
-        self._metadata = client.metadata.updated(options.get("metadata"))
+        self._metadata = metadata or client.metadata.updated(options.get("metadata"))
         self.timeout = options.get("timeout")
         self._config, self._kind, self._single = config, kind, single
         self._names = b""

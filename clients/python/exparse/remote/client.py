@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 import queue
 import threading
@@ -82,9 +81,8 @@ class Client(Methods[Features, Parts, str, Config, list[ConfigInfo]]):
         >>> for result in client.stream(batches, features):
         ...     train_on(result)
         """
-        metadata = self._channel.client.metadata.updated(options.get("metadata"))
         pipeline = Pipeline(
-            functools.partial(self._open_link, metadata),
+            self._open_link,
             features,
             in_flight,
             options,

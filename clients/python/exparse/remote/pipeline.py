@@ -18,6 +18,7 @@ from exparse.errors import (
 from exparse.parsing.records import Options, Records
 from exparse.remote import operations
 from exparse.remote.batch import Batch, ClientState, Request, seconds
+from exparse.remote.metadata import Metadata
 from exparse.specs.resolve import Source, resolve
 
 
@@ -35,7 +36,7 @@ class Pipeline:
 
     def __init__(
         self,
-        open_link: Callable[[], Link],
+        open_link: Callable[[Metadata], Link],
         source: Source,
         in_flight: int,
         options: Options,
@@ -46,6 +47,7 @@ class Pipeline:
             raise ValueError("in_flight must be at least 1")
         self.timeout = seconds(options.get("timeout"), timeout)
         self._open_link, self._in_flight, self._options = open_link, in_flight, options
+        self._metadata = client.metadata.updated(options.get("metadata"))
         self._config, self._client = resolve("example", source), client
         self._pending: deque[Batch] = deque()
         self._link: Link | None = None
@@ -63,7 +65,7 @@ class Pipeline:
     def link(self) -> Any:
         """The open call. A new one is first sent the unanswered batches."""
         if self._link is None:
-            self._link, self._resend_config = self._open_link(), True
+            self._link, self._resend_config = self._open_link(self._metadata), True
             for batch in self._pending:
                 self._send(self._link, batch)
         return self._link
@@ -73,7 +75,7 @@ class Pipeline:
         self._resend_config = False
 
     def add(self, records: Records) -> None:
-        batch = Batch(self._config, records, self._options, self._client)
+        batch = Batch(self._config, records, self._options, self._client, metadata=self._metadata)
         self._send(self.link(), batch)
         self._pending.append(batch)
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import html
 import os
 import sys
 from collections.abc import Mapping, MutableSequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 from google.protobuf import json_format, text_format
 from google.protobuf.message import Message
@@ -14,11 +15,14 @@ from google.protobuf.message import Message
 from exparse.errors import InvalidSpecError, NoFilesError
 from exparse.extension import native
 from exparse.protos.messages import message_class
-from exparse.specs import features as specs
+from exparse.specs.features import Spec, serialize
+from exparse.specs.from_message import spec_of
 
 Specs = Mapping[str, Any]
 Section = tuple[tuple[str | bytes, bytes], ...]
+SectionName = Literal["features", "feature_lists", "item_features"]
 
+_SECTIONS: tuple[SectionName, ...] = get_args(SectionName)
 _Config = message_class("Config")
 # Serializing a smaller message again is quicker than seeing who holds it.
 _LARGE_BYTES = 1 << 16
@@ -126,6 +130,11 @@ class Config:
             serialized = native.read_config(os.fsencode(path))
         except FileNotFoundError as cause:
             raise NoFilesError(cause.errno, cause.strerror, cause.filename) from None
+        return cls.from_serialized(serialized)
+
+    @classmethod
+    def from_serialized(cls, serialized: bytes) -> Config:
+        """The config of a serialized ``exparse.v1.Config``."""
         config = cls()
         config._message.MergeFromString(serialized)
         return config
@@ -152,6 +161,39 @@ class Config:
         """The config's ID, once it has been used here or on a server."""
         frozen = self.freeze()
         return frozen.id if frozen.compiled is None else str(frozen.compiled.plan.id)
+
+    def specs(self, section: SectionName = "features") -> dict[str, Spec]:
+        """A new dict of the specs in one section, to edit and make another config of.
+
+        >>> Config(config.specs() | {"city": FixedLenFeature([], "string", "")})
+        """
+        if section not in _SECTIONS:
+            raise ValueError(f"a section is one of {', '.join(_SECTIONS)}, and not {section!r}")
+        messages = getattr(self._message, section)
+        return {one.name: spec_of(one, section == "feature_lists") for one in messages}
+
+    def __repr__(self) -> str:
+        lines = []
+        for section in _SECTIONS:
+            if own := self.specs(section):
+                lines += [f"{section}={{", *(f"    {n!r}: {s!r}," for n, s in own.items()), "},"]
+        for option in ("kind", "value_statistics"):
+            if value := getattr(self._message, option):
+                lines.append(f"{option}={value!r},")
+        return "\n    ".join(["Config(", *lines]) + "\n)" if lines else "Config()"
+
+    def _repr_html_(self) -> str:
+        def row(tag: str, *cells: str) -> str:
+            start = f'<{tag} style="text-align:left">'
+            return "<tr>" + "".join(f"{start}{html.escape(c)}</{tag}>" for c in cells) + "</tr>"
+
+        rows = "".join(
+            row("td", section, name, repr(spec))
+            for section in _SECTIONS
+            for name, spec in self.specs(section).items()
+        )
+        heading = row("th", "SECTION", "FEATURE", "SPEC")
+        return f"<table><thead>{heading}</thead><tbody>{rows}</tbody></table>"
 
     def copy(self) -> Config:
         """The config as it is now, which later changes to this one leave alone."""
@@ -224,7 +266,7 @@ def serialize_section(features: Specs | None) -> Section:
     section = []
     for name, spec in (features or {}).items():
         try:
-            section.append((name, specs.serialize(spec)))
+            section.append((name, serialize(spec)))
         except (TypeError, ValueError, OverflowError) as cause:
             raise invalid_spec(name, cause) from cause
     return tuple(section)

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass, field, fields
+import reprlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, MISSING, dataclass, fields
 from typing import Any, ClassVar, NamedTuple
+
+from google.protobuf import json_format
 
 from exparse.protos.messages import message_class
 from exparse.specs import cache
@@ -25,7 +28,7 @@ from exparse.specs.snapshot import Snapshot, fingerprint
 _FeatureSpec = message_class("FeatureSpec")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Spec:
     """The keyword arguments that every spec takes, beyond those of ``tf.io``.
 
@@ -60,13 +63,16 @@ class Spec:
     value_range
         (min, max), either of which may be None. The server's metrics count the values outside,
         and show nothing else about them.
+    extra
+        Further fields of the feature, as a JSON config file has them, such as
+        ``{"drift": {"exclude": True}}``.
     """
 
     key: str | None = None
     decode: str | None = None
     fixed_length: int | None = None
     hash_buckets: int | None = None
-    vocabulary: Iterable[str | bytes | int] | None = field(default=None, repr=False)
+    vocabulary: Iterable[str | bytes | int] | None = None
     oov_buckets: int | None = None
     oov_first: bool = False
     mask: str | bytes | int | None = None
@@ -74,6 +80,7 @@ class Spec:
     boundaries: Iterable[float] | None = None
     empty_as_missing: bool = False
     value_range: tuple[float | None, float | None] | None = None
+    extra: Mapping[str, Any] | None = None
 
     _cache: ClassVar[tuple[Snapshot, bytes] | None] = None
 
@@ -83,6 +90,18 @@ class Spec:
             if isinstance(value, Iterator):
                 vars(self)[name] = tuple(value)
         vars(self)["vocabulary"] = freeze_words(self.vocabulary)
+
+    def __repr__(self) -> str:
+        """Leaves out the arguments that have their defaults, and shortens long lists of words."""
+        shown = []
+        for argument in sorted(fields(self), key=lambda argument: bool(argument.kw_only)):
+            value = getattr(self, argument.name)
+            text = (reprlib.repr if argument.name == "vocabulary" else repr)(value)
+            if argument.default is MISSING:
+                shown.append(text)
+            elif type(value) is not type(argument.default) or value != argument.default:
+                shown.append(f"{argument.name}={text}")
+        return f"{type(self).__name__}({', '.join(shown)})"
 
     def changeable(self) -> list[Any]:
         """Its arguments that could be changed in place."""
@@ -130,13 +149,18 @@ class Spec:
             spec.salt.extend(salt_numbers(self.salt))
         if self.boundaries is not None:
             spec.boundaries.extend(boundary_numbers(self.boundaries))
+        if self.extra is not None:
+            try:
+                json_format.ParseDict(dict(self.extra), spec)
+            except json_format.ParseError as cause:
+                raise ValueError(f"extra: {str(cause).splitlines()[0]}") from None
         return bytes(spec.SerializeToString())
 
     def _describe(self, spec: Any) -> None:
         raise NotImplementedError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class FixedLenFeature(Spec):
     """A dense feature, required unless it has a default.
 
@@ -161,7 +185,7 @@ class FixedLenFeature(Spec):
         set_values(self.default_value, spec.dtype, spec.fixed.default)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class FixedLenSequenceFeature(Spec):
     """Steps of one shape, padded with `default_value` to the longest in the batch.
 
@@ -188,7 +212,7 @@ class FixedLenSequenceFeature(Spec):
         set_values(self.default_value, spec.dtype, spec.padded.pad)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class VarLenFeature(Spec):
     """Any number of values, as a `SparseTensor`.
 
@@ -204,7 +228,7 @@ class VarLenFeature(Spec):
         _set_names(self.names, spec.var_len)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class SparseFeature(Spec):
     """A `SparseTensor` whose indices are in the record. `names` is as in `VarLenFeature`."""
 
@@ -226,7 +250,7 @@ class SparseFeature(Spec):
         _set_names(self.names, spec.sparse)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class RaggedFeature(Spec):
     """Any number of values, as a `RaggedTensor`.
 
@@ -265,13 +289,13 @@ class RaggedFeature(Spec):
             _set_value_key(self.value_key, spec)
         spec.ragged.row_splits_dtype = dtype_name(self.row_splits_dtype)
         for partition in self.partitions:
-            kind = _PARTITION_FIELDS.get(type(partition).__name__)
+            kind = PARTITION_FIELDS.get(type(partition).__name__)
             if kind is None:
                 raise TypeError(f"a {type(partition).__name__} is not a partition")
             spec.ragged.partitions.add(**{kind: partition[0]})
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class CrossFeature(Spec):
     """A hashed cross: an ID below `hash_buckets` for each combination of its inputs' values.
 
@@ -297,7 +321,7 @@ class CrossFeature(Spec):
         _set_length(self.length, self.keep, spec)
 
 
-_PARTITION_FIELDS = {
+PARTITION_FIELDS = {
     "RowSplits": "row_splits",
     "RowLengths": "row_lengths",
     "RowStarts": "row_starts",

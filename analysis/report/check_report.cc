@@ -1,4 +1,4 @@
-#include "cli/check_report.h"
+#include "analysis/report/check_report.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -7,9 +7,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "cli/table.h"
+#include "analysis/display_name.h"
 #include "core/base/text.h"
 #include "core/config/canonical.h"
+#include "core/config/distinct_names.h"
 #include "core/error.h"
 
 namespace exparse {
@@ -25,12 +26,7 @@ std::string NameOf(const Plan& plan, size_t feature) {
   return DisplayName(plan.features()[feature].spec->name(), plan.features()[feature].section);
 }
 
-// Nothing if it has only its heading.
-std::string FormatFindings(const Table& table) {
-  return table.size() > 1 ? "\n" + FormatTable(table) : "";
-}
-
-std::string FormatCounts(const Plan& plan, const CheckReport& report) {
+void AddCountTables(const Plan& plan, const CheckReport& report, ReportPage& page) {
   Table refusals = {{"FEATURE", "REASON", "RECORDS"}};
   Table defaults = {{"FEATURE", "DEFAULT USED"}};
   Table ranges = {{"FEATURE", "OUT OF RANGE"}};
@@ -52,43 +48,40 @@ std::string FormatCounts(const Plan& plan, const CheckReport& report) {
     add(ranges, feature.out_of_range, feature.values, "values");
     add(unknown, feature.unknown_words, feature.values, "values");
   }
-  return FormatFindings(refusals) + FormatFindings(defaults) + FormatFindings(ranges) +
-         FormatFindings(unknown);
+  for (Table* table : {&refusals, &defaults, &ranges, &unknown}) page.AddTable(std::move(*table));
 }
 
-std::string FormatDrift(const Plan& plan, const Report& drift) {
+void AddDrift(const Plan& plan, const Report& drift, const CheckReport& report, ReportPage& page) {
   if (drift.records < kLeastJudgedRecords)
-    return absl::StrCat("\ndrift is not judged on fewer than ", kLeastJudgedRecords, " records\n");
+    return page.AddLines(
+        {absl::StrCat("drift is not judged on fewer than ", kLeastJudgedRecords, " records")});
   Table drifted = {{"DRIFTED", "SCORE", "CAUSE"}};
   std::vector<std::string> unseen;
   for (size_t i = 0; i < drift.features.size(); ++i) {
     const Verdict& verdict = drift.features[i];
     if (verdict.only_presence) unseen.push_back(NameOf(plan, i));
     if (verdict.drifted)
-      drifted.push_back({NameOf(plan, i), absl::StrFormat("%.2f", verdict.score),
-                         verdict.broken ? "broken: " + verdict.fault : verdict.cause});
+      drifted.push_back(
+          {NameOf(plan, i), absl::StrFormat("%.2f", verdict.score), verdict.Explain()});
   }
   Table new_keys = {{"NEW KEY", "RECORDS"}};
   for (const NewKey& key : drift.new_keys)
     new_keys.push_back({DisplayName(key.key, key.section), WholePercent(key.share)});
-  return (drifted.size() > 1 ? FormatFindings(drifted)
-                             : "\nno feature has drifted from the baseline\n") +
-         FormatFindings(new_keys) +
-         (unseen.empty() ? ""
-                         : "\nnote: values are not compared for " + absl::StrJoin(unseen, ", ") +
-                               ". Make the baseline again with this config\n");
+  if (drifted.size() == 1) page.AddLines({"no feature has drifted from the baseline"});
+  page.AddTable(std::move(drifted));
+  for (const auto& [feature, bars] : report.charts)
+    page.AddFigure({NameOf(plan, feature), "in red, over the baseline in grey", bars});
+  page.AddTable(std::move(new_keys));
+  if (!unseen.empty())
+    page.AddLines({"note: values are not compared for " + absl::StrJoin(unseen, ", ") +
+                   ". Make the baseline again with this config"});
 }
 
-// A name that an earlier section has too is told from that by its own section's.
 std::vector<std::string> JsonNames(const Plan& plan) {
   std::vector<std::string> names;
-  std::set<std::string_view> taken;
-  for (const FeatureInfo& feature : plan.features()) {
-    const std::string& name = feature.spec->name();
-    names.push_back(taken.insert(name).second
-                        ? name
-                        : absl::StrCat(SectionField(feature.section)->name(), "/", name));
-  }
+  DistinctNames distinct;
+  for (const FeatureInfo& feature : plan.features())
+    names.push_back(distinct.Take(feature.section, feature.spec->name()));
   return names;
 }
 
@@ -114,14 +107,18 @@ std::string FormatOutputs(const Plan& plan) {
   return text;
 }
 
-std::string FormatReport(const Plan& plan, const CheckReport& report) {
-  std::string text =
+ReportPage PageOf(const Plan& plan, const CheckReport& report) {
+  std::vector<std::string> lines = {
       absl::StrCat(report.records - report.refused, " of ", report.records, " records parse",
-                   report.reading.ok() ? "\n" : ", and the rest cannot be read\n");
-  for (const std::string& error : report.errors) absl::StrAppend(&text, error, "\n");
+                   report.reading.ok() ? "" : ", and the rest cannot be read")};
+  lines.insert(lines.end(), report.errors.begin(), report.errors.end());
   if (report.refused > report.errors.size())
-    absl::StrAppend(&text, "and ", report.refused - report.errors.size(), " more\n");
-  return text + FormatCounts(plan, report) + (report.drift ? FormatDrift(plan, *report.drift) : "");
+    lines.push_back(absl::StrCat("and ", report.refused - report.errors.size(), " more"));
+  ReportPage page;
+  page.AddLines(std::move(lines));
+  AddCountTables(plan, report, page);
+  if (report.drift) AddDrift(plan, *report.drift, report, page);
+  return page;
 }
 
 std::string FormatReportJson(const Plan& plan, const CheckReport& report) {

@@ -1,0 +1,1 @@
+"""Describes and checks files of records, as the commands ``infer``, ``stats`` and ``check`` do."""

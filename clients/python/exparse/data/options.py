@@ -1,0 +1,33 @@
+"""Checks the options that the readers of files share."""
+
+from __future__ import annotations
+
+import operator
+import os
+from typing import Any
+
+from exparse.data.tfrecord import LARGEST_RECORD
+
+_MOST_DEFAULT_THREADS = 8
+
+
+def whole_number(name: str, value: Any, least: int, most: int = 2**63 - 1) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be a whole number, not {value!r}") from None
+    if not least <= number <= most:
+        bounds = f"at least {least}" if number < least else f"at most {most}"
+        raise ValueError(f"{name} must be {bounds}, not {number}")
+    return number
+
+
+def thread_count(threads: int | None = None) -> int:
+    """By default there is one for each CPU, up to 8."""
+    if threads is None:
+        return min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_THREADS)
+    return whole_number("threads", threads, 1, 1024)
+
+
+def record_limit(max_record_bytes: int) -> int:
+    return whole_number("max_record_bytes", max_record_bytes, 0, LARGEST_RECORD)
