@@ -15,11 +15,14 @@ struct ParsedTable : BatchPipeline::Output {
 };
 
 BatchPipeline::Options OptionsFor(const TablePlan& table, const TableReader::Settings& settings) {
-  constexpr size_t kBatchBytes = size_t{8} << 20;
+  // A batch should stay in cache until it is written, but each of its columns has a cost to start.
+  constexpr size_t kLeastBytes = size_t{1} << 20;
+  constexpr size_t kBytesPerColumn = size_t{32} << 10;
+  const size_t bytes = std::clamp(kBytesPerColumn * table.names.size(), kLeastBytes, 8 * kLeastBytes);
   // A null takes room too, which the size of the records does not show.
   constexpr size_t kBatchCells = size_t{4} << 20;
   const size_t rows = std::clamp<size_t>(kBatchCells / table.names.size(), 1, settings.batch_size);
-  return {.epoch = {.batch_size = rows, .batch_bytes = kBatchBytes},
+  return {.epoch = {.batch_size = rows, .batch_bytes = bytes},
           .check = {.enabled = true, .kind = table.plan->kind()},
           .max_record_bytes = settings.max_record_bytes,
           .threads = settings.threads,

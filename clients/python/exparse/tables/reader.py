@@ -115,7 +115,7 @@ def read_arrow(
     kind
         "example", "sequence_example" or "example_list", instead of a guess.
     batch_size
-        The most rows in a batch.
+        The most rows in a batch. A batch also ends after a few megabytes of records.
     threads, max_record_bytes
         As in `TFRecordDataset`.
 
