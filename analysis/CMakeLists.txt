@@ -15,6 +15,7 @@ add_library(exparse_analysis STATIC
   report/html.cc
   report/progress.cc
   report/stats_report.cc
+  sampling.cc
   statistics/quantile_sketch.cc
   statistics/summary.cc
   statistics/value_summaries.cc

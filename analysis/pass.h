@@ -11,13 +11,10 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "analysis/sampling.h"
 #include "io/batch_pipeline.h"
 
 namespace exparse {
-
-// A sample has about so many records and at most about so many bytes. They are the first ones of
-// files that are spread evenly over the list, so taking it reads little else.
-using Sample = Head;
 
 // What an analysis reads.
 struct Inputs {

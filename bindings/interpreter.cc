@@ -2,13 +2,44 @@
 
 #include <nanobind/stl/string.h>
 
+#include <pthread.h>
+
+#include <atomic>
+#include <chrono>
 #include <optional>
+#include <thread>
 #include <utility>
 
 #include "core/base/threads.h"
 #include "core/error.h"
 
 namespace exparse::bindings {
+namespace {
+
+std::atomic<int> permits = 0;
+std::atomic<bool> is_exiting = false;
+
+}  // namespace
+
+EntryPermit::EntryPermit() {
+  ++permits;
+  is_granted_ = !is_exiting;
+}
+
+EntryPermit::~EntryPermit() { --permits; }
+
+void EntryPermit::RevokeAtExit() {
+  pthread_atfork(nullptr, nullptr, [] { permits = 0; });
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function([] {
+    is_exiting = true;
+    // A holder that a stalled file keeps any longer is left to SurvivingExit.
+    constexpr int kMostMilliseconds = 200;
+    WithoutGil([] {
+      for (int waited = 0; permits > 0 && waited < kMostMilliseconds; ++waited)
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    });
+  }));
+}
 
 std::string PathOf(nb::handle text) {
   return std::string(View(nb::borrow<nb::bytes>(Checked(PyUnicode_EncodeFSDefault(text.ptr())))));

@@ -48,6 +48,24 @@ auto WithGil(Function function) {
   return function();
 }
 
+// A thread that Python does not own may enter the interpreter only while it holds one of these, and
+// only if that is true. Python waits a moment for the holders before it ends, and admits no more.
+class EntryPermit {
+ public:
+  // Call it once, when the module is imported.
+  static void RevokeAtExit();
+
+  EntryPermit();
+  EntryPermit(const EntryPermit&) = delete;
+  EntryPermit& operator=(const EntryPermit&) = delete;
+  ~EntryPermit();
+
+  explicit operator bool() const { return is_granted_; }
+
+ private:
+  bool is_granted_;
+};
+
 // Takes a Python object's bytes, and keeps them in place while it lives.
 class HeldBuffer {
  public:
@@ -71,7 +89,8 @@ using SharedObject = std::shared_ptr<PyObject>;
 
 inline SharedObject Share(nb::object object) {
   return {object.release().ptr(), [](PyObject* held) {
-            if (nb::is_alive()) WithGil([held] { SurvivingExit([held] { Py_DECREF(held); }); });
+            if (const EntryPermit permit; permit)
+              WithGil([held] { SurvivingExit([held] { Py_DECREF(held); }); });
           }};
 }
 

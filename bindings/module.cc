@@ -16,6 +16,7 @@ NB_MODULE(_native, module) {
   namespace bindings = exparse::bindings;
   // Caches and daemon threads rightly hold plans until the process ends.
   nanobind::set_leak_warnings(false);
+  bindings::EntryPermit::RevokeAtExit();
   bindings::ImportArrayTypes();
   bindings::DefineParsing(module);
   bindings::DefineConversions(module);

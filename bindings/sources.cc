@@ -21,6 +21,8 @@ class ObjectReader : public ByteReader {
 
   absl::StatusOr<size_t> Read(uint64_t position, char* out, size_t size) override {
     if (stop_()) return absl::CancelledError("reading was stopped");
+    const EntryPermit permit;
+    if (!permit) return absl::CancelledError("Python is ending");
     return WithGil([&]() -> absl::StatusOr<size_t> {
       try {
         if (read_ == nullptr)

@@ -43,21 +43,11 @@ nb::capsule CapsuleOf(std::unique_ptr<Struct> held, const char* name) {
 // `Table` in _native.pyi.
 struct TableHandle {
   std::shared_ptr<const TablePlan> plan;
-  std::string remedy;  // It ends the message of a record that does not fit.
 
   absl::Status WriteSchema(ArrowSchema* out) const {
     const absl::StatusOr<TableBatch> empty = TableParser().Parse(*plan, {});
     if (empty.ok()) Move(empty->arrow->schema(plan->names), out);
     return empty.status();
-  }
-
-  absl::Status WithRemedy(const absl::Status& status) const {
-    v1::Error error = ErrorOf(status);
-    const std::optional<RecordPlace> place = RecordPlace::AttachedTo(status);
-    const bool is_mismatch = error.has_record_index() && error.reason() != v1::REASON_MALFORMED;
-    if (remedy.empty() || !place || !is_mismatch) return status;
-    error.set_message(absl::StrCat(error.message(), ". ", remedy));
-    return place->Attach(ToStatus(error));
   }
 };
 
@@ -85,19 +75,18 @@ struct Passes {
 // A pass for Python, whose failures are exceptions.
 class TablePass {
  public:
-  explicit TablePass(const Passes& passes) : table_(passes.table) {
+  explicit TablePass(const Passes& passes) {
     if (const absl::Status status = passes.Start(reader_); !status.ok()) Raise(status);
   }
 
   std::unique_ptr<ArrowExport> Next() {
     absl::StatusOr<std::unique_ptr<ArrowExport>> batch = reader_.Wait()->TakeBatch();
-    if (!batch.ok()) Raise(table_.WithRemedy(batch.status()));
+    if (!batch.ok()) Raise(batch.status());
     return *std::move(batch);
   }
   void Close() { reader_.Close(); }
 
  private:
-  const TableHandle table_;
   Background<TableReader> reader_;
 };
 
@@ -149,10 +138,12 @@ class ArrowStream {
     if (reader == nullptr)
       return absl::FailedPreconditionError(Background<TableReader>::kNotRunning);
     do {
+      // A thread that is reading a Python object may stop for good when Python ends.
+      if (!EntryPermit()) return absl::CancelledError("Python is ending");
       if (IsInterrupted()) return absl::CancelledError("reading was interrupted");
     } while (!reader->Wait(kCheckSignalsEvery));
     const absl::StatusOr<std::unique_ptr<ArrowExport>> batch = reader->TakeBatch();
-    if (!batch.ok()) return passes_.table.WithRemedy(batch.status());
+    if (!batch.ok()) return batch.status();
     *out = {};
     if (*batch != nullptr) Move((*batch)->array(), out);
     return absl::OkStatus();
@@ -180,12 +171,13 @@ class ArrowStream {
 
 void CompileTable(TableHandle* handle, const nb::bytes& serialized,
                   std::optional<std::vector<std::string>> columns, std::vector<std::string> text,
-                  bool all_text, std::string remedy) {
+                  bool all_text, bool refuse_other_keys, std::string remedy) {
   v1::Config config = ToConfig(serialized);
-  const TableOptions options{std::move(columns), std::move(text), all_text, !remedy.empty()};
+  const TableOptions options{std::move(columns), std::move(text), all_text, refuse_other_keys,
+                             std::move(remedy)};
   auto plan = WithoutGil([&] { return TablePlan::Compile(std::move(config), options); });
   if (!plan.ok()) Raise(plan.status());
-  new (handle) TableHandle{*std::move(plan), std::move(remedy)};
+  new (handle) TableHandle{*std::move(plan)};
 }
 
 nb::capsule SchemaOf(const TableHandle& table) {
@@ -200,7 +192,7 @@ void DefineTables(nb::module_& module) {
   using nb::literals::operator""_a;
   nb::class_<TableHandle>(module, "Table")
       .def("__init__", CompileTable, "config"_a, "columns"_a.none(), "text"_a, "all_text"_a,
-           "remedy"_a)
+           "refuse_other_keys"_a, "remedy"_a)
       .def_prop_ro("names", [](const TableHandle& table) { return table.plan->names; })
       .def("__arrow_c_schema__", SchemaOf);
   nb::class_<Passes>(module, "TablePasses")

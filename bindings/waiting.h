@@ -35,7 +35,11 @@ class SignalWatch {
 // Calls `function` without the GIL, whether or not this thread has it.
 template <typename Function>
 auto WithoutAnyGil(Function function) {
-  return nb::is_alive() && PyGILState_Check() != 0 ? WithoutGil(function) : function();
+  const auto has_gil = [] {
+    const EntryPermit permit;
+    return permit && PyGILState_Check() != 0;
+  };
+  return has_gil() ? WithoutGil(function) : function();
 }
 
 // Owns a BatchPipeline, whose threads may need the GIL to end.

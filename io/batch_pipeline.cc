@@ -45,7 +45,7 @@ class BatchPipeline::State {
         options_(options),
         // A file that has grown would shift the records that a position or the counts describe.
         reading_{options.max_record_bytes, [this] { return stopping_.load(); },
-                 /*exact_sizes=*/options.start.delivered > 0, options.head},
+                 /*exact_sizes=*/options.start.delivered > 0},
         batcher_(selection_, options.epoch, options.start),
         next_file_(options.start.resume_at.file) {
     const MutexLock lock(mutex_);

@@ -32,7 +32,6 @@ class BatchPipeline {
     // One of the `threads` is the caller's, while it waits. With one thread, nothing then runs
     // between its calls, and nothing can end a wait for a stalled file.
     bool caller_works = false;
-    Head head = {};  // Of each file.
   };
 
   // What is made of one batch.

@@ -32,6 +32,7 @@ uint32_t RecordBlock::ChecksumOf(size_t index) const {
 RecordReader::RecordReader(const Source& source, const ReadOptions& options, uint64_t number,
                            uint64_t offset)
     : options_(options),
+      head_(source.head),
       bytes_(OpenChecked(source, options.exact_sizes, options.stop)),
       next_{source.name, number, offset} {}
 

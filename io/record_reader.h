@@ -32,12 +32,6 @@ struct RecordBlock {
   size_t MemoryBytes() const { return bytes.capacity() + records.capacity() * sizeof(records[0]); }
 };
 
-// The start of a file: up to so many records, each of which starts within so many bytes.
-struct Head {
-  uint64_t records = UINT64_MAX;
-  uint64_t bytes = UINT64_MAX;
-};
-
 struct ReadOptions {
   static constexpr size_t kLargestRecord = (size_t{2} << 30) - 1;  // Protobuf's own limit.
 
@@ -46,7 +40,6 @@ struct ReadOptions {
   ShouldStop stop = [] { return false; };
   // Refuses a file that has grown since it was found, as well as one that has shrunk.
   bool exact_sizes = false;
-  Head head = {};  // Each file ends after it.
 };
 
 // The content, not the name, tells whether the file is plain, gzip or zlib. Memory is taken as
@@ -66,9 +59,7 @@ class RecordReader {
 
  private:
   bool Open();
-  bool IsPastHead() const {
-    return next_.number >= options_.head.records || next_.offset >= options_.head.bytes;
-  }
+  bool IsPastHead() const { return next_.number >= head_.records || next_.offset >= head_.bytes; }
   // Adds to `pending_`, which is to reach `wanted` bytes. False at the end and on an error.
   bool ReadMore(size_t wanted);
   // Moves whole records to `block`, and returns how many bytes the next one needs in all.
@@ -79,6 +70,7 @@ class RecordReader {
   bool FailForMemory();
 
   const ReadOptions& options_;
+  const Head head_;
   std::unique_ptr<ByteReader> bytes_;
   RecordPlace next_;
   Buffer pending_;  // The bytes from `next_` on that have been read.

@@ -26,6 +26,12 @@ class ByteReader {
   virtual absl::StatusOr<size_t> Read(uint64_t position, char* out, size_t size) = 0;
 };
 
+// The start of a file: up to so many records, each of which starts within so many bytes.
+struct Head {
+  uint64_t records = UINT64_MAX;
+  uint64_t bytes = UINT64_MAX;
+};
+
 struct Source {
   std::string name;
   // Quick, and thread-safe. A file that cannot be opened fails its first read. `stop` outlives
@@ -35,6 +41,7 @@ struct Source {
   // As it was when the file was found. A read that ends sooner fails, since the file would
   // otherwise pass for one with fewer records.
   std::optional<uint64_t> size = {};
+  Head head = {};  // Reading ends after it, as if the file did.
 };
 
 // Opens the source. With `exact`, a file that has grown past its size fails too.

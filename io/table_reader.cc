@@ -18,10 +18,15 @@ BatchPipeline::Options OptionsFor(const TablePlan& table, const TableReader::Set
   // A batch should stay in cache until it is written, but each of its columns has a cost to start.
   constexpr size_t kLeastBytes = size_t{1} << 20;
   constexpr size_t kBytesPerColumn = size_t{32} << 10;
-  const size_t bytes = std::clamp(kBytesPerColumn * table.names.size(), kLeastBytes, 8 * kLeastBytes);
+  size_t bytes = std::clamp(kBytesPerColumn * table.names.size(), kLeastBytes, 8 * kLeastBytes);
   // A null takes room too, which the size of the records does not show.
   constexpr size_t kBatchCells = size_t{4} << 20;
   const size_t rows = std::clamp<size_t>(kBatchCells / table.names.size(), 1, settings.batch_size);
+  // So it does for each item of a ranking list, whose number only the bytes can tell.
+  constexpr size_t kShortItemBytes = 24;
+  const auto item_columns = static_cast<size_t>(
+      std::ranges::count(table.plan->features(), v1::SECTION_ITEM_FEATURES, &FeatureInfo::section));
+  if (item_columns > 0) bytes = std::min(bytes, kBatchCells * kShortItemBytes / item_columns + 1);
   return {.epoch = {.batch_size = rows, .batch_bytes = bytes},
           .check = {.enabled = true, .kind = table.plan->kind()},
           .max_record_bytes = settings.max_record_bytes,

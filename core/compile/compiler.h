@@ -6,7 +6,9 @@
 #define EXPARSE_CORE_COMPILE_COMPILER_H_
 
 #include <cstddef>
+#include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -39,6 +41,8 @@ struct CheckedConfig {
   std::string id;
   size_t plan_bytes = 0;   // What Plan::MemoryBytes will be.
   bool for_table = false;  // See Program::for_table.
+  // For a table, by section: keys that no feature reads, and that a scan is to know all the same.
+  std::map<v1::Section, std::set<std::string, std::less<>>> known_keys = {};
 };
 
 absl::StatusOr<CheckedConfig> CheckConfig(v1::Config config, Meter& meter);

@@ -84,6 +84,7 @@ Program::Program(CheckedConfig config, Meter& meter)
           std::find(kRecordKindNames.begin(), kRecordKindNames.end(), config_.message().kind()) -
           kRecordKindNames.begin())),
       for_table_(config.for_table),
+      known_keys_(std::move(config.known_keys)),
       memory_bytes_(config.plan_bytes) {
   // Growing by doubling would hold up to three times the memory.
   size_t features = 0;

@@ -149,6 +149,10 @@ class Program {
   // The program's columns show the records as they are. Any feature may be absent, none is decoded
   // in place, and a Feature with no kind is absent where a tensor would have an empty row.
   bool for_table() const { return for_table_; }
+  // As in CheckedConfig. Such a key has a slot with no readers.
+  bool IsKnown(v1::Section section, std::string_view key) const {
+    return known_keys_.contains(section) && known_keys_.at(section).contains(key);
+  }
   size_t memory_bytes() const { return memory_bytes_; }
   absl::Span<const FeatureInfo> feature_infos() const { return feature_infos_; }
   // The outer scope's by slot, and then the inner scope's.
@@ -200,6 +204,7 @@ class Program {
   std::string id_;
   RecordKind kind_;
   bool for_table_;
+  decltype(CheckedConfig::known_keys) known_keys_;
   size_t memory_bytes_;
   std::vector<Feature> features_;
   std::vector<FeatureInfo> feature_infos_;

@@ -64,6 +64,11 @@ Program::Scope Program::MakeScope(v1::Section section, size_t first_input, Meter
     input.tallied = is_new;
     ++scope.slot_starts[it->second];
   }
+  for (const std::string& key : known_keys_[section]) {
+    if (slots.contains(key)) continue;
+    keys.push_back(key);
+    scope.slot_starts.push_back(0);
+  }
   // This is a counting sort, which turns each slot's count into its start.
   std::partial_sum(scope.slot_starts.begin(), scope.slot_starts.end(), scope.slot_starts.begin());
   scope.by_slot.resize(inputs.size());

@@ -38,6 +38,7 @@ bool NestedReader::ReadFeatureLists(size_t first, absl::Span<const std::string_v
   for (const uint32_t slot : table_.SlotsToRead()) {
     const CellTable::Run lists = table_.Take(slot);
     const Readers readers = table_.scope().readers(slot);
+    if (readers.empty()) continue;
     const size_t key = parts_.job->program.outer().keys.size() + slot;
     if (!parts_.inheritance->Covers(key)) {
       for (const size_t index : readers) RefuseMissingLists(index, first, lists);

@@ -53,11 +53,11 @@ absl::Status CheckText(const std::string& name, const Column& column) {
 
 // A key with no kind is absent, so it is no fault.
 absl::Status CheckKeys(const Plan& plan, const RecordBatch& records, Meter& meter) {
-  RecordWalker walker(&plan, meter);
+  RecordWalker walker(nullptr, meter);
   absl::Status status;
   for (size_t i = 0; i < records.size() && status.ok(); ++i) {
     const auto check = [&](const Observation& seen) {
-      if (seen.requested || seen.is_absent()) return;
+      if (seen.is_absent() || Program::Of(plan).IsKnown(seen.section, seen.key)) return;
       status.Update(
           RecordError(i, v1::REASON_UNSPECIFIED, std::string(seen.key),
                       absl::StrCat("the table has no column for the key ", Quote(seen.key))));
@@ -76,7 +76,8 @@ class TableSink : public ChunkSink {
   absl::Status Write(absl::Span<Chunk> chunks) override {
     Chunk& chunk = chunks.front();
     if (table_.refuses_other_keys && chunk.saw_other_keys())
-      EXPARSE_RETURN_IF_ERROR(CheckKeys(*table_.plan, records_, chunk.meter()));
+      EXPARSE_RETURN_IF_ERROR(
+          WithRemedy(CheckKeys(*table_.plan, records_, chunk.meter()), table_.remedy));
     const Allowance::Poll cancelled = [&] { return !chunk.meter().allowance().MayContinue(); };
     Allowance allowance(kMaxOutputBytes, nullptr, &cancelled);
     Meter meter(allowance);
@@ -112,8 +113,11 @@ absl::StatusOr<TableBatch> TableParser::Parse(const TablePlan& table, const Reco
                                               std::function<bool()> cancelled) {
   TableSink sink(table, records);
   const ParseOptions options{.statistics = false, .cancelled = std::move(cancelled)};
-  EXPARSE_RETURN_IF_ERROR(parser_.Parse(*table.plan, records, options, result_, &sink));
-  return std::move(sink.batch);
+  const absl::Status status = parser_.Parse(*table.plan, records, options, result_, &sink);
+  if (status.ok()) return std::move(sink.batch);
+  const std::vector<v1::Error>& errors = result_.refusals.errors;
+  const bool is_mismatch = !errors.empty() && errors[0].reason() != v1::REASON_MALFORMED;
+  return is_mismatch ? WithRemedy(status, table.remedy) : status;
 }
 
 }  // namespace exparse

@@ -77,7 +77,7 @@ absl::StatusOr<std::vector<NamedSpec>> Choose(std::vector<NamedSpec> all,
     names.push_back(one.column);
   }
   for (const std::string& name : options.text) {
-    if (!positions.contains(name)) return NoSuchColumn(name, names);
+    if (!positions.contains(name)) return WithRemedy(NoSuchColumn(name, names), options.remedy);
   }
   if (!options.columns) return all;
   if (options.columns->empty()) return InvalidConfig("choose at least one column");
@@ -85,7 +85,7 @@ absl::StatusOr<std::vector<NamedSpec>> Choose(std::vector<NamedSpec> all,
   absl::flat_hash_set<std::string> seen;
   for (const std::string& name : *options.columns) {
     const auto found = positions.find(name);
-    if (found == positions.end()) return NoSuchColumn(name, names);
+    if (found == positions.end()) return WithRemedy(NoSuchColumn(name, names), options.remedy);
     if (!seen.insert(name).second)
       return InvalidConfig("the column ", Quote(name), " is chosen twice");
     chosen.push_back(std::move(all[found->second]));
@@ -93,16 +93,31 @@ absl::StatusOr<std::vector<NamedSpec>> Choose(std::vector<NamedSpec> all,
   return chosen;
 }
 
-absl::StatusOr<std::shared_ptr<const Plan>> CompileForTable(v1::Config config) {
+absl::StatusOr<std::shared_ptr<const Plan>> CompileForTable(v1::Config config,
+                                                            const v1::Config& known) {
   Allowance unlimited;
   Meter meter(unlimited);
   absl::StatusOr<CheckedConfig> checked = CheckConfig(std::move(config), meter);
   if (!checked.ok()) return checked.status();
   checked->for_table = true;
+  for (const v1::Section section : kSections) {
+    ForEachSpec(known, section, [&](const v1::FeatureSpec& spec) {
+      if (!spec.has_cross()) checked->known_keys[section].emplace(ValueKey(spec));
+      for (const std::string_view key : StructureKeys(spec))
+        checked->known_keys[section].emplace(key);
+    });
+  }
   return BuildPlan(*std::move(checked), meter);
 }
 
 }  // namespace
+
+absl::Status WithRemedy(const absl::Status& status, const std::string& remedy) {
+  if (status.ok() || remedy.empty()) return status;
+  v1::Error error = ErrorOf(status);
+  error.set_message(absl::StrCat(error.message(), ". ", remedy));
+  return ToStatus(error);
+}
 
 absl::StatusOr<std::shared_ptr<const TablePlan>> TablePlan::Compile(v1::Config config,
                                                                     const TableOptions& options) {
@@ -114,7 +129,8 @@ absl::StatusOr<std::shared_ptr<const TablePlan>> TablePlan::Compile(v1::Config c
   const absl::StatusOr<std::vector<NamedSpec>> columns = Choose(TakeColumns(config), options);
   if (!columns.ok()) return columns.status();
   for (const NamedSpec& one : *columns) *SpecsOf(config, one.section).Add() = one.spec;
-  const auto plan = CompileForTable(std::move(config));
+  const auto plan =
+      CompileForTable(std::move(config), options.refuse_other_keys ? *canonical : v1::Config());
   if (!plan.ok()) return plan.status();
 
   absl::flat_hash_map<std::pair<v1::Section, std::string>, size_t> features;
@@ -123,7 +139,7 @@ absl::StatusOr<std::shared_ptr<const TablePlan>> TablePlan::Compile(v1::Config c
     ++i;
   }
   const absl::flat_hash_set<std::string> text(options.text.begin(), options.text.end());
-  TablePlan table{*plan, {}, {}, options.refuse_other_keys && !options.columns};
+  TablePlan table{*plan, {}, {}, options.refuse_other_keys, options.remedy};
   for (const NamedSpec& one : *columns) {
     const size_t feature = features[{one.section, one.spec.name()}];
     const DType dtype = (*plan)->tensors()[(*plan)->features()[feature].first_tensor].dtype;

@@ -21,8 +21,11 @@ struct TableOptions {
   // The columns whose strings are text, and must be UTF-8. With `all_text`, every such column.
   std::vector<std::string> text = {};
   bool all_text = false;
-  // Refuses a record with a key that the config lacks, unless `columns` chooses among the keys.
+  // Refuses a record with a key that the config lacks, whichever of its columns are read.
   bool refuse_other_keys = false;
+  // If it is given, it ends the message for a record or a column's name that the config does not
+  // fit.
+  std::string remedy = {};
 };
 
 // Each feature is a column, and so is each index key of a sparse feature. A table has no defaults,
@@ -42,7 +45,11 @@ struct TablePlan {
   std::vector<std::string> names;    // Of the columns.
   std::vector<Source> sources;       // Parallel to `names`.
   bool refuses_other_keys = false;
+  std::string remedy;
 };
+
+// `status`, with the remedy at the end of its message.
+absl::Status WithRemedy(const absl::Status& status, const std::string& remedy);
 
 }  // namespace exparse
 

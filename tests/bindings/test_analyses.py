@@ -122,6 +122,12 @@ def test_a_sample_is_from_across_the_files(tmp_path):
     )
 
 
+@pytest.mark.parametrize("sizes", [[2] * 300, [1, 5000, 1], [0, 3, 700, 0, 2, 900]])
+def test_a_sample_makes_up_for_short_files(sizes):
+    files = [io.BytesIO(numbered(range(size))) for size in sizes]
+    assert exparse.stats(ID, files, sample=200).records == pytest.approx(200, rel=0.1)
+
+
 def test_check_has_the_commands_fields_and_draws_what_drifted(tmp_path):
     drifting.make_baseline(tmp_path, FEATURES, drifting.records(2000, 0))
     live = drifting.records(1000, 1, lambda row: {"price": [row["price"][0] * 100]})

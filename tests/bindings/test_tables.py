@@ -244,10 +244,30 @@ def test_a_new_key_with_no_kind_is_absent():
 
 
 def test_the_sample_is_from_across_the_files(tmp_path):
-    write(tmp_path, {f"{i:02}": tfrecord([example({f"k{i}": [1]})] * 500) for i in range(21)})
-    assert exparse.read_arrow(tmp_path, sample=3 * 128).columns == ["k0", "k10", "k20"]
-    write(tmp_path, {"00": b"", "20": gzip.compress(b"")})
-    assert exparse.read_arrow(tmp_path, sample=2 * 128).columns == ["k1"]
+    write(tmp_path, {f"{i:02}": tfrecord([example({f"k{i:02}": [1]})] * 500) for i in range(21)})
+    assert exparse.read_arrow(tmp_path, sample=3 * 128).columns == ["k00", "k10", "k20"]
+    write(tmp_path, {"00": b"", "01": gzip.compress(b""), "20": gzip.compress(b"")})
+    assert exparse.read_arrow(tmp_path, sample=2 * 128).columns[::18] == ["k02"]
+
+
+def test_the_remedy_is_given_only_where_it_helps():
+    records = [example(a=[b"\xff"]), example(late=[1])]
+    with pytest.raises(exparse.InvalidSpecError, match=r'no column "late".*Pass sample=None'):
+        opened(records, columns=["late"], sample=1)
+    with pytest.raises(exparse.InvalidSpecError, match=r'"late"$'):
+        opened(records, columns=["absent"])
+    with pytest.raises(pa.ArrowInvalid, match=r"not UTF-8$"):
+        pa.table(opened(records[:1], text=True, sample=1))
+
+
+def test_a_program_ends_although_a_consumer_is_still_reading_a_file_object():
+    program = """
+import io, exparse, pyarrow, pyarrow.dataset
+exparse.write_tfrecord(file := io.BytesIO(), exparse.encode_examples({"id": range(2_000_000)}))
+stream = pyarrow.RecordBatchReader.from_stream(exparse.read_arrow(io.BytesIO(file.getvalue())))
+print(pyarrow.dataset.Scanner.from_batches(stream).head(1).num_rows)
+"""
+    assert sh(sys.executable, "-c", program, timeout=60) == "1\n"
 
 
 def test_rows_are_in_order_for_any_threads_and_each_use_starts_again(tmp_path):
@@ -269,6 +289,9 @@ def test_batches_are_bounded_when_records_are_long_or_columns_many():
     long = opened([example(x=[b"x" * 2**20])] * 20)
     wide = opened([b""] * 5000, {str(i): FixedLenFeature([], "int64") for i in range(2000)})
     assert max(batch.nbytes for batch in long.batches()) < 10 << 20
+    items = [{f"k{i}": [1]} for i in range(1000)]
+    ranking = opened([ranking_list({}, items[i % 10 :: 10]) for i in range(300)])
+    assert max(batch.nbytes for batch in ranking.batches()) < 40 << 20
     assert max(batch.nbytes for batch in wide.batches()) < 40 << 20
 
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pytest
 
 import exparse
+from exparse.protos.messages import message_class
 from harness import ID, example, numbered, tfrecord
 from reading import write
 from stock_tables import assert_shows
@@ -86,6 +87,37 @@ def test_column_selection_reaches_the_parser_and_an_error_names_the_record(ray, 
     assert dataset.count() == 2
     with pytest.raises(exparse.InvalidRecordError, match=rf'{tmp_path}/data: record 1.*"x"'):
         dataset.take_all()
+
+
+def test_no_transform_hides_a_late_key(ray, tmp_path):
+    records = [example({"id": [1], "x": [1]}, {"s": [[1]]})] * 300
+    write(tmp_path, {"good": tfrecord(records), "late": tfrecord([*records, example(new=[1])])})
+    for name in ("good", "late"):
+        dataset = exparse.ray.read_tfrecords(tmp_path / name, sample=10)
+        for changed in (dataset.rename_columns({"id": "k"}), dataset.drop_columns(["x", "s"])):
+            if name == "good":
+                assert len(changed.take_all()) == 300
+                continue
+            with pytest.raises(exparse.InvalidRecordError, match=r'record 300.*"new"'):
+                changed.take_all()
+    chosen = exparse.ray.read_tfrecords(tmp_path / "late", columns=["id", "x"], sample=10)
+    assert chosen.drop_columns(["x"]).sum("id") == 300
+
+
+def test_records_survive_numpy_batches_and_a_shared_name(ray, tmp_path):
+    records = [example({"a": [1] * n}, {"a": [[2, 3]] * n}) for n in (2, 3)]
+    write(tmp_path, {"in": tfrecord(records)})
+    dataset = exparse.ray.read_tfrecords(tmp_path / "in").map_batches(lambda batch: batch)
+    exparse.ray.write_tfrecords(dataset, tmp_path / "out", feature_lists="feature_lists/a")
+    parse = message_class("SequenceExample").FromString
+    assert list(map(parse, exparse.read_tfrecord(tmp_path / "out"))) == list(map(parse, records))
+
+
+def test_a_bad_row_leaves_no_part_of_its_block(ray, tmp_path):
+    dataset = ray.data.from_arrow(pa.table({"x": [[7] * 50] * 29_999 + [[None]]}))
+    with pytest.raises(exparse.ConversionError, match="row 29999"):
+        exparse.ray.write_tfrecords(dataset, tmp_path)
+    assert list(exparse.read_tfrecord(tmp_path)) == []
 
 
 def test_a_task_uses_only_its_cpus(ray, tmp_path):

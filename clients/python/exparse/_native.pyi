@@ -147,10 +147,16 @@ class Epoch:
 
 @final
 class Table:
-    """A config, compiled to give Arrow columns. With a `remedy`, any other key is an error."""
+    """A config, compiled to give Arrow columns. core/table/table_plan.h describes the options."""
 
     def __init__(
-        self, config: bytes, columns: list[str] | None, text: list[str], all_text: bool, remedy: str
+        self,
+        config: bytes,
+        columns: list[str] | None,
+        text: list[str],
+        all_text: bool,
+        refuse_other_keys: bool,
+        remedy: str,
     ) -> None: ...
     @property
     def names(self) -> list[str]: ...

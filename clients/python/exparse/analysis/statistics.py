@@ -41,7 +41,8 @@ class KeyStatistics:
     max: float | None = None
     #: 41 numbers, from the least to the greatest in steps of 2.5% of the values.
     quantiles: tuple[float, ...] | None = None
-    #: How many different strings there are, and the counts of the 20 commonest.
+    #: How many different strings there are, and the counts of the 20 commonest of those that are
+    #: UTF-8 and at most 256 bytes long.
     distinct: int | None = None
     top: dict[str, int] | None = None
 

@@ -8,7 +8,7 @@ from collections.abc import Generator, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 from exparse.data import state as saved
-from exparse.data.files import closed_at_exit, giving_causes
+from exparse.data.files import giving_causes
 from exparse.data.options import record_limit, thread_count, whole_number
 from exparse.data.sources import Files, find_files
 from exparse.data.tfrecord import MAX_RECORD_BYTES
@@ -136,7 +136,7 @@ class TFRecordDataset:
         self._epoch += self._next_pass == "advances"
         self._position = [self._position[0] if self.is_resuming else saved.START]
         self._next_pass = "advances"
-        return closed_at_exit(self._read(self._epoch, self._position))
+        return self._read(self._epoch, self._position)
 
     def for_part(self, shard: tuple[int, int], threads: int) -> TFRecordDataset:
         """A copy for another shard. It has `threads` unless this one was given a number."""

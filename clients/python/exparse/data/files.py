@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import io
 import os
 import threading
-import weakref
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from exparse.errors import TFRecordError
@@ -111,22 +109,6 @@ def giving_causes(files: list[File]) -> Iterator[None]:
         if not isinstance(error.__cause__, Exception | None):
             raise error.__cause__ from None
         raise
-
-
-_running: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
-
-
-def closed_at_exit(batches: Generator[Any, None, None]) -> Generator[Any, None, None]:
-    """For a generator whose threads may call into Python, which they must not do once it ends."""
-    _running.add(batches)
-    return batches
-
-
-@atexit.register
-def _close_all() -> None:
-    for batches in list(_running):
-        if not batches.gi_running:  # type: ignore[attr-defined]
-            batches.close()
 
 
 class ProcessLock:

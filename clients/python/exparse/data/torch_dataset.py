@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from exparse.data.dataset import TFRecordDataset, checked_shard
-from exparse.data.options import whole_number
+from exparse.data.options import thread_count, whole_number
 from exparse.data.sources import Files
 from exparse.data.torch_epochs import SharedEpochs
 from exparse.results.convert import to_torch

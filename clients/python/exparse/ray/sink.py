@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from ray.data import SaveMode
@@ -14,8 +14,14 @@ from exparse.encoding.encode import encode_examples, encode_sequence_examples
 from exparse.encoding.records import EncodedRecords
 from exparse.ray.files import path_for_tasks
 
-# A block is encoded in slices of about this size, so that its records are never all in memory.
-_SLICE_BYTES = 8 << 20
+_LIST_PREFIX = "feature_lists/"
+# Ray's own types for what a transform gives as arrays of varying shapes, or as arrays of arrays.
+_OBJECT_TYPES = ("ray.data.arrow_variable_shaped_tensor", "ray.data.arrow_pickled_object")
+
+
+def _plain(column: Any) -> Any:
+    is_of_objects = getattr(column.type, "extension_name", "") in _OBJECT_TYPES
+    return column.to_pylist() if is_of_objects else column
 
 
 class _Sink(BlockBasedFileDatasink):  # type: ignore[misc]
@@ -34,18 +40,18 @@ class _Sink(BlockBasedFileDatasink):  # type: ignore[misc]
     def get_name(self) -> str:
         return "TFRecords"
 
-    def _encode(self, table: Any) -> Iterator[EncodedRecords]:
-        rows = max(table.num_rows * _SLICE_BYTES // max(table.nbytes, 1), 1)
-        for start in range(0, table.num_rows, rows):
-            part = table.slice(start, rows)
-            if names := self._feature_lists:
-                yield encode_sequence_examples(part.drop_columns(names), part.select(names))
-            else:
-                yield encode_examples(part)
+    def _encode(self, table: Any) -> EncodedRecords:
+        context = dict(zip(table.column_names, map(_plain, table.columns), strict=True))
+        lists = {name: context.pop(name) for name in self._feature_lists}
+        # A table gives the prefix to a feature list that has a context feature's name.
+        keys = {name: name.removeprefix(_LIST_PREFIX) for name in lists}
+        lists = {keys[n] if keys[n] in context else n: column for n, column in lists.items()}
+        return encode_sequence_examples(context, lists) if lists else encode_examples(context)
 
     def write_block_to_file(self, block: Any, file: Any) -> None:
-        compression: Literal["gzip", "none"] = "gzip" if self._is_gzip else "none"
-        write_tfrecord(file, self._encode(block.to_arrow()), compression=compression)
+        # It is encoded whole, so that a bad row leaves no file with only the rows before it.
+        records = self._encode(block.to_arrow())
+        write_tfrecord(file, records, compression="gzip" if self._is_gzip else "none")
 
 
 def write_tfrecords(

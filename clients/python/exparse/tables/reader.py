@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from exparse.data.files import File, closed_at_exit, giving_causes
+from exparse.data.files import File, giving_causes
 from exparse.data.options import record_limit, thread_count, whole_number
 from exparse.data.sources import Files, find_files
 from exparse.data.tfrecord import MAX_RECORD_BYTES
@@ -60,9 +60,6 @@ class ArrowReader:
 
     def batches(self) -> Iterator[Any]:
         """Yields each ``pyarrow.RecordBatch``. A failure raises its own `Error`, with its place."""
-        return closed_at_exit(self._read())
-
-    def _read(self) -> Generator[Any, None, None]:
         import pyarrow as pa
 
         schema = self.schema

@@ -49,11 +49,11 @@ class Columns(NamedTuple):
     chosen: list[str] | None
     text: list[str]
     all_text: bool
-    is_inferred: bool
+    refuse_other_keys: bool = False
+    remedy: str = ""
 
     def compile(self) -> Table:
-        remedy = _REMEDY if self.is_inferred else ""
-        return native.Table(self.config, self.chosen, self.text, self.all_text, remedy)
+        return native.Table(*self)
 
 
 def choose_columns(
@@ -77,7 +77,7 @@ def choose_columns(
         config = own_config(features)
         if kind is not None:
             config.message.kind = kind
-        return Columns(config.freeze().serialized, chosen, text_names, text is True, False)
+        return Columns(config.freeze().serialized, chosen, text_names, text is True)
     replayed = []
     for index, file in enumerate(files):
         if not file.can_reread and sample is None:
@@ -87,10 +87,10 @@ def choose_columns(
         if not file.can_reread:
             replayed.append(Replayed(file))
             files[index] = replayed[-1]
+    reading = _sampling(files, sample, threads, max_record_bytes)
     with giving_causes(files):
-        inferred = native.infer_table(
-            _sampling(files, sample, threads, max_record_bytes), kind, chosen
-        )
+        inferred = native.infer_table(reading, kind, chosen)
     for stand_in in replayed:
         stand_in.stop_keeping()
-    return Columns(inferred, chosen, text_names, text is True, True)
+    remedy = "" if reading.sample is None else _REMEDY
+    return Columns(inferred, chosen, text_names, text is True, chosen is None, remedy)
