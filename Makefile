@@ -16,7 +16,7 @@ export PATH := $(PATH):$(CURDIR)/$(TOOLS)/bin
 
 .NOTPARALLEL:
 .PHONY: build demo test all configure extension package wheel descriptors manifests format lint sanitize fuzz coverage \
-	test-shared test-integration test-tensorflow test-torch test-cluster test-floors test-conda test-deploy \
+	test-shared test-integration test-tensorflow test-torch test-training test-cluster test-floors test-conda test-deploy \
 	soak bench clean
 
 build: configure  ## The release binary, build/exparse
@@ -70,7 +70,7 @@ sanitize: $(VENV)/.done  ## AddressSanitizer with UndefinedBehaviorSanitizer, th
 	cmake --build build/asan --target exparse exparse-load \
 		core_test analysis_test io_test engine_test service_test client_test replay_test
 	ctest --test-dir build/asan --output-on-failure --parallel $(CMAKE_BUILD_PARALLEL_LEVEL)
-	EXPARSE_TEST_BUILD=build/asan $(PYTEST) tests/service -k 'not resident'
+	EXPARSE_TEST_BUILD=build/asan $(PYTEST) tests/service tests/clients/test_decoding.py -k 'not resident'
 	cmake --preset tsan
 	cmake --build build/tsan --target core_test io_test engine_test
 	build/tsan/core_test --gtest_brief=1 --gtest_filter='ThreadTest.*:Seeds/*/0'
@@ -104,6 +104,9 @@ test-tensorflow: build extension build/venv-oracle/.done build/venv-peers/.done 
 test-torch: build extension build/venv-torch/.done  ## The conversion to PyTorch, and its dataset
 	build/venv-torch/bin/pytest -m torch
 
+test-training: build extension build/venv-training/.done  ## TFDS, JAX and Grain
+	scripts/offline build/venv-training/bin/pytest -m training
+
 test-cluster: build extension build/venv-cluster/.done  ## Ray and Spark, on local clusters
 	scripts/install-packages spark
 	scripts/offline build/venv-cluster/bin/pytest -m cluster
@@ -127,8 +130,9 @@ soak: all $(VENV)/.done  ## Failover, overload and a 10-minute soak
 	scripts/install-packages integration
 	$(PYTEST) -m soak -s
 
-bench: all build/venv-peers/.done  ## One table: exparse beside its peers
+bench: all build/venv-peers/.done build/venv-torch/.done  ## One table: exparse beside its peers
 	scripts/offline build/venv-peers/bin/python loadtest/bench.py build $(BENCH_FLAGS)
+	scripts/offline build/venv-torch/bin/python loadtest/object_store.py build 5
 
 clean:
 	rm -rf build clients/python/exparse/_native.*.so

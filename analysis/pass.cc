@@ -33,7 +33,7 @@ absl::Status ReadAndMerge(const Inputs& inputs, const std::vector<Source>& sourc
       return output;
     };
   };
-  BatchPipeline pipeline(sources, Selection::All(sources.size(), inputs.limit - read.records),
+  BatchPipeline pipeline(Selection::All(sources, inputs.limit - read.records),
                          {.epoch = {.batch_size = kBatchRecords, .batch_bytes = kBatchBytes},
                           .check = {.enabled = true, .kind = kind},
                           .max_record_bytes = inputs.max_record_bytes,

@@ -1,8 +1,10 @@
 #include "bindings/epoch.h"
 
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -70,47 +72,75 @@ std::vector<uint64_t> Count(nb::handle sources, size_t max_record_bytes, size_t 
       });
 }
 
-// Calls visit(name, field) for each field of `Position` in _native.pyi.
+// Calls visit(name, field) for each field of `Position` in _native.pyi, but its cursors.
 template <typename Visitor>
 void ForEachField(Position& position, Visitor visit) {
   visit("delivered", position.delivered);
-  visit("file", position.resume_at.file);
-  visit("record", position.resume_at.number);
-  visit("offset", position.resume_at.offset);
   visit("preceding", position.preceding);
   visit("checksum", position.checksum);
   visit("refilled_at", position.refilled_at);
   visit("emptied_at", position.emptied_at);
 }
 
+Position ToPosition(const nb::dict& given) {
+  Position position;
+  ForEachField(position,
+               [&]<typename T>(const char* name, T& field) { field = nb::cast<T>(given[name]); });
+  for (const auto& [file, number, offset, is_after] :
+       nb::cast<std::vector<std::array<uint64_t, 4>>>(given["cursors"]))
+    position.cursors.push_back({{file, number, offset}, is_after != 0});
+  return position;
+}
+
+// Most positions are never looked at, so they are converted only on request.
+nb::dict FromPosition(Position& position) {
+  const nb::dict fields;
+  ForEachField(position, [&](const char* name, const auto& field) { fields[name] = field; });
+  std::vector<std::array<uint64_t, 4>> cursors;
+  for (const auto& [at, is_after] : position.cursors)
+    cursors.push_back({at.file, at.number, at.offset, is_after ? 1U : 0U});
+  fields["cursors"] = cursors;
+  return fields;
+}
+
+// From `Order` in exparse.data.order.
+EpochOptions ToOptions(nb::handle order) {
+  const auto field = [&](const char* name) { return nb::cast<uint64_t>(order.attr(name)); };
+  return {.batch_size = field("batch_size"),
+          .drop_remainder = nb::cast<bool>(order.attr("drop_remainder")),
+          .shuffle_buffer = field("shuffle_buffer"),
+          .seed = field("seed"),
+          .epoch = field("epoch"),
+          .shard_index = field("shard_index"),
+          .shard_count = field("shard_count"),
+          .even_shards = nb::cast<bool>(order.attr("even_shards")),
+          .interleave = field("interleave")};
+}
+
+Selection SelectFrom(nb::handle files, const EpochOptions& options, size_t max_record_bytes) {
+  return ReadInterruptibly<Selection>(
+      ToSources(files), max_record_bytes,
+      [options](const std::vector<Source>& all, const ReadOptions& reading, Selection& selected) {
+        return Select(all, options, reading, selected);
+      });
+}
+
+uint64_t CountSelected(nb::handle files, nb::handle order, size_t max_record_bytes) {
+  return SelectFrom(files, ToOptions(order), max_record_bytes).CountRecords();
+}
+
 class Epoch {
  public:
-  Epoch(const PlanHandle& handle, nb::handle files, const nb::dict& start, size_t batch_size,
-        bool drop_remainder, size_t shuffle_buffer, uint64_t seed, uint64_t epoch,
-        size_t shard_index, size_t shard_count, std::vector<uint64_t> record_counts, bool skip,
-        size_t max_record_bytes, size_t threads)
+  Epoch(const PlanHandle& handle, nb::handle files, nb::handle order, const nb::dict& start,
+        bool skip, size_t max_record_bytes, size_t threads)
       : parse_{.skip_bad_records = skip, .step_counts = true, .statistics = false} {
-    BatchPipeline::Options options{.epoch = {.batch_size = batch_size,
-                                             .drop_remainder = drop_remainder,
-                                             .shuffle_buffer = shuffle_buffer,
-                                             .seed = seed,
-                                             .epoch = epoch,
-                                             .shard_index = shard_index,
-                                             .shard_count = shard_count,
-                                             .record_counts = std::move(record_counts)},
+    BatchPipeline::Options options{.epoch = ToOptions(order),
+                                   .start = ToPosition(start),
                                    .max_record_bytes = max_record_bytes,
                                    .threads = threads};
-    ForEachField(options.start,
-                 [&]<typename T>(const char* name, T& field) { field = nb::cast<T>(start[name]); });
-    std::vector<Source> sources = ToSources(files);
-    auto selection = ReadInterruptibly<Selection>(
-        sources, max_record_bytes,
-        [chosen = options.epoch](const std::vector<Source>& all, const ReadOptions& reading,
-                                 Selection& selected) {
-          return Select(all, chosen, reading, selected);
-        });
-    reader_.Start(std::make_shared<EpochReader>(handle.plan, std::move(sources),
-                                                std::move(selection), std::move(options), parse_));
+    Selection selection = SelectFrom(files, options.epoch, max_record_bytes);
+    reader_.Start(std::make_shared<EpochReader>(handle.plan, std::move(selection),
+                                                std::move(options), parse_));
   }
 
   void Close() { reader_.Close(); }
@@ -129,11 +159,9 @@ class Epoch {
     if (!parsed->status.ok() && !errors.empty())
       Raise(ToException(errors[0], parsed->refused.data()));
     if (!parsed->status.ok()) Raise(parsed->status);
-    const nb::dict after;
-    ForEachField(parsed->after, [&](const char* name, const auto& field) { after[name] = field; });
     return nb::make_tuple(TakeArrays(parsed->result),
                           DetailsOf(parsed->result, parse_, parsed->refused), parsed->records,
-                          after);
+                          std::move(parsed->after));
   }
 
  private:
@@ -174,17 +202,17 @@ class RawRecords {
 
 void DefineEpoch(nb::module_& module) {
   using nb::literals::operator""_a;
+  nb::class_<Position>(module, "Reached").def("to_dict", FromPosition);
   nb::class_<Epoch>(module, "Epoch")
-      .def(nb::init<const PlanHandle&, nb::handle, const nb::dict&, size_t, bool, size_t, uint64_t,
-                    uint64_t, size_t, size_t, std::vector<uint64_t>, bool, size_t, size_t>(),
-           "plan"_a, "sources"_a, "start"_a, nb::kw_only(), "batch_size"_a, "drop_remainder"_a,
-           "shuffle_buffer"_a, "seed"_a, "epoch"_a, "shard_index"_a, "shard_count"_a,
-           "record_counts"_a, "skip"_a, "max_record_bytes"_a, "threads"_a)
+      .def(nb::init<const PlanHandle&, nb::handle, nb::handle, const nb::dict&, bool, size_t,
+                    size_t>(),
+           "plan"_a, "sources"_a, "order"_a, "start"_a, "skip"_a, "max_record_bytes"_a, "threads"_a)
       .def("next", &Epoch::Next)
       .def("close", &Epoch::Close);
   nb::class_<RawRecords>(module, "RecordReader")
       .def(nb::init<nb::handle, size_t>(), "source"_a, "max_record_bytes"_a)
       .def("next", &RawRecords::Next);
+  module.def("count_selected", CountSelected, "sources"_a, "order"_a, "max_record_bytes"_a);
   module.def("count_records", Count, "sources"_a, "max_record_bytes"_a, "threads"_a);
 }
 

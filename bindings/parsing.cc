@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include <chrono>
 #include <optional>
@@ -11,6 +12,7 @@
 #include <algorithm>
 #include "bindings/arrays.h"
 #include "bindings/held_records.h"
+#include "core/compile/compiler.h"
 #include "core/config/config_file.h"
 #include "core/error.h"
 #include "core/parser.h"
@@ -87,6 +89,18 @@ nb::bytes ReadConfig(const nb::bytes& path) {
   return Bytes(config->SerializeAsString());
 }
 
+nb::bytes ParseTfdsFeatures(const nb::bytes& text, const nb::str& file,
+                            std::optional<std::vector<std::string>> include,
+                            std::vector<std::string> exclude) {
+  Allowance unlimited;
+  Meter meter(unlimited);
+  const absl::StatusOr<PackedConfig> config =
+      ParseConfigText(std::string(View(text)), PathOf(file), meter,
+                      {.tfds = {std::move(include), std::move(exclude)}});
+  if (!config.ok()) Raise(config.status());
+  return Bytes(config->Unpack().SerializeAsString());
+}
+
 }  // namespace
 
 v1::Config ToConfig(const nb::bytes& serialized) {
@@ -108,6 +122,8 @@ void DefineParsing(nb::module_& module) {
       .def("parse", Parse, "records"_a, "context"_a, "names"_a, "single"_a, "skip"_a,
            "statistics"_a, "timeout"_a.none(), "threads"_a);
   module.def("copy_if_all_bytes", CopyIfAllBytes, "records"_a);
+  module.def("parse_tfds_features", ParseTfdsFeatures, "text"_a, "file"_a, "include"_a.none(),
+             "exclude"_a);
   module.def("read_config", ReadConfig, "path"_a);
 }
 

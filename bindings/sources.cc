@@ -14,6 +14,26 @@
 namespace exparse::bindings {
 namespace {
 
+// Calls read(position, size) from any thread. `get_read` gives that function, with the GIL. The
+// bytes are copied to `out`, unless that is null.
+template <typename GetRead>
+absl::StatusOr<HeldBytes> CallRead(GetRead get_read, uint64_t position, size_t size, char* out) {
+  const EntryPermit permit;
+  if (!permit) return absl::CancelledError("Python is ending");
+  return WithGil([&]() -> absl::StatusOr<HeldBytes> {
+    try {
+      nb::object bytes = Checked(SurvivingExit([&] {
+        return PyObject_CallFunction(get_read(), "Kn", position, static_cast<Py_ssize_t>(size));
+      }));
+      const std::string_view view = View(nb::borrow<nb::bytes>(bytes));
+      if (out != nullptr) return HeldBytes{{out, view.copy(out, size)}, nullptr};
+      return HeldBytes{view, Share(std::move(bytes))};
+    } catch (const nb::python_error& error) {
+      return absl::UnavailableError(Printable(Abridge(nb::repr(error.value()).c_str(), 500)));
+    }
+  });
+}
+
 class ObjectReader : public ByteReader {
  public:
   ObjectReader(SharedObject opener, const ShouldStop& stop)
@@ -21,20 +41,13 @@ class ObjectReader : public ByteReader {
 
   absl::StatusOr<size_t> Read(uint64_t position, char* out, size_t size) override {
     if (stop_()) return absl::CancelledError("reading was stopped");
-    const EntryPermit permit;
-    if (!permit) return absl::CancelledError("Python is ending");
-    return WithGil([&]() -> absl::StatusOr<size_t> {
-      try {
-        if (read_ == nullptr)
-          read_ = Share(Checked(SurvivingExit([&] { return PyObject_CallNoArgs(opener_.get()); })));
-        const nb::object bytes = Checked(SurvivingExit([&] {
-          return PyObject_CallFunction(read_.get(), "Kn", position, static_cast<Py_ssize_t>(size));
-        }));
-        return View(nb::borrow<nb::bytes>(bytes)).copy(out, size);
-      } catch (const nb::python_error& error) {
-        return absl::UnavailableError(Printable(Abridge(nb::repr(error.value()).c_str(), 500)));
-      }
-    });
+    const auto get_read = [&] {
+      if (read_ == nullptr) read_ = Share(Checked(PyObject_CallNoArgs(opener_.get())));
+      return read_.get();
+    };
+    const absl::StatusOr<HeldBytes> read = CallRead(get_read, position, size, out);
+    if (!read.ok()) return read.status();
+    return read->bytes.size();
   }
 
  private:
@@ -62,6 +75,11 @@ class ObjectFileSystem : public FileSystem {
   }
   void WillListBelow(const std::string& folder) const override {
     system_.attr("will_list_below")(PathToPython(folder));
+  }
+  void WillStat(const std::vector<std::string>& paths) const override {
+    nb::list listed;
+    for (const std::string& path : paths) listed.append(PathToPython(path));
+    system_.attr("will_stat")(listed);
   }
   Source Open(const Entry& file) const override {
     return ToSource(system_.attr("open")(PathToPython(file.path), file.size));
@@ -105,7 +123,18 @@ Source ToSource(nb::handle source) {
       FileSystem().Open({PathOf(source.attr("name")),
                          nb::cast<bool>(source.attr("can_reread")) ? Kind::kFile : Kind::kPipe,
                          nb::cast<std::optional<uint64_t>>(source.attr("size"))});
+  converted.records = nb::cast<std::optional<uint64_t>>(source.attr("records"));
+  converted.skip = nb::cast<uint64_t>(source.attr("skip"));
+  converted.head.records =
+      nb::cast<std::optional<uint64_t>>(source.attr("stop")).value_or(UINT64_MAX);
   if (opener.is_none()) return converted;
+  converted.requests_at_once = nb::cast<size_t>(source.attr("requests_at_once"));
+  if (converted.requests_at_once > 0) {
+    converted.read_range = [read = Share(source.attr("read_range"))](uint64_t position,
+                                                                     size_t size) {
+      return CallRead([&] { return read.get(); }, position, size, nullptr);
+    };
+  }
   converted.open = [shared = Share(opener)](const ShouldStop& stop) {
     return std::make_unique<ObjectReader>(shared, stop);
   };

@@ -32,6 +32,8 @@ void AppendNumber(T value, std::string& out) {
 
 void AppendElement(const Tensor& tensor, size_t index, std::string& out) {
   if (tensor.info->dtype == v1::DATA_TYPE_STRING) return AppendBytesJson(tensor.string(index), out);
+  if (tensor.info->dtype == v1::DATA_TYPE_BOOL)
+    return absl::StrAppend(&out, tensor.content[index] != 0 ? "true" : "false");
   VisitNumeric(tensor.info->dtype, [&]<typename T>(T) {
     AppendNumber<std::conditional_t<std::is_same_v<T, Half>, float, T>>(tensor.values<T>()[index],
                                                                         out);

@@ -19,6 +19,7 @@ add_library(exparse_core STATIC
   config/packed_config.cc
   config/read_file.cc
   config/text_document.cc
+  config/tfds_features.cc
   config/tfx_schema.cc
   config/vocabulary_file.cc
   context/context_reader.cc

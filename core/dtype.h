@@ -30,7 +30,8 @@ constexpr bool IsFloating(DType dtype) {
          dtype == v1::DATA_TYPE_FLOAT64;
 }
 
-// Returns visit(T{}), where T is the C++ type of `dtype`, which is numeric.
+// Returns visit(T{}), where T is the C++ type of `dtype`, which is numeric. A bool is a uint8_t
+// that is 0 or 1.
 template <typename Visitor>
 constexpr auto VisitNumeric(DType dtype, Visitor visit) {
   // NOLINTBEGIN(bugprone-branch-clone): the branches differ in type.
@@ -63,6 +64,7 @@ constexpr int TypedValuesField(DType dtype) {
     case v1::DATA_TYPE_FLOAT64: return v1::Tensor::kDoubleValFieldNumber;
     case v1::DATA_TYPE_STRING: return v1::Tensor::kStringValFieldNumber;
     case v1::DATA_TYPE_INT64: return v1::Tensor::kInt64ValFieldNumber;
+    case v1::DATA_TYPE_BOOL: return v1::Tensor::kBoolValFieldNumber;
     case v1::DATA_TYPE_UINT32: return v1::Tensor::kUint32ValFieldNumber;
     case v1::DATA_TYPE_UINT64: return v1::Tensor::kUint64ValFieldNumber;
     default: return v1::Tensor::kIntValFieldNumber;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <deque>
 #include <new>
 #include <utility>
@@ -11,45 +12,47 @@
 #include "core/base/allowance.h"
 #include "core/base/mutex.h"
 #include "core/base/threads.h"
+#include "io/prefetcher.h"
 
 namespace exparse {
 namespace {
 
-// How far a file is read ahead. A compressed one gets more, since the only way to inflate on
-// several threads is to start on the next files.
+// How far a file is read ahead, which interleaved files share. A compressed one gets more, since
+// the only way to inflate on several threads is to start on the next files.
 constexpr size_t kAheadBytes = size_t{1} << 20;
 constexpr size_t kAheadBytesIfCompressed = size_t{8} << 20;
 // Every thread may have a batch. These bound the further ones that wait for the caller.
 constexpr size_t kSpareBatchesPerThread = 8;
 constexpr size_t kSpareBatchBytes = size_t{4} << 20;
 
-// Releases a held mutex for its lifetime.
-class Unlocked {
- public:
-  explicit Unlocked(Mutex& mutex) ABSL_NO_THREAD_SAFETY_ANALYSIS : mutex_(mutex) { mutex.unlock(); }
-  ~Unlocked() ABSL_NO_THREAD_SAFETY_ANALYSIS { mutex_.lock(); }
-
- private:
-  Mutex& mutex_;
-};
+// Each interleaved file holds a few blocks, so those are smaller.
+size_t BlockBytes(size_t streams) {
+  constexpr size_t kLeastBytes = size_t{64} << 10;
+  return std::max(ReadOptions().block_bytes / std::bit_floor(streams), kLeastBytes);
+}
 
 }  // namespace
 
 class BatchPipeline::State {
  public:
-  State(std::vector<Source> sources, Selection selection, const Options& options,
-        std::function<Processor()> make_processor)
+  State(Selection selection, const Options& options, std::function<Processor()> make_processor)
       : make_processor_(std::move(make_processor)),
-        sources_(std::move(sources)),
         selection_(std::move(selection)),
         options_(options),
         // A file that has grown would shift the records that a position or the counts describe.
         reading_{options.max_record_bytes, [this] { return stopping_.load(); },
-                 /*exact_sizes=*/options.start.delivered > 0},
+                 /*exact_sizes=*/options.start.delivered > 0,
+                 BlockBytes(selection_.streams.size())},
         batcher_(selection_, options.epoch, options.start),
-        next_file_(options.start.resume_at.file) {
+        open_per_stream_(1 + options.threads / selection_.streams.size()),
+        ahead_bytes_((options.threads + 1) * kAheadBytesIfCompressed) {
     const MutexLock lock(mutex_);
-    OpenFiles();
+    const std::vector<Cursor> cursors = CursorsOf(selection_, options.start);
+    FetchAhead(selection_, cursors);
+    for (size_t i = 0; i < cursors.size(); ++i) {
+      streams_.push_back({cursors[i].at, selection_.streams[i].end});
+      OpenFiles(streams_.back());
+    }
   }
 
   void Work() {
@@ -125,6 +128,11 @@ class BatchPipeline::State {
     size_t bytes = 0;
     std::optional<ReadError> error = {};
   };
+  struct Stream {
+    RecordPosition next;  // Where to open the next file.
+    size_t end;
+    std::deque<OpenFile> open = {};
+  };
   struct Job {
     std::unique_ptr<FileBatch> batch;
     size_t bytes;
@@ -141,24 +149,36 @@ class BatchPipeline::State {
     return stopping_ || (jobs_.empty() ? batched_all_ : jobs_.front().output != nullptr);
   }
 
-  void OpenFiles() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    for (; open_files_.size() <= options_.threads && next_file_ < selection_.files.size();
-         ++next_file_) {
-      const RecordPosition start =
-          next_file_ == options_.start.resume_at.file ? options_.start.resume_at : RecordPosition();
-      open_files_.push_back({next_file_, std::make_unique<CheckedReader>(
-                                             sources_[selection_.files[next_file_]], reading_,
-                                             options_.check, start.number, start.offset)});
+  void OpenFiles(Stream& stream) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    for (RecordPosition& next = stream.next;
+         stream.open.size() < open_per_stream_ && next.file < stream.end; next = {next.file + 1}) {
+      stream.open.push_back(
+          {next.file, std::make_unique<CheckedReader>(selection_.files[next.file], reading_,
+                                                      options_.check, next.number, next.offset)});
     }
   }
 
-  // The first of the first `count` open files that has room, given what a compressed one may hold.
-  OpenFile* FileToRead(size_t count, size_t if_compressed) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    for (size_t i = 0; i < std::min(count, open_files_.size()) && !batched_all_; ++i) {
-      OpenFile& file = open_files_[i];
-      if (!file.busy && file.reader != nullptr &&
-          file.bytes < (file.compressed ? if_compressed : kAheadBytes)) {
-        return &file;
+  // The file whose block the batcher waits for, if it does.
+  const OpenFile* WantedFile() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return wanted_ ? &streams_[*wanted_].open.front() : nullptr;
+  }
+
+  // An open file that has room, from the stream that was wanted last on. If `is_urgent`, it is a
+  // stream's current file, and is about to be needed.
+  OpenFile* FileToRead(bool is_urgent) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    const size_t count = batched_all_ ? 0 : streams_.size();
+    // Records may be so long that only a few blocks can be held.
+    const bool is_full = held_bytes_ >= ahead_bytes_ && held_blocks_ > options_.threads;
+    for (size_t i = 0; i < count; ++i) {
+      for (OpenFile& file : streams_[(last_wanted_ + i) % count].open) {
+        const size_t room =
+            (file.compressed && !is_urgent && open_per_stream_ > 1 ? kAheadBytesIfCompressed
+                                                                   : kAheadBytes) /
+            count;
+        const bool is_awaited = &file == WantedFile() && file.blocks.empty();
+        if (!file.busy && file.reader != nullptr && (is_awaited || (file.bytes < room && !is_full)))
+          return &file;
+        if (is_urgent) break;
       }
     }
     return nullptr;
@@ -168,21 +188,21 @@ class BatchPipeline::State {
     const bool has_room =
         jobs_.size() <= options_.threads ||
         (jobs_.size() < kSpareBatchesPerThread * options_.threads && job_bytes_ < kSpareBatchBytes);
-    const bool has_input = !batcher_hungry_ || open_files_.empty() ||
-                           !open_files_.front().blocks.empty() ||
-                           (!open_files_.front().busy && open_files_.front().reader == nullptr);
+    const OpenFile* file = WantedFile();
+    const bool has_input =
+        file == nullptr || !file->blocks.empty() || (!file->busy && file->reader == nullptr);
     return !batching_ && !batched_all_ && has_room && has_input;
   }
 
   // What only one thread can do comes first, so that the others have work.
   bool Step(const Processor& processor) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    if (OpenFile* current = FileToRead(1, kAheadBytes)) {
+    if (OpenFile* current = FileToRead(/*is_urgent=*/true)) {
       Read(*current);
     } else if (CanBatch()) {
       Batch();
     } else if (jobs_started_ < jobs_.size()) {
       Process(jobs_[jobs_started_++], processor);
-    } else if (OpenFile* later = FileToRead(open_files_.size(), kAheadBytesIfCompressed)) {
+    } else if (OpenFile* later = FileToRead(/*is_urgent=*/false)) {
       Read(*later);
     } else {
       return false;
@@ -206,14 +226,14 @@ class BatchPipeline::State {
 
   // Call it on taking a step, before the mutex is released.
   void ShareWork() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    if (CanBatch() || jobs_started_ < jobs_.size() ||
-        FileToRead(open_files_.size(), kAheadBytesIfCompressed) != nullptr) {
+    if (CanBatch() || jobs_started_ < jobs_.size() || FileToRead(/*is_urgent=*/false) != nullptr) {
       work_.NotifyOne();
     }
   }
 
   void Read(OpenFile& file) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     file.busy = true;
+    ++held_blocks_;
     std::unique_ptr<CheckedReader> reader = std::move(file.reader);
     std::shared_ptr<const RecordBlock> block;
     std::optional<ReadError> error;
@@ -225,36 +245,40 @@ class BatchPipeline::State {
     }
     file.busy = false;
     file.error = std::move(error);
+    held_blocks_ -= block == nullptr ? 1 : 0;
     if (block == nullptr) return;
+    held_bytes_ += block->MemoryBytes();
     file.compressed = reader->compressed();
     file.reader = std::move(reader);
     file.bytes += block->MemoryBytes();
     file.blocks.push_back(std::move(block));
   }
 
-  void Feed() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    if (open_files_.empty()) return batcher_.EndInput();
-    OpenFile& file = open_files_.front();
+  void Feed(Stream& stream) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    OpenFile& file = stream.open.front();
     if (!file.blocks.empty()) {
       file.bytes -= file.blocks.front()->MemoryBytes();
-      batcher_.Add(std::move(file.blocks.front()), file.index);
+      held_bytes_ -= file.blocks.front()->MemoryBytes();
+      --held_blocks_;
+      batcher_.input().Add(std::move(file.blocks.front()));
       file.blocks.pop_front();
     } else if (file.error) {
       read_error_ = file.error;
       // What another try can read is left to it. Even shards must keep their number of batches.
       const bool is_final = file.error->cause != ReadError::Cause::kUnreadable ||
-                            !sources_[selection_.files[file.index]].can_reread;
-      batcher_.FailInput(/*flush=*/is_final && selection_.counts.empty());
+                            !selection_.files[file.index].can_reread;
+      batcher_.FailInput(/*flush=*/is_final && !options_.epoch.even_shards);
     } else {
-      batcher_.EndFile(file.index);
-      open_files_.pop_front();
-      OpenFiles();
+      batcher_.input().EndFile();
+      stream.open.pop_front();
+      OpenFiles(stream);
     }
   }
 
   void Batch() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     batching_ = true;
-    if (batcher_hungry_) Feed();
+    if (const std::optional<size_t> wanted = std::exchange(wanted_, std::nullopt))
+      Feed(streams_[*wanted]);
     ShareWork();
     std::unique_ptr<FileBatch> batch;
     {
@@ -262,11 +286,10 @@ class BatchPipeline::State {
       batch = batcher_.Next();
     }
     batching_ = false;
-    batcher_hungry_ = batch == nullptr;
     batched_all_ = batcher_.done();
+    if (batch == nullptr && !batched_all_) wanted_ = last_wanted_ = batcher_.input().wanted();
     if (batcher_.mismatch() && !read_error_)
-      status_ = absl::InvalidArgumentError(
-          "the files have changed since the position was saved or their records were counted");
+      status_ = absl::InvalidArgumentError("the files have changed since the position was saved");
     if (batch != nullptr) {
       const size_t bytes = batch->records.bytes();
       job_bytes_ += bytes;
@@ -283,10 +306,10 @@ class BatchPipeline::State {
       const Unlocked unlocked(mutex_);
       const auto place_of = [&](size_t index) -> RecordPlace {
         const RecordPosition& at = batch->positions[index];
-        return {sources_[selection_.files[at.file]].name, at.number, at.offset};
+        return {selection_.files[at.file].name, at.number, at.offset};
       };
       output = processor({*batch, place_of, reading_.stop});
-      batch.reset();
+      batcher_.Recycle(std::move(batch));
     }
     // Defaults can make far more of a batch than it had.
     job_bytes_ += output->memory_bytes - std::exchange(job.bytes, output->memory_bytes);
@@ -295,23 +318,27 @@ class BatchPipeline::State {
   }
 
   const std::function<Processor()> make_processor_;
-  const std::vector<Source> sources_;
-  const Selection selection_;
+  Selection selection_;  // It does not change once the threads have started.
   const Options options_;
   std::atomic<bool> stopping_ = false;
   const ReadOptions reading_;
   Batcher batcher_;              // For the thread that has set `batching_`.
   Processor callers_processor_;  // For the thread that has set `is_helping_`.
+  const size_t open_per_stream_;
+  const size_t ahead_bytes_;  // For all the open files.
 
   mutable Mutex mutex_;
   CondVar work_;
   CondVar ready_;
   size_t working_ ABSL_GUARDED_BY(mutex_) = 0;
-  size_t next_file_ ABSL_GUARDED_BY(mutex_);
-  std::deque<OpenFile> open_files_ ABSL_GUARDED_BY(mutex_);
+  std::deque<Stream> streams_ ABSL_GUARDED_BY(mutex_);
+  std::optional<size_t> wanted_ ABSL_GUARDED_BY(mutex_);  // The stream that the batcher waits for.
+  size_t last_wanted_ ABSL_GUARDED_BY(mutex_) = 0;
+  // The blocks that the open files hold or are reading.
+  size_t held_blocks_ ABSL_GUARDED_BY(mutex_) = 0;
+  size_t held_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   bool is_helping_ ABSL_GUARDED_BY(mutex_) = false;
   bool batching_ ABSL_GUARDED_BY(mutex_) = false;
-  bool batcher_hungry_ ABSL_GUARDED_BY(mutex_) = false;
   bool batched_all_ ABSL_GUARDED_BY(mutex_) = false;
   std::deque<Job> jobs_ ABSL_GUARDED_BY(mutex_);  // In order. The started ones are first.
   size_t jobs_started_ ABSL_GUARDED_BY(mutex_) = 0;
@@ -322,10 +349,9 @@ class BatchPipeline::State {
   absl::Status out_of_memory_ ABSL_GUARDED_BY(mutex_) = OutOfMemory();
 };
 
-BatchPipeline::BatchPipeline(std::vector<Source> sources, Selection selection,
-                             const Options& options, std::function<Processor()> make_processor)
-    : state_(std::make_shared<State>(std::move(sources), std::move(selection), options,
-                                     std::move(make_processor))),
+BatchPipeline::BatchPipeline(Selection selection, const Options& options,
+                             std::function<Processor()> make_processor)
+    : state_(std::make_shared<State>(std::move(selection), options, std::move(make_processor))),
       threads_(StartThreads(options.threads - (options.caller_works ? 1 : 0),
                             [state = state_] { state->Work(); })) {
   // Any other number of threads gives the same batches.

@@ -19,8 +19,9 @@
 namespace exparse {
 
 // Its threads read and inflate files, form batches and process them, each doing whichever is needed
-// most. Batches are formed by one thread at a time, from blocks in file order, so they never depend
-// on the threads. Memory is bounded by the shuffle buffer, and by what each thread may work ahead.
+// most. Batches are formed by one thread at a time, from blocks in a fixed order, so they never
+// depend on the threads. Memory is bounded by the shuffle buffer, and by what each thread may work
+// ahead.
 class BatchPipeline {
  public:
   struct Options {
@@ -49,7 +50,7 @@ class BatchPipeline {
   using Processor = std::function<std::unique_ptr<Output>(const Input&)>;
 
   // Each thread calls `make_processor` once. Both functions may outlive the pipeline.
-  BatchPipeline(std::vector<Source> sources, Selection selection, const Options& options,
+  BatchPipeline(Selection selection, const Options& options,
                 std::function<Processor()> make_processor);
   // Stops the threads. One that a source keeps for over a second is left to end by itself.
   ~BatchPipeline();
@@ -59,7 +60,7 @@ class BatchPipeline {
   // The next batch's output, or null after the last.
   std::unique_ptr<Output> Take();
   // After the last batch: why the epoch ended early, if it did. That is a file's error, or a
-  // status: INVALID_ARGUMENT for a start or counts that do not fit the files, or
+  // status: INVALID_ARGUMENT for a start that does not fit the files, or
   // RESOURCE_EXHAUSTED.
   std::optional<ReadError> read_error() const;
   absl::Status status() const;

@@ -9,14 +9,13 @@ Batcher::Batcher(const Selection& selection, const EpochOptions& options, const 
     : first_(selection.first),
       stride_(selection.stride),
       end_(selection.end),
-      counts_(selection.counts),
       batch_size_(options.batch_size),
       batch_bytes_(options.batch_bytes),
       drop_remainder_(options.drop_remainder),
       capacity_(options.shuffle_buffer),
       random_(RandomSequence(options.seed).Branch(options.epoch).Branch(options.shard_index)),
       already_delivered_(start.delivered),
-      records_in_file_(start.resume_at.number),
+      input_(selection, CursorsOf(selection, start), start.preceding),
       checksum_(start.checksum),
       refilled_at_(start.refilled_at),
       emptied_at_(start.emptied_at),
@@ -26,12 +25,7 @@ Batcher::Batcher(const Selection& selection, const EpochOptions& options, const 
       buffer_(taken_ - emitted_),
       first_group_((taken_ - refilled_at_) / kGroupSize) {
   done_ = mismatch_ = taken_ < refilled_at_ || (taken_ - refilled_at_) % kGroupSize != 0 ||
-                      taken_ > already_delivered_;
-}
-
-void Batcher::EndInput() {
-  input_ended_ = true;
-  cut_short_ = !counts_.empty() && seen_ < end_;
+                      taken_ > already_delivered_ || CursorsOf(selection, start).empty();
 }
 
 void Batcher::FailInput(bool flush) {
@@ -42,32 +36,18 @@ void Batcher::FailInput(bool flush) {
   if (capacity_ > 0) emptied_at_ = taken_;
 }
 
-void Batcher::Add(std::shared_ptr<const RecordBlock> block, size_t file) {
-  block_ = std::move(block);
-  file_ = file;
-  next_in_block_ = 0;
-  records_in_file_ = block_->first_number + block_->records.size();
-  if (!counts_.empty() && records_in_file_ > counts_[file]) Mismatch();
-}
-
-void Batcher::EndFile(size_t file) {
-  const uint64_t records = std::exchange(records_in_file_, 0);
-  if (!counts_.empty() && records != counts_[file]) Mismatch();
-}
-
 bool Batcher::IsFull() const {
   return batch_->records.size() >= batch_size_ || batch_->records.bytes() >= batch_bytes_;
 }
 
 std::unique_ptr<FileBatch> Batcher::Next() {
   while (!done_ && !IsFull()) {
-    input_ended_ |= seen_ >= end_;
+    input_ended_ |= seen_ >= end_ || input_.ended();
     if (input_ended_ || (taken_ == emptied_at_ && drained_ < buffer_.size())) {
       Drain();
-    } else if (block_ != nullptr && next_in_block_ < block_->records.size()) {
+    } else if (input_.HasRecord()) {
       TakeRecord();
     } else {
-      block_.reset();
       return nullptr;
     }
   }
@@ -77,27 +57,24 @@ std::unique_ptr<FileBatch> Batcher::Next() {
 }
 
 void Batcher::TakeRecord() {
-  const size_t index = next_in_block_++;
+  const auto [block, index, position] = input_.Take();
   if (seen_++ != first_ + taken_ * stride_) return;
-  if (checksum_ && std::exchange(checksum_, std::nullopt) != block_->ChecksumOf(index))
+  if (checksum_ && std::exchange(checksum_, std::nullopt) != block->ChecksumOf(index))
     return Mismatch();
   if (taken_ == emptied_at_) Refill();
   const uint64_t number = taken_++ - refilled_at_;
-  Entry entry{block_->records[index],
-              nullptr,
-              {file_, block_->first_number + index, block_->OffsetOf(index)},
-              number / kGroupSize};
+  Entry entry{block->records[index], {}, position, number / kGroupSize};
   if (number % kGroupSize == 0)
-    groups_.push_back({entry.position, seen_ - 1, block_->ChecksumOf(index)});
+    groups_.push_back({input_.CursorsBeforeLast(), seen_ - 1, block->ChecksumOf(index)});
   ++groups_.back().in_buffer;
   // A few scattered records must not keep their whole blocks.
   if (capacity_ > 0 || stride_ > 1) {
-    entry.copy = std::make_unique_for_overwrite<char[]>(entry.bytes.size() + kSlack);
-    entry.bytes = {entry.copy.get(), entry.bytes.copy(entry.copy.get(), entry.bytes.size())};
+    entry.copy = copier_.Copy(entry.bytes);
+    entry.bytes = {entry.copy.memory.get(), entry.bytes.size()};
   }
   if (number < capacity_) return buffer_.push_back(std::move(entry));
   if (capacity_ > 0) std::swap(entry, buffer_[random_.Below(capacity_, refilled_at_ + number)]);
-  Emit(std::move(entry));
+  Emit(std::move(entry), block);
 }
 
 void Batcher::Refill() {
@@ -110,7 +87,7 @@ void Batcher::Refill() {
 void Batcher::Drain() {
   if (drained_ == buffer_.size()) {
     done_ = true;
-    mismatch_ = emitted_ < already_delivered_ || cut_short_;
+    mismatch_ = emitted_ < already_delivered_;
     return;
   }
   const size_t chosen = drained_ + random_.Below(buffer_.size() - drained_, taken_ + drained_);
@@ -118,29 +95,31 @@ void Batcher::Drain() {
   Emit(std::move(buffer_[drained_++]));
 }
 
-void Batcher::Emit(Entry entry) {
+void Batcher::Emit(Entry entry, const std::shared_ptr<const RecordBlock>& block) {
   const bool was_read = entry.bytes.data() != nullptr;
   if (was_read) --groups_[entry.group - first_group_].in_buffer;
   if (emitted_++ < already_delivered_) return;
   if (!was_read) return Mismatch();
   batch_->records.Add(entry.bytes, {entry.bytes.data(), entry.bytes.size() + kSlack});
   batch_->positions.push_back(entry.position);
-  if (entry.copy != nullptr) {
+  if (entry.copy.memory != nullptr) {
     batch_->copies.push_back(std::move(entry.copy));
-  } else if (batch_->blocks.empty() || batch_->blocks.back() != block_) {
-    batch_->blocks.push_back(block_);
+  } else if (batch_->blocks.empty() || batch_->blocks.back() != block) {
+    batch_->blocks.push_back(block);
   }
 }
 
 std::unique_ptr<FileBatch> Batcher::Seal() {
   for (; groups_.size() > 1 && groups_.front().in_buffer == 0; ++first_group_) groups_.pop_front();
   batch_->after = {.delivered = emitted_,
-                   .resume_at = groups_.front().position,
+                   .cursors = groups_.front().cursors,
                    .preceding = groups_.front().preceding,
                    .checksum = groups_.front().checksum,
                    .refilled_at = refilled_at_,
                    .emptied_at = emptied_at_};
+  copier_.Collect();
   auto next = std::make_unique<FileBatch>();
+  next->copies.reserve(batch_->copies.size());
   next->positions.reserve(batch_->positions.size());
   return std::exchange(batch_, std::move(next));
 }

@@ -8,12 +8,15 @@
 #include <deque>
 #include <memory>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <optional>
 #include "core/record_batch.h"
+#include "io/interleaver.h"
 #include "io/position.h"
 #include "io/random.h"
+#include "io/record_copies.h"
 #include "io/record_reader.h"
 #include "io/selection.h"
 
@@ -25,7 +28,7 @@ struct FileBatch {
   Position after;
   // What the records view.
   std::vector<std::shared_ptr<const RecordBlock>> blocks;
-  std::vector<std::unique_ptr<char[]>> copies;
+  std::vector<RecordCopy> copies;
 };
 
 // Each record that comes in takes a random place in the shuffle buffer, and the record that was
@@ -36,16 +39,16 @@ class Batcher {
  public:
   Batcher(const Selection& selection, const EpochOptions& options, const Position& start);
 
-  // Call one of these four whenever Next has given null, and it is not done. The first block
-  // starts at the position's `resume_at`.
-  void Add(std::shared_ptr<const RecordBlock> block, size_t file);
-  void EndFile(size_t file);
-  void EndInput();
+  // Whenever Next has given null and it is not done, the interleaver's wanted stream needs its next
+  // block or the end of its file, or else the input has failed.
+  Interleaver& input() { return input_; }
   // With `flush`, the records that were read are still delivered, the last in a short batch.
   // Without it they are left for a resumed epoch, which then has the batches of an unbroken one.
   void FailInput(bool flush);
 
   std::unique_ptr<FileBatch> Next();
+  // Any thread may call this, with a batch that is no longer needed, so that its memory is reused.
+  void Recycle(std::unique_ptr<FileBatch> batch) { copier_.GiveBack(std::move(batch->copies)); }
   bool done() const { return done_; }
   // True if the start or the selection does not fit these files. The batcher is then done.
   bool mismatch() const { return mismatch_; }
@@ -55,7 +58,7 @@ class Batcher {
   static constexpr uint64_t kGroupSize = 256;
 
   struct Group {
-    RecordPosition position;
+    std::vector<Cursor> cursors;
     uint64_t preceding;
     uint32_t checksum;
     uint64_t in_buffer = 0;
@@ -63,7 +66,7 @@ class Batcher {
   // One with no `bytes` stands for a record before the start.
   struct Entry {
     std::string_view bytes = {};
-    std::unique_ptr<char[]> copy = nullptr;
+    RecordCopy copy = {};
     RecordPosition position = {};
     uint64_t group = 0;
   };
@@ -73,13 +76,13 @@ class Batcher {
   void TakeRecord();
   void Refill();
   void Drain();
-  void Emit(Entry entry);
+  // `block` holds the entry's bytes, unless the entry has a copy.
+  void Emit(Entry entry, const std::shared_ptr<const RecordBlock>& block = nullptr);
   std::unique_ptr<FileBatch> Seal();
 
   const uint64_t first_;
   const uint64_t stride_;
   const uint64_t end_;
-  const std::vector<uint64_t> counts_;
   const size_t batch_size_;
   const size_t batch_bytes_;
   const bool drop_remainder_;
@@ -87,11 +90,9 @@ class Batcher {
   const RandomSequence random_;
   const uint64_t already_delivered_;
 
-  std::shared_ptr<const RecordBlock> block_;
-  size_t file_ = 0;
-  uint64_t records_in_file_;          // As far as it has been read.
+  Interleaver input_;
+  RecordCopier copier_;
   std::optional<uint32_t> checksum_;  // What the next record that is taken must have.
-  size_t next_in_block_ = 0;
   uint64_t refilled_at_;
   uint64_t emptied_at_;
   uint64_t seen_;     // Records of the files.
@@ -103,7 +104,6 @@ class Batcher {
   uint64_t first_group_;
   std::unique_ptr<FileBatch> batch_ = std::make_unique<FileBatch>();
   bool input_ended_ = false;
-  bool cut_short_ = false;
   bool abandoned_ = false;
   bool done_ = false;
   bool mismatch_ = false;

@@ -30,10 +30,9 @@ BatchPipeline::Processor MakeParsing(std::shared_ptr<const Plan> plan, ParseOpti
 
 }  // namespace
 
-EpochReader::EpochReader(const std::shared_ptr<const Plan>& plan, std::vector<Source> sources,
-                         Selection selection, Options options, const ParseOptions& parse)
-    : BatchPipeline(std::move(sources), std::move(selection),
-                    CheckingKind(std::move(options), *plan),
+EpochReader::EpochReader(const std::shared_ptr<const Plan>& plan, Selection selection,
+                         Options options, const ParseOptions& parse)
+    : BatchPipeline(std::move(selection), CheckingKind(std::move(options), *plan),
                     [plan, parse] { return MakeParsing(plan, parse); }) {}
 
 }  // namespace exparse

@@ -1,8 +1,9 @@
 // One pass from files to tensors. Start reading here.
 //
 // The stages can each be used alone: find_files.h finds the files, selection.h chooses a shard's
-// records, record_reader.h reads one file, batcher.h orders records into batches, and
-// batch_pipeline.h runs the last two on threads. This stage adds the parse.
+// records, record_reader.h reads one file, prefetcher.h fetches remote ones ahead, interleaver.h
+// merges several, batcher.h orders records into batches, and batch_pipeline.h runs the last four on
+// threads. This stage adds the parse.
 
 #ifndef EXPARSE_IO_EPOCH_READER_H_
 #define EXPARSE_IO_EPOCH_READER_H_
@@ -29,8 +30,8 @@ class EpochReader : public BatchPipeline {
   };
 
   // Files that do not hold the plan's kind of record are refused, whatever `options.check` says.
-  EpochReader(const std::shared_ptr<const Plan>& plan, std::vector<Source> sources,
-              Selection selection, Options options, const ParseOptions& parse = {});
+  EpochReader(const std::shared_ptr<const Plan>& plan, Selection selection, Options options,
+              const ParseOptions& parse = {});
 
   // The next batch, or null after the last.
   std::unique_ptr<Parsed> TakeParsed() {

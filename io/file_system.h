@@ -34,6 +34,8 @@ class FileSystem {
   virtual absl::StatusOr<std::vector<Entry>> List(const std::string& folder) const;
   // Says that every folder below this one is about to be listed, which one request may do sooner.
   virtual void WillListBelow(const std::string& /*folder*/) const {}
+  // Says that these paths, which are in one folder, are about to be asked for.
+  virtual void WillStat(const std::vector<std::string>& /*paths*/) const {}
   // It must work after the file system is gone.
   virtual Source Open(const Entry& file) const;
 };

@@ -193,6 +193,11 @@ std::optional<Shards> ShardsIn(const std::string& pattern) {
 absl::StatusOr<FileEntries> FindShards(const std::string& pattern, const Shards& shards,
                                        const FileSystem& system) {
   FileEntries found;
+  // A count that is a slip must not be spelt out whole before the first shard is found missing.
+  constexpr int kMostAtOnce = 10'000;
+  std::vector<std::string> paths;
+  for (int i = 0; i < std::min(shards.count, kMostAtOnce); ++i) paths.push_back(shards.PathOf(i));
+  system.WillStat(paths);
   for (int i = 0; i < shards.count; ++i) {
     const std::string path = shards.PathOf(i);
     const absl::StatusOr<FileEntry> entry = system.Stat(path);
@@ -202,6 +207,19 @@ absl::StatusOr<FileEntries> FindShards(const std::string& pattern, const Shards&
     found.push_back(*entry);
   }
   return found;
+}
+
+// Such a folder has its splits side by side, and JSON files among them.
+absl::StatusOr<FileEntries> RefuseTfds(const std::string& pattern,
+                                       absl::StatusOr<FileEntries> found) {
+  const auto is_info = [](const FileEntry& entry) {
+    return fs::path(entry.path).filename() == "dataset_info.json";
+  };
+  if (!found.ok() || std::ranges::none_of(*found, is_info)) return found;
+  return absl::InvalidArgumentError(absl::StrCat(
+      PrintableName(pattern),
+      ": this is a TFDS folder, whose splits would be read together. Use "
+      "TFRecordDataset.from_tfds, or give one split's files, as in FOLDER/*-train.tfrecord*"));
 }
 
 }  // namespace
@@ -220,12 +238,12 @@ absl::StatusOr<FileEntries> FindFiles(const std::string& pattern, const FileSyst
   const absl::StatusOr<FileEntry> entry = system.Stat(pattern);
   if (!entry.ok()) return entry.status();
   if (IsFile(*entry)) return FileEntries{*entry};
-  if (entry->kind == EntryKind::kFolder) return FindInFolder(*entry, system);
+  if (entry->kind == EntryKind::kFolder) return RefuseTfds(pattern, FindInFolder(*entry, system));
   const std::optional<Shards> shards = ShardsIn(pattern);
   if (!HasWildcard(pattern))
     return shards ? FindShards(pattern, *shards, system)
                   : NoFiles(pattern, "No such file or directory");
-  absl::StatusOr<FileEntries> found = FindByGlob(pattern, system);
+  absl::StatusOr<FileEntries> found = RefuseTfds(pattern, FindByGlob(pattern, system));
   if (!found.ok() || !found->empty()) return found;
   // A folder's name may merely look like a glob.
   if (shards && (found = FindShards(pattern, *shards, system)).ok()) return found;

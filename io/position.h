@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 namespace exparse {
 
@@ -15,14 +16,23 @@ struct RecordPosition {
   uint64_t offset = 0;  // Of its frame, after decompression.
 };
 
+// Where one stream of a Selection goes on: at a record, or just after it. Its `file` is past the
+// stream's last once that has ended.
+struct Cursor {
+  RecordPosition at = {};
+  bool is_after = false;
+};
+
 // The default is the start of the epoch.
 struct Position {
   uint64_t delivered = 0;  // Records, in all batches so far.
 
-  // Reading starts again at this record. All that come before it have been delivered.
-  RecordPosition resume_at = {};
-  uint64_t preceding = 0;  // How many records of the files come before it.
-  // Its checksum, which tells these files from others of the same names and sizes.
+  // Reading starts again here, in each stream. All records before that have been delivered. There
+  // are no cursors at the start.
+  std::vector<Cursor> cursors = {};
+  uint64_t preceding = 0;  // How many records of the files come before the cursors.
+  // The checksum of the next record, which tells these files from others of the same names and
+  // sizes.
   std::optional<uint32_t> checksum = {};
 
   // Damage empties the shuffle buffer, and a resumed epoch must do the same at the same record.

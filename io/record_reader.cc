@@ -18,9 +18,6 @@ using tfrecord::kChecksumBytes;
 using tfrecord::kHeaderBytes;
 using tfrecord::kLengthBytes;
 
-// Large enough to hide the cost of a read, and small enough to stay in cache until it is parsed.
-constexpr size_t kReadBytes = (size_t{256} << 10) - kSlack - 1;
-
 }  // namespace
 
 uint32_t RecordBlock::ChecksumOf(size_t index) const {
@@ -32,7 +29,10 @@ uint32_t RecordBlock::ChecksumOf(size_t index) const {
 RecordReader::RecordReader(const Source& source, const ReadOptions& options, uint64_t number,
                            uint64_t offset)
     : options_(options),
+      read_bytes_(options.block_bytes - kSlack - 1),
       head_(source.head),
+      counted_(source.records),
+      skip_(source.skip),
       bytes_(OpenChecked(source, options.exact_sizes, options.stop)),
       next_{source.name, number, offset} {}
 
@@ -46,6 +46,11 @@ bool RecordReader::Fail(std::string_view words, ReadError::Cause cause) {
 
 bool RecordReader::FailForMemory() {
   return Fail("there is not enough memory for the record", ReadError::Cause::kUnreadable);
+}
+
+bool RecordReader::FailForCount(const char* than) {
+  return Fail(absl::StrCat("the file has ", than, " records than the ", counted_.value_or(0),
+                           " that were counted; count them again"));
 }
 
 bool RecordReader::Open() {
@@ -72,8 +77,9 @@ bool RecordReader::Open() {
 bool RecordReader::ReadMore(size_t wanted) {
   if (ended_) return false;
   // Room for a long record at most doubles, so a false length costs no more than the bytes do.
-  const size_t size = std::max(kReadBytes, std::min(wanted, 2 * pending_.size())) - pending_.size();
-  if (pending_.capacity() - pending_.size() <= kSlack + std::min(size, kReadBytes)) {
+  const size_t size =
+      std::max(read_bytes_, std::min(wanted, 2 * pending_.size())) - pending_.size();
+  if (pending_.capacity() - pending_.size() <= kSlack + std::min(size, read_bytes_)) {
     Allowance unlimited;
     Buffer larger;
     char* copy = larger.Extend<char>(pending_.size() + size + kSlack, unlimited);
@@ -83,7 +89,7 @@ bool RecordReader::ReadMore(size_t wanted) {
     pending_ = std::move(larger);
   }
   const absl::StatusOr<size_t> count =
-      bytes_->Read(next_.offset + pending_.size(), pending_.end(), std::min(size, kReadBytes));
+      bytes_->Read(next_.offset + pending_.size(), pending_.end(), std::min(size, read_bytes_));
   if (!count.ok()) {
     return Fail(std::string(count.status().message()), absl::IsDataLoss(count.status())
                                                            ? ReadError::Cause::kDamaged
@@ -102,6 +108,10 @@ size_t RecordReader::TakeRecords(RecordBlock& block, size_t& taken) {
     if (!ChecksumFollows(frame, kLengthBytes)) {
       Fail(next_.number == 0 ? "this is not a TFRecord file, or its first length is damaged"
                              : "the length does not match its checksum");
+      break;
+    }
+    if (next_.number == counted_) {
+      FailForCount("more");
       break;
     }
     if (const size_t limit = std::min(options_.max_record_bytes, ReadOptions::kLargestRecord);
@@ -125,6 +135,19 @@ size_t RecordReader::TakeRecords(RecordBlock& block, size_t& taken) {
 }
 
 std::unique_ptr<RecordBlock> RecordReader::Next() {
+  std::unique_ptr<RecordBlock> block = NextBlock();
+  while (block != nullptr && block->first_number + block->records.size() <= skip_)
+    block = NextBlock();
+  if (block == nullptr || block->first_number >= skip_) return block;
+  const size_t skipped = skip_ - block->first_number;
+  block->first_offset = block->OffsetOf(skipped);
+  block->first_number = skip_;
+  block->records.erase(block->records.begin(),
+                       block->records.begin() + static_cast<ptrdiff_t>(skipped));
+  return block;
+}
+
+std::unique_ptr<RecordBlock> RecordReader::NextBlock() {
   if (error_ || IsPastHead() || (!std::exchange(opened_, true) && !Open())) return nullptr;
   auto block = std::make_unique<RecordBlock>();
   block->first_number = next_.number;
@@ -135,6 +158,7 @@ std::unique_ptr<RecordBlock> RecordReader::Next() {
     if (error_) return nullptr;
     if (ReadMore(wanted)) continue;
     if (!error_ && pending_.size() > 0) Fail("the file is cut short");
+    if (!error_ && next_.number < counted_) FailForCount("fewer");
     return nullptr;
   }
 
@@ -152,7 +176,7 @@ bool RecordReader::HandOver(size_t taken, RecordBlock& block) {
   const std::string_view rest = pending_.view().substr(taken);
   Allowance unlimited;
   Buffer other;
-  if (!other.Reserve((copy_records ? taken : kReadBytes) + kSlack, unlimited)) return false;
+  if (!other.Reserve((copy_records ? taken : read_bytes_) + kSlack, unlimited)) return false;
   if (copy_records) {
     std::memcpy(other.data(), pending_.data(), taken);
     for (std::string_view& record : block.records)

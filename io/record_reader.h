@@ -40,6 +40,8 @@ struct ReadOptions {
   ShouldStop stop = [] { return false; };
   // Refuses a file that has grown since it was found, as well as one that has shrunk.
   bool exact_sizes = false;
+  // Large enough to hide the cost of a read, and small enough to stay in cache until it is parsed.
+  size_t block_bytes = size_t{256} << 10;
 };
 
 // The content, not the name, tells whether the file is plain, gzip or zlib. Memory is taken as
@@ -59,6 +61,8 @@ class RecordReader {
 
  private:
   bool Open();
+  std::unique_ptr<RecordBlock> NextBlock();
+  bool FailForCount(const char* than);
   bool IsPastHead() const { return next_.number >= head_.records || next_.offset >= head_.bytes; }
   // Adds to `pending_`, which is to reach `wanted` bytes. False at the end and on an error.
   bool ReadMore(size_t wanted);
@@ -70,7 +74,10 @@ class RecordReader {
   bool FailForMemory();
 
   const ReadOptions& options_;
+  const size_t read_bytes_;
   const Head head_;
+  const std::optional<uint64_t> counted_;
+  const uint64_t skip_;
   std::unique_ptr<ByteReader> bytes_;
   RecordPlace next_;
   Buffer pending_;  // The bytes from `next_` on that have been read.

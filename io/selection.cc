@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/thread_pool.h"
+#include "io/prefetcher.h"
 #include "io/random.h"
 
 namespace exparse {
@@ -19,10 +20,19 @@ std::vector<size_t> FileOrder(size_t count, const EpochOptions& options) {
   return order;
 }
 
+// One shard's part of the sources, before it is divided into streams.
+struct Part {
+  std::vector<size_t> files;
+  uint64_t first = 0;
+  uint64_t stride = 1;
+  uint64_t left_in_last = 0;  // The records at the end of the last file that are another shard's.
+};
+
 // Each shard is a run of the epoch's records.
-Selection SelectEvenly(const std::vector<size_t>& order, const EpochOptions& options) {
-  const uint64_t total =
-      std::accumulate(options.record_counts.begin(), options.record_counts.end(), uint64_t{0});
+Part EvenPart(absl::Span<const Source> sources, const std::vector<size_t>& order,
+              const EpochOptions& options) {
+  uint64_t total = 0;
+  for (const Source& source : sources) total += source.SelectedRecords();
   const uint64_t least = total / options.shard_count;
   const bool one_more_makes_a_batch =
       (options.drop_remainder ? least + 1 : least) % options.batch_size == 0;
@@ -33,18 +43,18 @@ Selection SelectEvenly(const std::vector<size_t>& order, const EpochOptions& opt
   const uint64_t first = start_of(options.shard_index);
   const uint64_t end = start_of(options.shard_index + 1);
 
-  Selection selection;
+  Part part;
   uint64_t file_start = 0;
   for (const size_t file : order) {
-    const uint64_t file_end = file_start + options.record_counts[file];
+    const uint64_t file_end = file_start + sources[file].SelectedRecords();
     if (std::max(file_start, first) < std::min(file_end, end)) {
-      if (selection.files.empty()) selection = {{}, first - file_start, 1, end - file_start};
-      selection.files.push_back(file);
-      selection.counts.push_back(options.record_counts[file]);
+      if (part.files.empty()) part.first = first - file_start;
+      part.files.push_back(file);
+      part.left_in_last = file_end - std::min(file_end, end);
     }
     file_start = file_end;
   }
-  return selection;
+  return part;
 }
 
 // True if it has records for that many shards, and enough bytes that it matters who reads it.
@@ -57,34 +67,95 @@ bool IsWorthSplitting(RecordReader& reader, size_t shards) {
   return false;
 }
 
-}  // namespace
-
-std::optional<ReadError> Select(absl::Span<const Source> sources, const EpochOptions& options,
-                                const ReadOptions& reading, Selection& selection) {
+std::optional<ReadError> ChoosePart(absl::Span<const Source> sources, const EpochOptions& options,
+                                    const ReadOptions& reading, Part& part) {
   const std::vector<size_t> order = FileOrder(sources.size(), options);
   const size_t files = order.size();
   const size_t index = options.shard_index;
   const size_t shards = options.shard_count;
-  selection = {};
-  if (!options.record_counts.empty()) {
-    selection = SelectEvenly(order, options);
+  if (options.even_shards) {
+    part = EvenPart(sources, order, options);
     return std::nullopt;
   }
   if (files >= shards) {
-    for (size_t i = index; i < files; i += shards) selection.files.push_back(order[i]);
+    for (size_t i = index; i < files; i += shards) part.files.push_back(order[i]);
     return std::nullopt;
   }
   // All shards share all files, unless each file is sure to have records for a few shards alone.
-  selection = {order, index, shards};
+  part = {order, index, shards};
   if (files <= 1 || !std::ranges::all_of(sources, &Source::can_reread)) return std::nullopt;
   for (const Source& source : sources) {
     RecordReader reader(source, reading);
-    if (IsWorthSplitting(reader, shards / files + 1)) continue;
+    if (IsWorthSplitting(reader, source.skip + shards / files + 1)) continue;
     return reader.error() && reader.error()->cause == ReadError::Cause::kUnreadable ? reader.error()
                                                                                     : std::nullopt;
   }
   const size_t file = index % files;
-  selection = {{order[file]}, index / files, shards / files + (file < shards % files ? 1 : 0)};
+  part = {{order[file]}, index / files, shards / files + (file < shards % files ? 1 : 0)};
+  return std::nullopt;
+}
+
+// A stream's weight lets all streams end together. It must not depend on whether the caller happens
+// to know the counts, or a saved position would.
+uint64_t WeightOf(const Source& file, bool by_count, bool by_size) {
+  return by_count ? file.SelectedRecords() : (by_size ? file.size.value_or(0) : 1);
+}
+
+// Files that are neighbours in the list often hold alike records, as those of one class or one day
+// do. So each stream gets a run of the list, and reads that in the epoch's order. `indices` are the
+// places of the selection's files in the list.
+void DivideIntoStreams(const std::vector<size_t>& indices, size_t count, bool is_even,
+                       Selection& selection) {
+  std::vector<Source> files = std::exchange(selection.files, {});
+  const bool by_count = is_even || std::ranges::any_of(files, [](const Source& file) {
+                          return file.records && file.SelectedRecords() < file.records;
+                        });
+  const bool by_size =
+      std::ranges::all_of(files, [](const Source& file) { return file.size.has_value(); });
+  std::vector<size_t> listed(files.size());
+  std::iota(listed.begin(), listed.end(), 0);
+  std::ranges::sort(listed, {}, [&](size_t i) { return indices[i]; });
+  selection.streams.clear();
+  for (size_t stream = 0, first = 0; stream < count; ++stream) {
+    const size_t end = (stream + 1) * files.size() / count;
+    const absl::Span<size_t> own = absl::MakeSpan(listed).subspan(first, end - first);
+    std::ranges::sort(own);
+    uint64_t weight = 0;
+    for (const size_t i : own)
+      weight += WeightOf(selection.files.emplace_back(std::move(files[i])), by_count, by_size);
+    selection.streams.push_back({end, weight});
+    first = end;
+  }
+}
+
+}  // namespace
+
+uint64_t Selection::CountRecords() const {
+  uint64_t all = 0;
+  for (const Source& file : files) all += file.SelectedRecords();
+  all = std::min(all, end);
+  return all > first ? (all - first - 1) / stride + 1 : 0;
+}
+
+std::optional<ReadError> Select(absl::Span<const Source> sources, const EpochOptions& options,
+                                const ReadOptions& reading, Selection& selection) {
+  Part part;
+  if (std::optional<ReadError> error = ChoosePart(sources, options, reading, part)) return error;
+  std::vector<Source> files;
+  files.reserve(part.files.size());
+  for (const size_t file : part.files) files.push_back(sources[file]);
+  if (part.left_in_last > 0) {
+    Source& last = files.back();
+    last.head.records = last.skip + last.SelectedRecords() - part.left_in_last;
+  }
+  const size_t streams =
+      options.shuffle_buffer == 0 ? 1 : std::min(options.interleave, files.size());
+  // Among interleaved records, a number would not tell where the first file's share starts.
+  if (options.even_shards && streams > 1) files[0].skip += std::exchange(part.first, 0);
+  selection = Selection::All(std::move(files));
+  selection.first = part.first;
+  selection.stride = part.stride;
+  if (streams > 1) DivideIntoStreams(part.files, streams, options.even_shards, selection);
   return std::nullopt;
 }
 
@@ -92,8 +163,10 @@ std::optional<ReadError> CountRecords(absl::Span<const Source> sources, const Re
                                       size_t threads, std::vector<uint64_t>& counts) {
   counts.assign(sources.size(), 0);
   std::vector<std::optional<ReadError>> errors(sources.size());
+  Selection all = Selection::All({sources.begin(), sources.end()});
+  FetchAhead(all, {});
   ThreadPool(threads).Run(sources.size(), threads, [&](size_t i) {
-    RecordReader reader(sources[i], reading);
+    RecordReader reader(all.files[i], reading);
     while (const std::unique_ptr<RecordBlock> block = reader.Next())
       counts[i] += block->records.size();
     errors[i] = reader.error();

@@ -5,9 +5,8 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <limits>
-#include <numeric>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "absl/types/span.h"
@@ -25,29 +24,38 @@ struct EpochOptions {
   uint64_t epoch = 0;
   size_t shard_index = 0;
   size_t shard_count = 1;
-  // If it has each source's number of records, every shard gets the same number of batches.
-  std::vector<uint64_t> record_counts = {};
+  // Gives every shard the same number of batches. Each source must have its number of records.
+  bool even_shards = false;
+  size_t interleave = 1;  // How many files a shuffle draws from at once.
 };
 
-// The records of `files` are numbered from 0, end to end. The selection has every `stride`th of
-// them, from `first` on and before `end`.
+// The files are divided into streams, each of which reads its own in turn. Their records are
+// interleaved, and numbered from 0 in that order. The selection has every `stride`th of them, from
+// `first` on and before `end`.
 struct Selection {
-  // The records of so many sources, in order, up to `end`.
-  static Selection All(size_t sources, uint64_t end = std::numeric_limits<uint64_t>::max()) {
-    Selection all{.files = std::vector<size_t>(sources), .end = end};
-    std::iota(all.files.begin(), all.files.end(), 0);
-    return all;
+  struct Stream {
+    size_t end;       // Its files are those from the end of the stream before it up to here.
+    uint64_t weight;  // In proportion to its share of the records, as far as that is known.
+  };
+
+  // All the records of these files in order, up to `end`.
+  static Selection All(std::vector<Source> files, uint64_t end = UINT64_MAX) {
+    const size_t count = files.size();
+    return {.files = std::move(files), .streams = {{count, 1}}, .end = end};
   }
 
-  std::vector<size_t> files;  // Indices of sources.
+  size_t FirstFileOf(size_t stream) const { return stream == 0 ? 0 : streams[stream - 1].end; }
+  // How many records it has, if each file has its number of them.
+  uint64_t CountRecords() const;
+
+  std::vector<Source> files;
+  std::vector<Stream> streams;
   uint64_t first = 0;
   uint64_t stride = 1;
-  uint64_t end = std::numeric_limits<uint64_t>::max();
-  // The number of records in each of `files`, if they were counted.
-  std::vector<uint64_t> counts = {};
+  uint64_t end = UINT64_MAX;
 };
 
-// The shards of an epoch have each record once. With record counts, up to one record of each shard
+// The shards of an epoch have each record once. With `even_shards`, up to one record of each shard
 // is left out if it would make a further batch. If there are more shards than sources, this reads
 // the start of each source, and fails if it cannot, since other shards might then choose otherwise.
 std::optional<ReadError> Select(absl::Span<const Source> sources, const EpochOptions& options,

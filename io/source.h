@@ -3,11 +3,13 @@
 #ifndef EXPARSE_IO_SOURCE_H_
 #define EXPARSE_IO_SOURCE_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include <optional>
 #include "absl/status/statusor.h"
@@ -32,6 +34,12 @@ struct Head {
   uint64_t bytes = UINT64_MAX;
 };
 
+// Bytes that something else keeps alive.
+struct HeldBytes {
+  std::string_view bytes;
+  std::shared_ptr<const void> owner;
+};
+
 struct Source {
   std::string name;
   // Quick, and thread-safe. A file that cannot be opened fails its first read. `stop` outlives
@@ -41,7 +49,18 @@ struct Source {
   // As it was when the file was found. A read that ends sooner fails, since the file would
   // otherwise pass for one with fewer records.
   std::optional<uint64_t> size = {};
-  Head head = {};  // Reading ends after it, as if the file did.
+  // How many records it has, if that is known. A read that finds another number fails.
+  std::optional<uint64_t> records = {};
+  uint64_t skip = 0;  // So many of its first records are passed over.
+  Head head = {};     // Reading ends after it, as if the file did.
+
+  // A remote file may have this too, which reads any range in one request, from any thread. It
+  // gives fewer bytes than `size` only at the end of the file.
+  std::function<absl::StatusOr<HeldBytes>(uint64_t position, size_t size)> read_range = {};
+  size_t requests_at_once = 1;  // How many of those its server should be given.
+
+  // How many records a read gives, by `records`, `skip` and `head`.
+  uint64_t SelectedRecords() const { return std::min(records.value_or(0), head.records) - skip; }
 };
 
 // Opens the source. With `exact`, a file that has grown past its size fails too.

@@ -57,7 +57,7 @@ BatchPipeline::Processor MakeTableParsing(std::shared_ptr<const TablePlan> table
 
 TableReader::TableReader(const std::shared_ptr<const TablePlan>& table,
                          const std::vector<Source>& sources, const Settings& settings)
-    : BatchPipeline(sources, Selection::All(sources.size()), OptionsFor(*table, settings),
+    : BatchPipeline(Selection::All(sources), OptionsFor(*table, settings),
                     [table] { return MakeTableParsing(table); }) {}
 
 absl::StatusOr<std::unique_ptr<ArrowExport>> TableReader::TakeBatch() {

@@ -25,6 +25,8 @@ import peers
 BATCH, SHARDS, SHARD_BYTES = 256, 8, 12 << 20
 # The package parses in Python, so a few batches of it take long enough.
 SLOW_BATCHES = 8
+# Whether the files are compressed, and the size of the shuffle buffer.
+FORMS = {"plain": (False, 0), "shuffled": (False, 10_000), "gzip": (True, 0)}
 TITLES = {"exparse": "exparse", "tensorflow": "tf.data", "tfrecord": "tfrecord"}
 
 
@@ -50,19 +52,25 @@ def tfrecord_rate(config: dict[str, Any], path: str, compressed: bool) -> float:
     return rate(list(itertools.islice(records, BATCH)) for _ in range(SLOW_BATCHES))
 
 
-def best_rates(config: Path, paths: list[str], compressed: bool, rounds: int) -> dict[str, float]:
+def best_rates(
+    config: Path, paths: list[str], compressed: bool, shuffle: int, rounds: int
+) -> dict[str, float]:
     described = json.loads(config.read_text())
     ours = exparse.TFRecordDataset(
-        paths, exparse.Config.load(config), batch_size=BATCH, drop_remainder=True
+        paths,
+        exparse.Config.load(config),
+        batch_size=BATCH,
+        drop_remainder=True,
+        shuffle_buffer=shuffle,
     )
     runs: list[tuple[str, Callable[[], float]]] = [("exparse", partial(rate, ours))]
     if peers.version("tensorflow"):
-        pipelines = peers.tf_data(described, paths, compressed, BATCH)
+        pipelines = peers.tf_data(described, paths, compressed, BATCH, shuffle)
         runs += [("tensorflow", partial(rate, pipeline)) for pipeline in pipelines]
     best: dict[str, float] = {}
     # That package declares TensorFlow's messages again, so the two cannot be in one process.
     with multiprocessing.get_context("spawn").Pool(1) as apart:
-        if peers.version("tfrecord"):
+        if peers.version("tfrecord") and not shuffle:
             arguments = described, paths[0], compressed
             runs.insert(0, ("tfrecord", partial(apart.apply, tfrecord_rate, arguments)))
         for _ in range(rounds):
@@ -76,12 +84,12 @@ def print_table(folder: Path, workloads: list[str], rounds: int) -> None:
     print("| records a second", *TITLES.values(), "over tf.data |", sep=" | ")
     print("|---" + "|--:" * (len(TITLES) + 1) + "|")
     (shards := folder / "shards").mkdir()
-    for name, compressed in itertools.product(workloads, (False, True)):
+    for name, (form, (compressed, shuffle)) in itertools.product(workloads, FORMS.items()):
         paths = write_shards(folder / f"{name}.tfrecord", shards, compressed)
-        best = best_rates(folder / f"{name}.json", paths, compressed, rounds)
+        best = best_rates(folder / f"{name}.json", paths, compressed, shuffle, rounds)
         rates = [best.get(peer, float("nan")) for peer in TITLES]
-        title = f"| {name}, {'gzip' if compressed else 'plain'}"
-        print(title, *(f"{r:,.0f}" for r in rates), f"{rates[0] / rates[1]:.1f}x |", sep=" | ")
+        cells = (f"{best[peer]:,.0f}" if peer in best else "" for peer in TITLES)
+        print(f"| {name}, {form}", *cells, f"{rates[0] / rates[1]:.1f}x |", sep=" | ")
 
 
 if __name__ == "__main__":

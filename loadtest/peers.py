@@ -169,13 +169,16 @@ def tfx_bsl(config: dict[str, Any], batches: Batches) -> Timer:
     return timer(lambda: [decoder.DecodeBatch(batch).num_rows for batch in batches])
 
 
-def tf_data(config: dict[str, Any], paths: list[str], compressed: bool, batch: int) -> list[Any]:
+def tf_data(
+    config: dict[str, Any], paths: list[str], compressed: bool, batch: int, shuffle: int
+) -> list[Any]:
     """The two usual pipelines: files in turn, and files interleaved."""
     import tensorflow as tf
 
     parse = tf.autograph.experimental.do_not_convert(parse_function(tf.io, config))
     return [
         tf.data.TFRecordDataset(paths, "GZIP" if compressed else "", num_parallel_reads=reads)
+        .apply(lambda records: records.shuffle(shuffle) if shuffle else records)
         .batch(batch, drop_remainder=True)
         .map(parse, num_parallel_calls=tf.data.AUTOTUNE)
         .prefetch(tf.data.AUTOTUNE)

@@ -14,7 +14,7 @@ from harness import BUILD, LOAD, ROOT, eventually, ranking_list, run, sh
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Each of these is one story, whose blocks run in order.
-WALK_THROUGHS = {"migrating.md", "tables.md"}
+WALK_THROUGHS = {"migrating.md", "tables.md", "jax.md", "tfds.md"}
 
 
 def pages_with(fence):
@@ -55,6 +55,61 @@ def test_files_as_tables(whole, folder, monkeypatch):
     monkeypatch.setenv("PYSPARK_PYTHON", sys.executable)
     program = "\n".join(blocks(ROOT / "docs/tables.md", "python"))
     assert_runs(program if whole else program.partition("import exparse.ray")[0], folder)
+
+
+@pytest.mark.training
+def test_jax_and_grain(folder):
+    assert_runs("\n".join(blocks(ROOT / "docs/jax.md", "python")), folder)
+
+
+@pytest.mark.training
+def test_a_tfds_folder(folder):
+    import numpy as np
+    import tensorflow_datasets as tfds
+
+    image = tfds.features.Image(shape=(16, 16, 3), encoding_format="jpeg")
+    action = tfds.features.Tensor(shape=(7,), dtype=np.float64, encoding="zlib")
+    steps = tfds.features.Dataset(
+        {"observation": {"image": image}, "action": action, "is_last": np.bool_}
+    )
+    step = {"observation": {"image": np.zeros((16, 16, 3), np.uint8)}, "action": np.ones(7)}
+    episodes = [
+        (n, {"task": "push", "steps": [step | {"is_last": i == n} for i in range(n + 1)]})
+        for n in range(8)
+    ]
+
+    class Robot(tfds.core.GeneratorBasedBuilder):
+        VERSION = tfds.core.Version("1.0.0")
+
+        def _info(self):
+            features = tfds.features.FeaturesDict({"task": tfds.features.Text(), "steps": steps})
+            return tfds.core.DatasetInfo(builder=self, features=features)
+
+        def _split_generators(self, _):
+            return {"train": self._generate_examples()}
+
+        def _generate_examples(self):
+            yield from episodes
+
+    offline = tfds.download.DownloadConfig(try_download_gcs=False)
+    Robot(data_dir=folder / "tensorflow_datasets").download_and_prepare(download_config=offline)
+    assert_runs("\n".join(blocks(ROOT / "docs/tfds.md", "python")), folder)
+
+
+@pytest.mark.torch
+def test_mixing_with_torchdata(folder):
+    exparse.write_tfrecord(folder / "clicks@4", exparse.encode_examples({"ad": [0] * 9000}))
+    exparse.write_tfrecord(folder / "ads@2", exparse.encode_examples({"ad": [1] * 100}))
+    (recipe,) = (block for block in blocks(ROOT / "docs/training.md", "py") if "nodes" in block)
+    program = f"""
+import exparse, numpy
+features = {{"ad": exparse.FixedLenFeature([], "int64")}}
+{recipe}
+for epoch in range(2):
+    ads = numpy.concatenate([batch["ad"] for batch in loader])
+    assert 0.23 < ads.mean() < 0.27 and (ads == 0).sum() > 8700, (ads.mean(), len(ads))
+"""
+    sh(sys.executable, "-c", program, cwd=folder)
 
 
 def shell(command, folder):

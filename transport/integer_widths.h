@@ -11,7 +11,7 @@
 namespace exparse {
 
 constexpr bool IsInteger(DType dtype) {
-  return dtype != v1::DATA_TYPE_STRING && !IsFloating(dtype);
+  return dtype != v1::DATA_TYPE_STRING && dtype != v1::DATA_TYPE_BOOL && !IsFloating(dtype);
 }
 
 // The narrowest type that holds all the integers in `content`, or `dtype` if none is narrower.

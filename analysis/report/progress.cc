@@ -65,6 +65,12 @@ void ShowProgress(Inputs& inputs, std::FILE* terminal) {
   for (Source& source : inputs.sources) {
     total_bytes +=
         source.size ? static_cast<double>(*source.size) : std::numeric_limits<double>::infinity();
+    if (source.read_range) {
+      source.read_range = [bytes_read, read = source.read_range](uint64_t position, size_t size) {
+        *bytes_read += size;
+        return read(position, size);
+      };
+    }
     source.open = [bytes_read, open = source.open](const ShouldStop& stop) {
       return std::make_unique<CountingReader>(open(stop), bytes_read);
     };

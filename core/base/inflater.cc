@@ -24,7 +24,7 @@ absl::Status Damaged(const char* cause) {
 Inflater::Inflater(bool gzip, std::string_view start, Input input)
     : gzip_(gzip),
       read_input_(std::move(input)),
-      input_(kHistory + std::max(start.size(), kInputBytes)) {
+      input_(kHistory + std::max(start.size(), read_input_ ? kInputBytes : 1)) {
   isal_inflate_init(&state_);
   std::ranges::copy(start, &input_[kHistory]);
   state_.next_in = &input_[kHistory];
@@ -52,6 +52,7 @@ absl::Status Inflater::Step() {
 }
 
 absl::Status Inflater::Refill() {
+  if (!read_input_) return absl::OkStatus();
   std::memmove(input_.data(), state_.next_in - kHistory, kHistory);
   state_.next_in = &input_[kHistory];
   const absl::StatusOr<size_t> count =

@@ -22,7 +22,7 @@ class Inflater {
   // Writes up to `size` more bytes of the compressed data, and returns how many. 0 means its end.
   using Input = std::function<absl::StatusOr<size_t>(char* out, size_t size)>;
 
-  // The data is `start`, and then what `input` gives.
+  // The data is `start`, and then what `input` gives, unless that is null.
   Inflater(bool gzip, std::string_view start, Input input);
 
   // Writes up to `size` bytes, and returns how many. That may be 0 before the end, so that no call

@@ -36,6 +36,16 @@ class ABSL_SCOPED_LOCKABLE MutexLock {
   Mutex& mutex_;
 };
 
+// Releases a held mutex for its lifetime.
+class Unlocked {
+ public:
+  explicit Unlocked(Mutex& mutex) ABSL_NO_THREAD_SAFETY_ANALYSIS : mutex_(mutex) { mutex.unlock(); }
+  ~Unlocked() ABSL_NO_THREAD_SAFETY_ANALYSIS { mutex_.lock(); }
+
+ private:
+  Mutex& mutex_;
+};
+
 // A wait may end for no reason, so call it in a loop.
 class CondVar {
  public:

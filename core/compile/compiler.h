@@ -17,6 +17,7 @@
 #include "core/base/allowance.h"
 #include "core/config/packed_config.h"
 #include "core/config/read_file.h"
+#include "core/config/tfds_features.h"
 #include "core/plan.h"
 
 namespace exparse {
@@ -55,13 +56,14 @@ struct ConfigFileOptions {
   // For a TFX schema, leaves out the features that are not in this environment.
   std::optional<std::string> environment = {};
   FileWatcher watcher = {};
+  FeatureChoice tfds = {};  // For a features.json.
 };
 
 // As their namesakes in config_file.h.
 absl::StatusOr<PackedConfig> ReadConfigFile(const std::string& path, Meter& meter,
                                             const ConfigFileOptions& options = {});
 absl::StatusOr<PackedConfig> ParseConfigText(std::string text, const std::string& file,
-                                             Meter& meter);
+                                             Meter& meter, const ConfigFileOptions& options = {});
 
 }  // namespace exparse
 

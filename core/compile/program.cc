@@ -10,12 +10,22 @@
 namespace exparse {
 namespace {
 
-ListKind StoredKind(DType dtype, Program::Decode decode) {
-  if (decode == Program::Decode::kRaw || decode == Program::Decode::kTensor ||
-      dtype == v1::DATA_TYPE_STRING)
-    return ListKind::kBytes;
-  return dtype == v1::DATA_TYPE_FLOAT32 && decode == Program::Decode::kPlain ? ListKind::kFloat
-                                                                             : ListKind::kInt64;
+ListKind StoredKind(const v1::FeatureSpec& spec) {
+  const std::string& stored = spec.decode().empty() ? spec.dtype() : spec.decode();
+  if (stored == "int64") return ListKind::kInt64;
+  return stored == "float32" ? ListKind::kFloat : ListKind::kBytes;
+}
+
+void SetTensorShape(const v1::Ragged& ragged, Program::Feature& feature) {
+  Program::TensorShape& shape = feature.tensor_shape.emplace(Program::TensorShape());
+  shape.dims.assign(ragged.tensor_shape().begin(), ragged.tensor_shape().end());
+  const auto inner = std::find(shape.dims.rbegin(), shape.dims.rend(), -1).base();
+  shape.ragged_dims = static_cast<size_t>(inner - shape.dims.begin());
+  shape.is_list = ragged.tensor_list();
+  shape.has_shape_key = !ragged.shape_key().empty();
+  feature.inner_shape.assign(inner, shape.dims.end());
+  feature.partitions.resize(feature.partitions.size() + shape.levels(),
+                            {v1::Partition::KIND_NOT_SET, 0});
 }
 
 void SetShape(const v1::FeatureSpec& spec, Program::Feature& feature) {
@@ -26,7 +36,9 @@ void SetShape(const v1::FeatureSpec& spec, Program::Feature& feature) {
     feature.partitions.push_back(
         {partition.kind_case(), static_cast<size_t>(partition.uniform_row_length())});
   std::vector<Program::Partition>& partitions = feature.partitions;
-  for (; !partitions.empty() && partitions.back().kind == v1::Partition::kUniformRowLength;
+  if (!spec.ragged().tensor_shape().empty()) SetTensorShape(spec.ragged(), feature);
+  for (; !feature.tensor_shape && !partitions.empty() &&
+         partitions.back().kind == v1::Partition::kUniformRowLength;
        partitions.pop_back())
     feature.inner_shape.insert(feature.inner_shape.begin(),
                                static_cast<int64_t>(partitions.back().uniform_length));
@@ -38,8 +50,8 @@ void SetShape(const v1::FeatureSpec& spec, Program::Feature& feature) {
   if (spec.has_ragged()) feature.layout = Program::Layout::kRagged;
   if (spec.has_var_len() || spec.has_sparse()) feature.layout = Program::Layout::kSparse;
   feature.levels = (nested ? 1 : 0) + (exact ? 0 : 1) + partitions.size();
-  feature.needs_shaping =
-      !exact && (spec.has_sparse() || !partitions.empty() || feature.inner_size > 1);
+  feature.needs_shaping = !exact && (spec.has_sparse() || !partitions.empty() ||
+                                     feature.inner_size > 1 || feature.tensor_shape);
   feature.needs_sorting = spec.has_sparse() && !spec.sparse().already_sorted();
   if (spec.has_length()) {
     const bool is_within_items = feature.section == v1::SECTION_ITEM_FEATURES && !exact;
@@ -54,11 +66,12 @@ Program::Input ValuesInput(const v1::FeatureSpec& spec, const Program::Feature& 
   input.is_values = true;
   input.dtype = ParseDType(spec.dtype()).value_or(v1::DATA_TYPE_UNSPECIFIED);
   input.width = input.dtype == v1::DATA_TYPE_STRING ? sizeof(StringRef) : SizeOf(input.dtype);
-  if (spec.decode() == "int64") input.decode = Program::Decode::kFromInt64;
-  if (spec.decode() == "raw") input.decode = Program::Decode::kRaw;
+  if (!spec.decode().empty())
+    input.decode = IsRaw(spec) ? Program::Decode::kRaw : Program::Decode::kCast;
   if (spec.decode() == "tensor") input.decode = Program::Decode::kTensor;
-  input.raw = {static_cast<size_t>(spec.fixed_length()), spec.big_endian()};
-  input.kind = StoredKind(input.dtype, input.decode);
+  input.raw = {static_cast<size_t>(spec.fixed_length()), spec.big_endian(),
+               spec.decode() == "zlib"};
+  input.kind = StoredKind(spec);
   input.exact = IsExact(spec, feature.section);
   input.count = input.exact ? feature.inner_size : 0;
   input.required =
@@ -72,6 +85,15 @@ Program::Input StructureInput(std::string_view key) {
   input.kind = ListKind::kInt64;
   input.dtype = v1::DATA_TYPE_INT64;
   input.width = sizeof(int64_t);
+  return input;
+}
+
+Program::Input SizesInput(const Program::Input& values) {
+  Program::Input input = StructureInput(values.key);
+  input.kind = values.kind;
+  input.decode = values.decode;
+  input.raw = values.raw;
+  input.raw.gives_sizes = true;
   return input;
 }
 
@@ -93,7 +115,7 @@ Program::Program(CheckedConfig config, Meter& meter)
   for (const v1::Section section : kSections) {
     ForEachSpec(config_.message(), section, [&](const v1::FeatureSpec& spec) {
       ++features;
-      inputs += 1 + StructureKeys(spec).size();
+      inputs += InputCount(spec);
       tensors += MostTensors(spec, section);
     });
   }
@@ -151,6 +173,7 @@ void Program::AddFeature(const v1::FeatureSpec& spec, v1::Section section, bool 
   feature.first_input = inputs_.size();
   inputs_.push_back(ValuesInput(spec, feature));
   for (const std::string_view key : StructureKeys(spec)) inputs_.push_back(StructureInput(key));
+  if (NeedsStringSizes(spec)) inputs_.push_back(SizesInput(inputs_[feature.first_input]));
   feature.input_count = inputs_.size() - feature.first_input;
   for (Input& input : absl::MakeSpan(inputs_).subspan(feature.first_input)) {
     input.feature = features_.size();

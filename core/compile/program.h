@@ -31,7 +31,7 @@ inline constexpr size_t kLeastRowBytes = 8;
 // A program is immutable.
 class Program {
  public:
-  enum class Decode : uint8_t { kPlain, kFromInt64, kRaw, kTensor };
+  enum class Decode : uint8_t { kPlain, kCast, kRaw, kTensor };
   // Each has a writer in core/write.
   enum class Layout : uint8_t { kDense, kSparse, kRagged };
 
@@ -56,6 +56,8 @@ class Program {
     struct {
       size_t fixed_length = 0;  // Unless it is 0.
       bool big_endian = false;
+      bool is_zlib = false;
+      bool gives_sizes = false;  // Its elements are the strings' sizes in bytes, once inflated.
     } raw;
 
     // True if the kernels can decode it.
@@ -65,6 +67,19 @@ class Program {
   struct Partition {
     v1::Partition::KindCase kind;
     size_t uniform_length;
+  };
+
+  // For a ragged feature with a tensor_shape. The feature's last input gives the tensors' shapes or
+  // their sizes, if it has either.
+  struct TensorShape {
+    std::vector<int64_t> dims;
+    size_t ragged_dims = 0;  // The rest are the feature's `inner_shape`.
+    bool is_list = false;
+    bool has_shape_key = false;
+
+    // The feature's last so many partitions stand for these dimensions.
+    size_t levels() const { return ragged_dims - (is_list ? 0 : 1); }
+    bool has_input() const { return is_list || has_shape_key; }
   };
 
   // The bounds of the values that are in range.
@@ -92,7 +107,8 @@ class Program {
     bool needs_shaping = false;  // Its inputs must be checked together or divided into rows.
     bool needs_sorting = false;
     bool list_required = false;  // A missing feature list is an error.
-    // The input of its values comes first, and then one for each of StructureKeys().
+    // The input of its values comes first, and then one for each of StructureKeys() and any for the
+    // sizes of its strings.
     size_t first_input = 0;
     size_t input_count = 0;
     // Elements that repeat to make a default or padding, after the steps. It is never empty.
@@ -104,7 +120,8 @@ class Program {
     Outputs outputs;
     size_t levels = 0;                  // The varying dimensions before `inner_shape`.
     std::vector<Partition> partitions;  // Those that are not part of `inner_shape`.
-    std::vector<int64_t> index_sizes;   // One for each index key. -1 means any size.
+    std::optional<TensorShape> tensor_shape;
+    std::vector<int64_t> index_sizes;  // One for each index key. -1 means any size.
     std::vector<std::unique_ptr<const Step>> steps;
     size_t fill_string_bytes = 0;  // In all the strings of the fill.
     std::optional<Length> length;

@@ -26,7 +26,8 @@ size_t FeatureBytes(const v1::FeatureSpec& spec, v1::Section section) {
   const size_t dims = static_cast<size_t>(spec.fixed().shape_size()) +
                       static_cast<size_t>(spec.padded().shape_size()) +
                       static_cast<size_t>(spec.sparse().size_size()) +
-                      static_cast<size_t>(spec.ragged().partitions_size());
+                      static_cast<size_t>(spec.ragged().partitions_size()) +
+                      2 * static_cast<size_t>(spec.ragged().tensor_shape_size());
   const v1::SparseNames& names = spec.has_sparse() ? spec.sparse().names() : spec.var_len().names();
   size_t bytes = spec.SpaceUsedLong() + kOverheadPerSpec + names.ByteSizeLong() +
                  sizeof(Program::Feature) + sizeof(FeatureInfo) + 4 * sizeof(size_t) +
@@ -46,7 +47,7 @@ size_t FeatureBytes(const v1::FeatureSpec& spec, v1::Section section) {
   bytes += MostTensors(spec, section) * (sizeof(TensorInfo) + 3 * sizeof(size_t) + HeapBytes(name) +
                                          HeapBytes(name + (spec.has_fixed() ? 0 : kLongestSuffix)));
   std::vector<std::string_view> keys = StructureKeys(spec);
-  keys.push_back(ValueKey(spec));
+  keys.resize(InputCount(spec), ValueKey(spec));
   for (const std::string_view key : keys)
     bytes += sizeof(Program::Input) + sizeof(KeyInfo) + 4 * sizeof(size_t) + 4 * sizeof(uint32_t) +
              sizeof(ScalarPlace) + KeyTable::BytesFor(key);
@@ -60,7 +61,7 @@ size_t MostTensors(const v1::FeatureSpec& spec, v1::Section section) {
   if (spec.has_padded()) return 2;
   if (!spec.has_ragged()) return section == v1::SECTION_FEATURE_LISTS ? 4 : 3;
   return (section == v1::SECTION_FEATURES ? 2 : 3) +
-         static_cast<size_t>(spec.ragged().partitions_size());
+         static_cast<size_t>(spec.ragged().partitions_size() + spec.ragged().tensor_shape_size());
 }
 
 size_t Program::MemoryBytesFor(const PackedConfig& canonical, Meter& meter) {

@@ -83,7 +83,7 @@ absl::Status NormalizeNumbers(const char* what, DType dtype, v1::Values& values)
       return InvalidConfig("the ", what, " has floats, but the dtype is ", DTypeName(dtype));
     }
     for (const int64_t value : values.ints()) {
-      if (!std::in_range<T>(value))
+      if (!std::in_range<T>(value) || (dtype == v1::DATA_TYPE_BOOL && value > 1))
         return InvalidConfig("the ", what, " does not fit ", DTypeName(dtype));
     }
   } else {
@@ -123,15 +123,23 @@ absl::StatusOr<DType> NormalizeDType(v1::FeatureSpec& spec) {
         "unsupported dtype ", Quote(spec.dtype()), "; records hold int64, float32 or string",
         dtype == v1::DATA_TYPE_UNSPECIFIED ? "" : ", and other numbers need decode");
   }
+  const bool is_number = dtype != v1::DATA_TYPE_UNSPECIFIED && dtype != v1::DATA_TYPE_STRING;
   if (spec.decode() == "int64") {
-    if (dtype == v1::DATA_TYPE_FLOAT32 || dtype == v1::DATA_TYPE_INT32) return dtype;
-    return InvalidConfig("decode \"int64\" needs dtype float32 or int32, not ",
+    if (dtype == v1::DATA_TYPE_FLOAT32 ||
+        (is_number && !IsFloating(dtype) && dtype != v1::DATA_TYPE_INT64))
+      return dtype;
+    return InvalidConfig("decode \"int64\" needs dtype float32, bool or another integer, not ",
                          Quote(spec.dtype()));
   }
-  if (spec.decode() == "raw") {
-    if (dtype != v1::DATA_TYPE_UNSPECIFIED && dtype != v1::DATA_TYPE_STRING) return dtype;
-    return InvalidConfig("decode \"raw\" needs an integer or floating dtype, not ",
+  if (spec.decode() == "float32") {
+    if (dtype == v1::DATA_TYPE_FLOAT16 || dtype == v1::DATA_TYPE_FLOAT64) return dtype;
+    return InvalidConfig("decode \"float32\" needs dtype float16 or float64, not ",
                          Quote(spec.dtype()));
+  }
+  if (IsRaw(spec)) {
+    if (is_number) return dtype;
+    return InvalidConfig("decode ", Quote(spec.decode()),
+                         " needs an integer or floating dtype, not ", Quote(spec.dtype()));
   }
   if (spec.decode() == "tensor") {
     if (dtype != v1::DATA_TYPE_UNSPECIFIED) return dtype;
@@ -139,7 +147,7 @@ absl::StatusOr<DType> NormalizeDType(v1::FeatureSpec& spec) {
                          Quote(spec.dtype()));
   }
   return InvalidConfig("unknown decode ", Quote(spec.decode()),
-                       R"(; use "int64", "raw" or "tensor")");
+                       R"(; use "int64", "float32", "raw", "zlib" or "tensor")");
 }
 
 absl::Status NormalizeRaw(DType dtype, v1::FeatureSpec& spec) {
@@ -189,6 +197,22 @@ absl::Status CheckSparse(const v1::Sparse& sparse) {
   return absl::OkStatus();
 }
 
+absl::Status CheckTensorShape(const v1::FeatureSpec& spec) {
+  const v1::Ragged& ragged = spec.ragged();
+  pb::RepeatedField<int64_t> known = ragged.tensor_shape();
+  const auto varying = std::ranges::count(known, -1);
+  if (known.empty() && ragged.shape_key().empty() && !ragged.tensor_list()) return absl::OkStatus();
+  if (varying == 0 || std::ranges::count(known, 0) > 0)
+    return InvalidConfig("tensor_shape needs a size of -1, and can have none of 0");
+  if (varying > 1 && ragged.shape_key().empty())
+    return InvalidConfig("tensor_shape has several sizes of -1, so it needs a shape_key");
+  if (ragged.tensor_list() && ragged.shape_key().empty() && !IsRaw(spec))
+    return InvalidConfig(R"(tensor_list needs a shape_key, or decode "raw" or "zlib")");
+  if (spec.decode() == "tensor") return InvalidConfig("a serialized tensor takes no tensor_shape");
+  std::replace(known.begin(), known.end(), int64_t{-1}, int64_t{1});
+  return CountElements(known).status();
+}
+
 absl::Status NormalizeRagged(v1::Ragged& ragged) {
   std::string& splits = *ragged.mutable_row_splits_dtype();
   absl::AsciiStrToLower(&splits);
@@ -223,6 +247,7 @@ absl::Status NormalizeLayout(v1::Section section, DType dtype, v1::FeatureSpec& 
     if (spec.sparse().names().ByteSizeLong() == 0) spec.mutable_sparse()->clear_names();
     return CheckSparse(spec.sparse());
   }
+  EXPARSE_RETURN_IF_ERROR(CheckTensorShape(spec));
   if (spec.has_ragged()) return NormalizeRagged(*spec.mutable_ragged());
   if (spec.has_padded() || is_list) return NormalizePadded(section, dtype, *spec.mutable_padded());
   return NormalizeFixed(dtype, *spec.mutable_fixed());
@@ -268,7 +293,8 @@ class SectionChecker {
     for (const v1::FeatureSpec& input : spec.cross().inputs()) EXPARSE_RETURN_IF_ERROR(Add(input));
     if (spec.has_cross()) return absl::OkStatus();
     std::string_view stored = spec.dtype();
-    if (!spec.decode().empty()) stored = spec.decode() == "int64" ? "int64" : "string";
+    if (!spec.decode().empty()) stored = spec.decode();
+    if (IsRaw(spec) || spec.decode() == "tensor") stored = "string";
     EXPARSE_RETURN_IF_ERROR(AddKey(ValueKey(spec), stored));
     for (const std::string_view key : StructureKeys(spec))
       EXPARSE_RETURN_IF_ERROR(AddKey(key, "int64"));
@@ -380,6 +406,7 @@ std::vector<std::string_view> StructureKeys(const v1::FeatureSpec& spec) {
       case v1::Partition::KIND_NOT_SET: break;
     }
   }
+  if (!spec.ragged().shape_key().empty()) keys.emplace_back(spec.ragged().shape_key());
   return keys;
 }
 

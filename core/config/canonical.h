@@ -36,7 +36,7 @@ inline std::string_view ValueKey(const v1::FeatureSpec& spec) {
   return spec.has_key() ? spec.key() : spec.name();
 }
 
-// The keys of the int64 features that index or partition a feature's values.
+// The keys of the int64 features that index, partition or shape a feature's values.
 std::vector<std::string_view> StructureKeys(const v1::FeatureSpec& spec);
 
 // Which feature a config error is about.
@@ -71,6 +71,21 @@ std::string ConfigId(const google::protobuf::Message& canonical);
 inline bool IsExact(const v1::FeatureSpec& spec, v1::Section section) {
   return spec.has_fixed() ||
          (spec.has_padded() && section == v1::SECTION_FEATURE_LISTS && !spec.padded().pad_steps());
+}
+
+// True if its numbers are the bytes of its strings.
+inline bool IsRaw(const v1::FeatureSpec& spec) {
+  return spec.decode() == "raw" || spec.decode() == "zlib";
+}
+
+// True if the size of each of its strings tells the shape of a tensor.
+inline bool NeedsStringSizes(const v1::FeatureSpec& spec) {
+  return spec.ragged().tensor_list() && spec.ragged().shape_key().empty();
+}
+
+// How many times it decodes a key: for its values, each structure key, and its strings' sizes.
+inline size_t InputCount(const v1::FeatureSpec& spec) {
+  return 1 + StructureKeys(spec).size() + (NeedsStringSizes(spec) ? 1 : 0);
 }
 
 // Such a feature's values are checked to fit int32, and then make the IDs that they would as

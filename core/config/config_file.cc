@@ -114,11 +114,16 @@ absl::StatusOr<PackedConfig> ConfigReader::FromText(std::string text) const {
   absl::StrReplaceAll({{"\r\n", "\n"}, {"\r", "\n"}}, &text);
   // Text format starts with neither, so a slash is a comment in what was meant as JSON.
   const bool is_json = absl::StripLeadingAsciiWhitespace(text).find_first_of("{/") == 0;
+  SpecLocation where;
+  if (auto tfds = is_json ? ConfigFromTfds(text, options.tfds, meter.allowance()) : std::nullopt) {
+    absl::StatusOr<PackedConfig> config =
+        tfds->ok() ? FromConfig(**std::move(tfds), where) : tfds->status();
+    return config.ok() ? std::move(config) : At(file, std::nullopt, config.status());
+  }
   Document document;
   if (const auto error = is_json ? ReadJson(text, document) : ReadTextFormat(text, document))
     return At(file, error->line, absl::InvalidArgumentError(error->cause));
 
-  SpecLocation where;
   absl::StatusOr<PackedConfig> config = document.schema
                                             ? FromSchema(*document.schema)
                                             : FromConfig(std::move(document.config), where);
@@ -178,8 +183,8 @@ absl::StatusOr<v1::Config> Unpacked(const absl::StatusOr<PackedConfig>& packed) 
 }  // namespace
 
 absl::StatusOr<PackedConfig> ParseConfigText(std::string text, const std::string& file,
-                                             Meter& meter) {
-  return ConfigReader{file, /*is_on_disk=*/false, {}, meter}.Read(std::move(text));
+                                             Meter& meter, const ConfigFileOptions& options) {
+  return ConfigReader{file, /*is_on_disk=*/false, options, meter}.Read(std::move(text));
 }
 
 absl::StatusOr<v1::Config> ParseConfigText(std::string text, const std::string& file) {

@@ -1,5 +1,5 @@
-// Configs as people keep them: JSON or text format, or a TFX schema in either of
-// those or in binary.
+// Configs as people keep them: JSON or text format, a TFX schema in either of
+// those or in binary, or the features.json of TFDS.
 
 #ifndef EXPARSE_CORE_CONFIG_CONFIG_FILE_H_
 #define EXPARSE_CORE_CONFIG_CONFIG_FILE_H_

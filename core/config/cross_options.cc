@@ -25,7 +25,8 @@ absl::Status CheckInput(const v1::FeatureSpec& input, v1::Section section) {
   if (input.dtype() != "string" && input.dtype() != "int64" && !IsNarrowedInt64(input) &&
       input.boundaries().empty())
     return InvalidConfig("a cross takes strings and int64s; give other numbers boundaries");
-  if (!input.ragged().partitions().empty() || input.has_sparse())
+  if (!input.ragged().partitions().empty() || !input.ragged().tensor_shape().empty() ||
+      input.has_sparse())
     return InvalidConfig("a cross takes plain lists, with no partitions or index keys");
   if (IsExact(input, section) && input.has_length())
     return InvalidConfig("give the length to the cross, and not to its input");
@@ -121,7 +122,8 @@ absl::Status NormalizeCross(v1::Section section, v1::FeatureSpec& spec,
   const bool is_dense = is_scalar && HasOneValue(spec, section) && !spec.fixed().has_default_() &&
                         !spec.padded().has_pad();
   if (!is_dense && !spec.has_var_len() &&
-      !(spec.has_ragged() && spec.ragged().partitions().empty())) {
+      !(spec.has_ragged() && spec.ragged().partitions().empty() &&
+        spec.ragged().tensor_shape().empty())) {
     return InvalidConfig(
         "a cross is var_len, ragged with no partitions, or, if each input has one "
         "value, dense with one value and no default");

@@ -97,6 +97,11 @@ Mismatch DescribeShape(const Program& program, const Program::Input& input, cons
           StrCat(input.exact ? "" : "a multiple of ", fault.expected, " for shape [", shape, "]")};
 }
 
+// The dtype that the config gives. An input that makes IDs has another.
+const std::string& CastName(const Program& program, const Program::Input& input) {
+  return program.feature_infos()[input.feature].spec->dtype();
+}
+
 Mismatch Describe(const Program& program, const Fault& fault, std::string_view record,
                   Meter& meter) {
   if (fault.reason == v1::REASON_MALFORMED || !fault.input) {
@@ -107,6 +112,10 @@ Mismatch Describe(const Program& program, const Fault& fault, std::string_view r
   const Program::Input& input = program.inputs()[*fault.input];
   if (fault.damage.what == kSerializedTensor)
     return DescribeTensor(program, input, fault, record, meter);
+  if (fault.damage.what == kZlibData) {
+    if (fault.reason == v1::REASON_DTYPE) return {"bytes that cannot be inflated", kZlibData};
+    return {"zlib data of more values", StrCat("at most ", fault.expected)};
+  }
   switch (fault.reason) {
     case v1::REASON_MISSING:
       return {"nothing", program.features()[input.feature].section == v1::SECTION_FEATURE_LISTS
@@ -121,7 +130,8 @@ Mismatch Describe(const Program& program, const Fault& fault, std::string_view r
     case v1::REASON_OVERFLOW:
       if (fault.found_kind == ListKind::kNone)
         return {"an unknown word", "words of the vocabulary, since oov_buckets is 0"};
-      return {"an int64 outside the range of int32", "values that fit int32"};
+      return {StrCat("an int64 outside the range of ", CastName(program, input)),
+              StrCat("values that fit ", CastName(program, input))};
     default:
       if (!fault.damage)
         return {Count(fault.found, "step"), StrCat(fault.expected, ", as the values have")};
@@ -167,7 +177,7 @@ std::string MissingKeyHint(const Program& program, const Program::Input& input,
 
 std::string ShapeHint(const Program& program, const Program::Input& input, const Fault& fault,
                       std::string_view record, Meter& meter) {
-  if (fault.damage.what == kSerializedTensor) return "";
+  if (fault.damage.what == kSerializedTensor || fault.damage.what == kZlibData) return "";
   if (input.decode == Program::Decode::kRaw) {
     if (const auto tensor = TensorAtFault(program, input, fault, record, 0, meter))
       return StrCat("the bytes are a serialized tensor of ", tensor->Describe(),

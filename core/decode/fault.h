@@ -18,6 +18,9 @@ inline constexpr char kTooManyRows[] = "no more rows than fit the limit on outpu
 // The rule of decode "tensor". The fault's `found` is then the string's position in its list.
 inline constexpr char kSerializedTensor[] = "a serialized tensor";
 
+// The rule of decode "zlib". With REASON_SHAPE, the data inflates to more than `expected` values.
+inline constexpr char kZlibData[] = "zlib data";
+
 struct Fault {
   v1::Reason reason = v1::REASON_UNSPECIFIED;
   size_t record = 0;                 // In the batch.

@@ -1,10 +1,43 @@
 #include "core/decode/list_reader.h"
 
 #include <algorithm>
+#include <memory>
 #include <utility>
+
+#include "core/base/inflater.h"
 #include "core/decode/serialized_tensor.h"
 
 namespace exparse {
+namespace {
+
+constexpr size_t kInflaterWork = 4096;  // To set one up.
+
+Fault PartialElement(const Program::Input& input, size_t bytes) {
+  return {.reason = v1::REASON_SHAPE,
+          .found_kind = ListKind::kBytes,
+          .found = bytes,
+          .expected = input.width};
+}
+
+// Returns false if the job has stopped. `fits` is cleared if an integer does not fit.
+template <typename From, typename To>
+bool CastAll(absl::Span<const From> from, bool is_bool, To* to, bool& fits, Meter& meter) {
+  return meter.InSlices(from.size(), sizeof(To), [&](size_t first, size_t end) {
+    bool all_fit = true;
+    for (size_t i = first; i < end; ++i) {
+      to[i] = static_cast<To>(from[i]);
+      // A uint64 takes any bits. An int64 is an int32 that is kept wide, to become an ID.
+      if constexpr (std::is_same_v<To, int64_t>) {
+        all_fit &= std::in_range<int32_t>(from[i]);
+      } else if constexpr (std::is_integral_v<To> && !std::is_same_v<To, uint64_t>) {
+        all_fit &= std::in_range<To>(from[i]) && (!is_bool || from[i] <= 1);
+      }
+    }
+    fits &= all_fit;
+  });
+}
+
+}  // namespace
 
 void ListReader::Start(const Program& program, const Kernels* kernels, uint64_t& general) {
   program_ = &program;
@@ -44,10 +77,17 @@ ListReader::Outcome ListReader::Convert(const Program::Input& input, const Cell&
   if (list.kind != input.kind) return Refuse({.reason = v1::REASON_DTYPE, .found_kind = list.kind});
   if (input.decode == Program::Decode::kPlain) return Outcome::kValues;
   converted_.Resize(0);
-  if (input.decode == Program::Decode::kFromInt64) return Narrow(input, list, *bounds.meter);
-  const Outcome outcome = input.decode == Program::Decode::kRaw
-                              ? JoinRaw(input, *decoded, *bounds.meter)
-                              : JoinTensors(input, cell, list, *bounds.meter);
+  if (input.decode == Program::Decode::kCast) return Cast(input, list, *bounds.meter);
+  const Outcome outcome = input.decode == Program::Decode::kTensor
+                              ? JoinTensors(input, cell, list, *bounds.meter)
+                          : input.raw.is_zlib ? JoinInflated(input, list, *bounds.meter)
+                                              : JoinRaw(input, *decoded, *bounds.meter);
+  const auto make_bools = [bytes = converted_.data()](size_t first, size_t end) {
+    for (size_t i = first; i < end; ++i) bytes[i] = bytes[i] != 0 ? 1 : 0;
+  };
+  if (input.dtype == v1::DATA_TYPE_BOOL &&
+      !bounds.meter->InSlices(converted_.size(), 1, make_bools))
+    return Outcome::kStopped;
   elements_ = converted_.view();
   return outcome == Outcome::kValues && input.empty_as_missing && elements_.empty()
              ? Outcome::kMissing
@@ -98,6 +138,12 @@ ListReader::Outcome ListReader::JoinRaw(const Program::Input& input, Decoded& de
                                         Meter& meter) {
   const size_t fixed = input.raw.fixed_length;
   const absl::Span<const StringRef> strings = decoded.list.values.as<StringRef>();
+  for (size_t i = 0; input.raw.gives_sizes && i < strings.size(); ++i) {
+    const auto size = static_cast<int64_t>(fixed > 0 ? fixed : strings[i].size);
+    if (!meter.Spend(Meter::kStep) || !converted_.Append(size, meter.allowance()))
+      return Outcome::kStopped;
+  }
+  if (input.raw.gives_sizes) return Outcome::kValues;
   // Two bytes of a record stand for a whole fixed length, so it is refused before they are made.
   if (const size_t count = strings.size() * (fixed / input.width);
       count > 0 && input.exact && count != input.count)
@@ -114,12 +160,7 @@ ListReader::Outcome ListReader::JoinRaw(const Program::Input& input, Decoded& de
   for (const StringRef& bytes : fixed > 0 ? strings : decoded.pieces.as<const StringRef>()) {
     const size_t size = fixed > 0 ? fixed : bytes.size;
     const size_t given = std::min(size, bytes.size);
-    if (size % input.width != 0) {
-      return Refuse({.reason = v1::REASON_SHAPE,
-                     .found_kind = ListKind::kBytes,
-                     .found = size,
-                     .expected = input.width});
-    }
+    if (size % input.width != 0) return Refuse(PartialElement(input, size));
     char* out = converted_.Extend<char>(size, meter.allowance());
     if (out == nullptr || !meter.Spend(Meter::kStep) || !meter.Copy(out, bytes.data, given) ||
         !meter.Zero(out + given, size - given))
@@ -149,25 +190,54 @@ ListReader::Outcome ListReader::JoinTensors(const Program::Input& input, const C
   return Outcome::kValues;
 }
 
-ListReader::Outcome ListReader::Narrow(const Program::Input& input, const DecodedList& list,
-                                       Meter& meter) {
-  const absl::Span<const int64_t> wide = list.values.as<const int64_t>();
-  char* out = converted_.Extend<char>(wide.size() * input.width, meter.allowance());
-  bool fits = true;
-  const auto narrow = [&]<typename T>(T* to) {
-    return meter.InSlices(wide.size(), sizeof(T), [&](size_t first, size_t end) {
-      for (size_t i = first; i < end; ++i) {
-        to[i] = static_cast<T>(wide[i]);
-        if constexpr (std::is_integral_v<T>) fits &= std::in_range<int32_t>(wide[i]);
-      }
-    });
-  };
-  if (out == nullptr ||
-      !(input.dtype == v1::DATA_TYPE_FLOAT32 ? narrow(reinterpret_cast<float*>(out))
-        : input.dtype == v1::DATA_TYPE_INT32 ? narrow(reinterpret_cast<int32_t*>(out))
-                                             : narrow(reinterpret_cast<int64_t*>(out)))) {
-    return Outcome::kStopped;
+ListReader::Outcome ListReader::JoinInflated(const Program::Input& input, const DecodedList& list,
+                                             Meter& meter) {
+  // A few bytes can stand for a thousand times as many, so a fixed shape is not inflated past its
+  // end.
+  const size_t most = input.exact ? input.count * input.width : kMaxOutputBytes;
+  for (const StringRef& string : list.values.as<StringRef>()) {
+    if (!meter.Spend(kInflaterWork + string.size)) return Outcome::kStopped;
+    const size_t start = converted_.size();
+    const auto inflater = std::make_unique<Inflater>(
+        /*gzip=*/false, std::string_view(string.data, string.size), nullptr);
+    while (!inflater->ended()) {
+      const size_t room = std::min(Meter::kSlice, 4 * string.size + converted_.size() - start + 1);
+      if (!converted_.Reserve(room, meter.allowance())) return Outcome::kStopped;
+      const absl::StatusOr<size_t> count = inflater->Read(converted_.end(), room);
+      if (!count.ok() || string.size == 0)
+        return Refuse({.reason = v1::REASON_DTYPE, .damage = {kZlibData}});
+      converted_.Resize(converted_.size() + *count);
+      if (converted_.size() > most)
+        return Refuse(
+            {.reason = v1::REASON_SHAPE, .expected = most / input.width, .damage = {kZlibData}});
+      if (!meter.Spend(Meter::kStep + *count)) return Outcome::kStopped;
+    }
+    const size_t size = converted_.size() - start;
+    if (input.raw.gives_sizes) {
+      converted_.Resize(start);
+      if (!converted_.Append(static_cast<int64_t>(size), meter.allowance()))
+        return Outcome::kStopped;
+    } else if (size % input.width != 0) {
+      return Refuse(PartialElement(input, size));
+    }
   }
+  return Outcome::kValues;
+}
+
+ListReader::Outcome ListReader::Cast(const Program::Input& input, const DecodedList& list,
+                                     Meter& meter) {
+  char* out = converted_.Extend<char>(list.size() * input.width, meter.allowance());
+  bool fits = true;
+  const auto cast = [&]<typename T>(T) {
+    T* const to = reinterpret_cast<T*>(out);
+    if constexpr (!std::is_integral_v<T>) {
+      if (list.kind == ListKind::kFloat)
+        return CastAll(list.values.as<const float>(), false, to, fits, meter);
+    }
+    return CastAll(list.values.as<const int64_t>(), input.dtype == v1::DATA_TYPE_BOOL, to, fits,
+                   meter);
+  };
+  if (out == nullptr || !VisitNumeric(input.dtype, cast)) return Outcome::kStopped;
   elements_ = converted_.view();
   return fits ? Outcome::kValues : Refuse({.reason = v1::REASON_OVERFLOW, .found_kind = list.kind});
 }

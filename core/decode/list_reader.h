@@ -55,7 +55,8 @@ class ListReader {
   Outcome JoinRaw(const Program::Input& input, Decoded& decoded, Meter& meter);
   Outcome JoinTensors(const Program::Input& input, const Cell& cell, const DecodedList& list,
                       Meter& meter);
-  Outcome Narrow(const Program::Input& input, const DecodedList& list, Meter& meter);
+  Outcome JoinInflated(const Program::Input& input, const DecodedList& list, Meter& meter);
+  Outcome Cast(const Program::Input& input, const DecodedList& list, Meter& meter);
   Outcome Refuse(const Fault& fault);
 
   const Program* program_ = nullptr;

@@ -1,6 +1,8 @@
 #include "core/decode/serialized_tensor.h"
 
+#include <algorithm>
 #include <utility>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "core/base/saturating.h"
@@ -41,6 +43,7 @@ bool SerializedTensor::ForEachListed(Meter& meter, Visitor visit) const {
       if (is_varint ? !wire::ReadVarint(p, end, wire::kMaxVarintBytes, bits)
                     : static_cast<size_t>(end - p) < width)
         return false;
+      if (dtype == v1::DATA_TYPE_BOOL) bits = bits != 0 ? 1 : 0;
       const char* element =
           is_varint ? reinterpret_cast<const char*>(&bits) : std::exchange(p, p + width);
       if (!meter.Spend(Meter::kStep) || !visit(std::string_view(element, width))) return false;
@@ -90,10 +93,11 @@ std::optional<SerializedTensor> SerializedTensor::Read(std::string_view bytes, M
   size_t listed = 0;
   const bool whole =
       tensor.content_.empty()
-          ? tensor.ForEachListed(meter, [&](std::string_view) { return ++listed <= count; }) &&
-                listed == count
+          ? tensor.ForEachListed(meter, [&](std::string_view) { return ++listed <= count; })
           : dtype != v1::DATA_TYPE_STRING &&
                 tensor.content_.size() == SaturatingMultiply(count, SizeOf(dtype));
+  tensor.implied_ = tensor.content_.empty() ? count - std::min(count, listed) : 0;
+  if (tensor.implied_ > kMaxOutputBytes / SizeOf(dtype)) return std::nullopt;
   return whole ? std::optional(tensor) : std::nullopt;
 }
 
@@ -111,7 +115,18 @@ bool SerializedTensor::AppendTo(Buffer& out, Meter& meter) const {
     char* to = out.Extend<char>(bytes.size(), meter.allowance());
     return to != nullptr && meter.Copy(to, bytes.data(), bytes.size());
   };
-  return content_.empty() ? ForEachListed(meter, append) : append(content_);
+  if (!content_.empty()) return append(content_);
+  const size_t start = out.size();
+  if (!ForEachListed(meter, append)) return false;
+  if (implied_ == 0) return true;
+  const bool is_string = dtype_ == v1::DATA_TYPE_STRING;
+  const size_t width = is_string ? sizeof(StringRef) : SizeOf(static_cast<DType>(dtype_));
+  const bool has_none = out.size() == start;
+  if (has_none && !append({kNothing.data(), is_string ? 0 : width})) return false;
+  const std::string last(out.end() - width, width);
+  const size_t bytes = (implied_ - (has_none ? 1 : 0)) * width;
+  char* const rest = out.Extend<char>(bytes, meter.allowance());
+  return rest != nullptr && Repeat(last, bytes, rest, meter);
 }
 
 std::optional<Fault> CheckTensor(const Program& program, const Program::Input& input,

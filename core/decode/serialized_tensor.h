@@ -22,8 +22,9 @@ namespace exparse {
 // It views the bytes that it was read from.
 class SerializedTensor {
  public:
-  // Nothing if they are no tensor, if it has fewer or more elements than its shape says, or if the
-  // job is cancelled. The elements of a dtype that exparse lacks are not counted.
+  // Nothing if they are no tensor, if its elements do not fit its shape, or if the job is
+  // cancelled. A typed field may list fewer, as for a constant: the last then repeats, or else they
+  // are zeros. The elements of a dtype that exparse lacks are not counted.
   static std::optional<SerializedTensor> Read(std::string_view bytes, Meter& meter);
 
   // A number of TensorFlow's, which may be no DType.
@@ -45,6 +46,7 @@ class SerializedTensor {
   std::string_view content_;
   int dtype_ = 0;
   size_t rank_ = 0;
+  size_t implied_ = 0;  // The elements that the typed field leaves out.
   std::array<int64_t, kMaxRank + 1> dims_{};
 };
 

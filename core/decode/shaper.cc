@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <vector>
+#include "core/base/saturating.h"
 #include "core/config/canonical.h"
 
 namespace exparse {
@@ -134,7 +135,13 @@ std::optional<Fault> Shaper::ShapeUnit(size_t row) {
 
   std::vector<LevelBuilder>& levels = columns_[0].shaped;
   size_t next_input = columns_.size();
-  for (size_t level = feature_.partitions.size(); level > 0; --level) {
+  size_t level = feature_.partitions.size();
+  if (const auto& shape = feature_.tensor_shape) {
+    if (std::optional<Fault> fault = ShapeTensors(*shape, count)) return fault;
+    next_input -= shape->has_input() ? 1 : 0;
+    level -= shape->levels();
+  }
+  for (; level > 0; --level) {
     const Program::Partition& partition = feature_.partitions[level - 1];
     const size_t input = partition.kind == v1::Partition::kUniformRowLength ? 0 : --next_input;
     const auto numbers = input == 0 ? absl::Span<const int64_t>() : Numbers(input);
@@ -144,6 +151,69 @@ std::optional<Fault> Shaper::ShapeUnit(size_t row) {
     count = levels[level].count() - rows_before;
   }
   AddRow(levels[0], row, count);
+  return std::nullopt;
+}
+
+const char* Shaper::FindSizes(const Program::TensorShape& shape, size_t tensor,
+                              absl::Span<size_t> sizes) const {
+  const size_t last = columns_.size() - 1;
+  if (shape.has_shape_key) {
+    const absl::Span<const int64_t> given =
+        Numbers(last).subspan(tensor * sizes.size(), sizes.size());
+    for (size_t dim = 0; dim < sizes.size(); ++dim) {
+      if (given[dim] < 0 || (shape.dims[dim] >= 0 && given[dim] != shape.dims[dim]))
+        return "shapes that agree with tensor_shape";
+      sizes[dim] = static_cast<size_t>(given[dim]);
+    }
+    return nullptr;
+  }
+  size_t known = width_;
+  for (const int64_t dim : shape.dims) known *= static_cast<size_t>(std::max<int64_t>(dim, 1));
+  const size_t bytes =
+      shape.is_list ? static_cast<size_t>(Numbers(last)[tensor]) : ranges_[0].size * width_;
+  for (size_t dim = 0; dim < sizes.size(); ++dim)
+    sizes[dim] = shape.dims[dim] < 0 ? bytes / known : static_cast<size_t>(shape.dims[dim]);
+  return bytes % known == 0 ? nullptr : "whole tensors of tensor_shape";
+}
+
+std::optional<Fault> Shaper::ShapeTensors(const Program::TensorShape& shape, size_t& count) {
+  const size_t input = shape.has_input() ? columns_.size() - 1 : 0;
+  const size_t numbers = shape.has_input() ? ranges_[input].size : 0;
+  const auto fault = [&](const char* rule) {
+    return MakeFault(v1::REASON_PARTITION, input, rule, numbers, count);
+  };
+  const size_t each = shape.has_shape_key ? shape.dims.size() : 1;
+  const size_t tensors = shape.has_input() ? numbers / each : 1;
+  if (numbers % each != 0 || (!shape.is_list && tensors > 1))
+    return fault("one whole shape for each tensor");
+
+  std::array<size_t, kMaxRank> storage{};
+  const absl::Span<size_t> sizes(storage.data(), shape.dims.size());
+  // A size of zero lets a few bytes ask for any number of empty rows, so those are counted first.
+  size_t blocks = 0;
+  size_t empty_rows = 0;
+  for (size_t tensor = 0; tensor < tensors && Spend(Meter::kStep); ++tensor) {
+    if (const char* rule = FindSizes(shape, tensor, sizes)) return fault(rule);
+    size_t rows = 1;
+    size_t most = 0;
+    for (const size_t size : sizes.first(shape.ragged_dims))
+      most = std::max(most, rows = SaturatingMultiply(rows, size));
+    blocks = SaturatingAdd(blocks, rows);
+    empty_rows = SaturatingAdd(empty_rows, rows == 0 ? most : 0);
+  }
+  if (blocks != count) return fault("shapes that hold the count");
+  if (empty_rows >= max_rows_ || !faults_.Afford(record_, empty_rows)) return fault(kTooManyRows);
+
+  std::vector<LevelBuilder>& levels = columns_[0].shaped;
+  const size_t first_level = 1 + feature_.partitions.size() - shape.ragged_dims;
+  for (size_t tensor = 0; tensor < tensors && !stopped_; ++tensor) {
+    FindSizes(shape, tensor, sizes);
+    for (size_t dim = 0, rows = 1; dim < shape.ragged_dims; rows *= sizes[dim++]) {
+      for (size_t row = 0; (dim > 0 || shape.is_list) && row < rows && !stopped_; ++row)
+        AddRow(levels[first_level + dim], sizes[dim]);
+    }
+  }
+  count = shape.is_list ? tensors : sizes[0];
   return std::nullopt;
 }
 

@@ -62,6 +62,12 @@ class Shaper {
   // These work on the unit whose values are `ranges_`. `row` is its row in the feature's values.
   std::optional<Fault> ShapeUnit(size_t row);
   std::optional<Fault> CheckAndSortIndices();
+  // Divides `count` blocks among the dimensions of the unit's tensors, and sets it to the number of
+  // rows that the partitions then divide.
+  std::optional<Fault> ShapeTensors(const Program::TensorShape& shape, size_t& count);
+  // Finds the sizes of one of those tensors. Returns the broken rule, or null.
+  const char* FindSizes(const Program::TensorShape& shape, size_t tensor,
+                        absl::Span<size_t> sizes) const;
   bool SortSparse(size_t count);
   // Divides `count` things into rows, appended to `level`. Returns the broken rule, or null.
   const char* Partition(const Program::Partition& partition, absl::Span<const int64_t> numbers,

@@ -19,6 +19,7 @@ constexpr int64_t kArrowNullable = 2;
 const char* FormatOf(DType dtype, bool utf8) {
   switch (dtype) {
     case v1::DATA_TYPE_STRING: return utf8 ? "u" : "z";
+    case v1::DATA_TYPE_BOOL: return "b";
     case v1::DATA_TYPE_FLOAT16: return "e";
     case v1::DATA_TYPE_FLOAT32: return "f";
     case v1::DATA_TYPE_FLOAT64: return "g";
@@ -44,9 +45,11 @@ class Tree {
     Extra extra{};
   };
 
-  Tree(size_t nodes, std::shared_ptr<const void> owner) : owner_(std::move(owner)) {
+  Tree(size_t nodes, std::shared_ptr<const void> owner) : owners_({std::move(owner)}) {
     nodes_.reserve(nodes);
   }
+
+  void Keep(std::shared_ptr<const void> owner) { owners_.push_back(std::move(owner)); }
 
   // Adds a node above `child`, which may be null.
   Node& Add(Struct* child) {
@@ -87,7 +90,7 @@ class Tree {
   std::vector<Node> nodes_;
   std::vector<Struct*> columns_;
   std::atomic<size_t> unreleased_ = 0;
-  std::shared_ptr<const void> owner_;
+  absl::InlinedVector<std::shared_ptr<const void>, 1> owners_;
 };
 
 using ArrayTree = Tree<ArrowArray, std::array<const void*, 3>>;             // With its buffers.
@@ -123,6 +126,13 @@ ArrowExport::ArrowExport(absl::Span<const ArrowColumn> columns, std::shared_ptr<
     if (column.dtype == v1::DATA_TYPE_STRING) {
       add(FormatOf(column.dtype, column.is_text), ElementsIn(shape),
           {column.string_offsets, column.data});
+    } else if (column.dtype == v1::DATA_TYPE_BOOL) {
+      const auto count = static_cast<size_t>(ElementsIn(shape));
+      const auto bits = std::make_shared<std::vector<uint8_t>>(count / 8 + 1);
+      for (size_t i = 0; i < count; ++i)
+        (*bits)[i / 8] |= static_cast<uint8_t>((column.data[i] != 0 ? 1 : 0) << i % 8);
+      tree->Keep(bits);
+      add(FormatOf(column.dtype, false), ElementsIn(shape), {bits->data()});
     } else {
       add(FormatOf(column.dtype, column.is_text), ElementsIn(shape), {column.data});
     }

@@ -1,4 +1,5 @@
-// Describes columns to Arrow through its C data interface, without copying them.
+// Describes columns to Arrow through its C data interface, without copying them. Only bools are
+// copied, since Arrow packs those as bits.
 
 #ifndef EXPARSE_CORE_WRITE_ARROW_WRITER_H_
 #define EXPARSE_CORE_WRITE_ARROW_WRITER_H_

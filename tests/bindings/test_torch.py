@@ -115,3 +115,22 @@ def test_training_example(tmp_path):
     count = len(list(exparse.read_tfrecord(tmp_path / "clicks.tfrecord")))
     assert [int(records) for records, _ in epochs] == [count] * 3
     assert float(epochs[-1][1]) < float(epochs[0][1])
+
+
+@pytest.mark.parametrize("workers", [0, 3])
+def test_a_loaders_length_is_its_number_of_batches(tmp_path, workers):
+    import torch
+
+    exparse.write_tfrecord(tmp_path / "part@6", exparse.encode_examples({"id": range(126)}))
+    options = {"batch_size": 10, "shuffle_buffer": 9, "shard": (1, 2), "record_counts": [21] * 6}
+
+    def loader(**more):
+        dataset = exparse.TorchDataset(
+            tmp_path, {"id": exparse.FixedLenFeature([], "int64")}, **options, **more
+        )
+        return torch.utils.data.DataLoader(dataset, batch_size=None, num_workers=workers)
+
+    even = loader(even_shards=True)
+    assert len(even) == sum(1 for _ in even) == (9 if workers else 7)
+    with pytest.raises(TypeError, match="changes with each shuffle"):
+        len(loader())

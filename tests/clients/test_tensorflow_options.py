@@ -74,3 +74,21 @@ def test_padded_steps(tf, parser, seed):
     _, lists, lengths = parser.parse_sequence_example(records, None, {"s": spec})
     assert plain(lists["s"]) == plain(ragged.to_tensor(-1))
     assert lengths["s"].tolist() == list(map(len, steps))
+
+
+@pytest.mark.parametrize("dtype", [*NUMBERS, "float16", "uint32", "uint64", "string", "bool"])
+def test_constants_as_make_tensor_proto_writes_them(tf, parser, dtype):
+    first, last = (b"a", b"bc") if dtype == "string" else np.array([0, 3]).astype(dtype).tolist()
+    protos = [
+        tf.make_tensor_proto(given, dtype, [2, 3])
+        for given in (last, [first, last], [first, last] * 3)
+    ]
+    serialized = [proto.SerializeToString() for proto in protos]
+    serialized.append(tf.io.serialize_tensor(tf.make_ndarray(protos[1])).numpy())
+    ours = parser.parse_example(
+        [example(t=[one]) for one in serialized],
+        {"t": FixedLenFeature([2, 3], dtype, decode="tensor")},
+    )
+    assert plain(ours["t"]) == plain(
+        tf.stack([tf.io.parse_tensor(one, dtype) for one in serialized])
+    )

@@ -16,7 +16,7 @@ TEST(ConfigTest, BadFeatureIsRefusedByName) {
       {R"(dtype: "complex64")", "unsupported dtype"},
       {R"(dtype: "int32")", "need decode"},
       {R"(dtype: "string" decode: "raw")", "integer or floating"},
-      {R"(dtype: "int8" decode: "int64")", "float32 or int32"},
+      {R"(dtype: "float64" decode: "int64")", "float32, bool or another integer"},
       {R"(dtype: "int64" decode: "zip")", "unknown decode"},
       {R"(dtype: "int64" big_endian: true)", "needs decode \"raw\""},
       {R"(dtype: "int64" fixed { shape: 3 default { ints: [1, 2] } })",

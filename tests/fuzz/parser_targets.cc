@@ -6,9 +6,11 @@
 #include "absl/strings/str_split.h"
 #include "core/base/text.h"
 #include "core/config/canonical.h"
+#include "core/config/config_file.h"
 #include "tests/support/context_oracle.h"
 #include "tests/support/encoder_oracle.h"
 #include "tests/support/oracle.h"
+#include "tests/support/wire_writer.h"
 
 namespace exparse::testing {
 namespace {
@@ -22,6 +24,33 @@ std::optional<std::string> Check(const Case& test) { return FindDisagreement(tes
 
 // A byte of options, a serialized Config and then records, each of which ends at this.
 constexpr std::string_view kFuzzSeparator = "\xFE\xED\xFA\xCE";
+
+// The model leaves out what only TFDS's folders use, which TFDS itself is the oracle for.
+bool IsModelled(const v1::Config& canonical) {
+  bool is_modelled = true;
+  for (const v1::Section section : kSections) {
+    ForEachSpec(canonical, section, [&](const v1::FeatureSpec& spec) {
+      const bool is_other_cast =
+          spec.decode() == "int64" && spec.dtype() != "float32" && spec.dtype() != "int32";
+      is_modelled &= !is_other_cast && spec.decode() != "float32" && spec.decode() != "zlib" &&
+                     spec.dtype() != "bool" && spec.ragged().tensor_shape().empty();
+    });
+  }
+  return is_modelled;
+}
+
+// With no model, the parsers must still agree with each other.
+std::optional<std::string> CompareParsers(const Case& test) {
+  const auto plan = *Plan::Compile(test.config);
+  Result first;
+  const absl::Status status =
+      Parser({.fast_path = false}).Parse(*plan, RecordBatch(test.records), test.options, first);
+  Result fast;
+  const bool agree =
+      Parser().Parse(*plan, RecordBatch(test.records), test.options, fast).code() == status.code();
+  return agree && fast.tensors == first.tensors ? std::nullopt
+                                                : std::optional("the fast path differs");
+}
 
 std::optional<std::string> FuzzBytes(std::string_view input) {
   if (input.empty()) return std::nullopt;
@@ -44,7 +73,7 @@ std::optional<std::string> FuzzBytes(std::string_view input) {
   const absl::StatusOr<v1::Config> again = Canonicalize(*canonical);
   if (!again.ok() || ConfigId(*again) != ConfigId(*canonical))
     return "the canonical form is not stable";
-  return Check(test);
+  return IsModelled(*canonical) ? Check(test) : CompareParsers(test);
 }
 
 std::optional<std::string> FuzzChoices(std::string_view input) {
@@ -82,6 +111,14 @@ std::vector<std::string> BytesSeeds() {
     for (const std::string& record : test.records) input.append(kFuzzSeparator).append(record);
     if (input.size() <= kMaxBytes && !test.records.empty()) seeds.push_back(input);
   }
+  const absl::StatusOr<v1::Config> shaped = ParseConfigText(R"(
+      features { name: "a" dtype: "int16" decode: "zlib" ragged { tensor_shape: [-1, 1] tensor_list: true } }
+      features { name: "b" dtype: "bool" decode: "int64" ragged { tensor_shape: [-1, -1] shape_key: "s" } })",
+                                                            "");
+  const std::string two_zeros("\x78\x01\x01\x02\x00\xFD\xFF\x00\x00\x00\x02\x00\x01", 13);
+  seeds.push_back('\1' + shaped->SerializeAsString() + std::string(kFuzzSeparator) +
+                  Example(Entry("a", Strings({two_zeros})) + Entry("b", Ints({0, 1})) +
+                          Entry("s", Ints({2, 1}))));
   return seeds;
 }
 

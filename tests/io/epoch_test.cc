@@ -1,3 +1,4 @@
+#include <atomic>
 #include <numeric>
 #include <random>
 #include <set>
@@ -24,6 +25,8 @@ std::vector<Source> NumberedFiles(const std::vector<uint64_t>& counts, size_t fi
     }
     const std::string plain = Framed(records);
     sources.push_back(MemorySource(sources.size() % 2 == 1 ? Deflate(plain, true) : plain, 5000));
+    sources.back().name = std::to_string(sources.size() - 1);
+    sources.back().records = count;
   }
   return sources;
 }
@@ -51,7 +54,7 @@ Pass ReadEpoch(const std::vector<Source>& sources, const EpochReader::Options& o
                size_t most_batches = SIZE_MAX) {
   static const auto plan =
       *Plan::Compile(*ParseConfigText(R"(features { name: "id" dtype: "int64" })", ""));
-  EpochReader reader(plan, sources, Selected(sources, options.epoch), options);
+  EpochReader reader(plan, Selected(sources, options.epoch), options);
   Pass pass;
   while (pass.batches.size() < most_batches) {
     const std::unique_ptr<EpochReader::Parsed> parsed = reader.TakeParsed();
@@ -74,7 +77,7 @@ Ids Upto(uint64_t count) {
 TEST(EpochTest, RandomEpochsCoverEachRecordOnceAndResumeExactly) {
   std::mt19937 random(1);
   const auto pick = [&](std::vector<size_t> choices) { return choices[random() % choices.size()]; };
-  for (int round = 0; round < 60; ++round) {
+  for (int round = 0; round < 90; ++round) {
     SCOPED_TRACE(round);
     std::vector<uint64_t> counts(pick({1, 2, 3, 7}));
     for (uint64_t& count : counts) count = pick({0, 1, 9, 256, 700, 1501});
@@ -85,7 +88,8 @@ TEST(EpochTest, RandomEpochsCoverEachRecordOnceAndResumeExactly) {
                        .shuffle_buffer = pick({0, 0, 1, 10, 300, 100'000}),
                        .seed = random(),
                        .shard_count = pick({1, 2, 5}),
-                       .record_counts = even ? counts : std::vector<uint64_t>()};
+                       .even_shards = even,
+                       .interleave = pick({1, 3, 16})};
     Ids all;
     std::set<size_t> batch_counts;
     for (; epoch.shard_index < epoch.shard_count; ++epoch.shard_index) {
@@ -93,6 +97,7 @@ TEST(EpochTest, RandomEpochsCoverEachRecordOnceAndResumeExactly) {
       ASSERT_TRUE(pass.status.ok() && !pass.error);
       const Ids ids = pass.ids();
       all.insert(all.end(), ids.begin(), ids.end());
+      EXPECT_EQ(ids.size(), Selected(sources, epoch).CountRecords());
       batch_counts.insert(pass.batches.size());
       if (counts.size() < epoch.shard_count && total >= epoch.shard_count) {
         EXPECT_FALSE(ids.empty());
@@ -134,7 +139,7 @@ TEST(EpochTest, ResumingReadsOnlyWhatTheBufferStillNeeds) {
   std::vector<Source> sources = NumberedFiles({5000, 5000, 5000});
   const EpochOptions epoch{.batch_size = 100, .shuffle_buffer = 50};
   const Pass pass = ReadEpoch(sources, {epoch});
-  sources[Selected(sources, epoch).files[0]] = MemorySource("no longer readable");
+  sources[std::stoul(Selected(sources, epoch).files[0].name)] = MemorySource("no longer readable");
   const Pass rest = ReadEpoch(sources, {epoch, pass.positions[69]});
   EXPECT_EQ(rest.batches, std::vector(pass.batches.begin() + 70, pass.batches.end()));
 }
@@ -175,17 +180,23 @@ Source FailingAt(const Source& source, uint64_t end) {
 }
 
 TEST(EpochTest, ResumingAfterReadErrorsLosesAndRepeatsNothing) {
-  const std::vector<Source> healthy = NumberedFiles({3000});
+  const std::vector<Source> healthy = NumberedFiles({1500, 100, 1400});
   std::mt19937 random(1);
+  int errors = 0;
   for (int round = 0; round < 100; ++round) {
     SCOPED_TRACE(round);
-    EpochReader::Options options{{.batch_size = 32, .shuffle_buffer = round % 4 * size_t{200}}};
+    EpochReader::Options options{{.batch_size = 32,
+                                  .shuffle_buffer = round % 4 * size_t{200},
+                                  .interleave = 1 + round % size_t{3}}};
     Ids all;
     for (int failures = 0; failures <= 4; ++failures) {
-      Pass pass = ReadEpoch(
-          failures < 4 ? std::vector{FailingAt(healthy[0], random() % 100'000)} : healthy, options);
+      std::vector<Source> sources = healthy;
+      Source& victim = sources[random() % 2 * 2];
+      if (failures < 4) victim = FailingAt(victim, random() % 50'000);
+      Pass pass = ReadEpoch(sources, options);
       ASSERT_TRUE(pass.status.ok());
-      ASSERT_EQ(pass.error.has_value(), failures < 4);
+      ASSERT_TRUE(failures < 4 || !pass.error);
+      errors += pass.error ? 1 : 0;
       // The last checkpoint was a few batches before the failure.
       if (failures < 4)
         pass.batches.resize(pass.batches.size() -
@@ -196,6 +207,7 @@ TEST(EpochTest, ResumingAfterReadErrorsLosesAndRepeatsNothing) {
     std::ranges::sort(all);
     ASSERT_EQ(all, Upto(3000));
   }
+  EXPECT_GT(errors, 250);
 }
 
 TEST(EpochTest, ShardDoesNotGuessAtAFileThatItCannotRead) {
@@ -206,8 +218,83 @@ TEST(EpochTest, ShardDoesNotGuessAtAFileThatItCannotRead) {
 }
 
 TEST(EpochTest, StaleCountsAreAnError) {
-  const EpochOptions epoch{.shard_index = 1, .shard_count = 2, .record_counts = {100}};
-  EXPECT_TRUE(absl::IsInvalidArgument(ReadEpoch(NumberedFiles({60}), {epoch}).status));
+  std::vector<Source> sources = NumberedFiles({60});
+  for (const auto& [counted, words] :
+       {std::pair(100U, "fewer records than the 100"), {58U, "more records"}}) {
+    sources[0].records = counted;
+    const Pass pass =
+        ReadEpoch(sources, {{.shard_index = 1, .shard_count = 2, .even_shards = true}});
+    EXPECT_THAT(pass.error.value_or(ReadError()).message, HasSubstr(words));
+  }
+}
+
+TEST(EpochTest, InterleavedFilesOfUnequalSizesEndTogether) {
+  const std::vector<Source> sources = NumberedFiles({9000, 0, 1000});
+  const Ids ids =
+      ReadEpoch(sources,
+                {{.batch_size = 100, .shuffle_buffer = 1, .even_shards = true, .interleave = 3}})
+          .ids();
+  for (auto part = ids.begin(); part != ids.end(); part += 2000)
+    EXPECT_NEAR(std::count_if(part, part + 2000, [](int64_t id) { return id >= 9000; }), 200, 60);
+}
+
+using RangeLog = std::atomic<uint64_t>;
+
+// A file that is read by ranges, whose bytes are added to `log`. With no bytes, every read fails.
+Source Remote(std::string bytes, uint64_t size, const std::shared_ptr<RangeLog>& log) {
+  Source source{.name = "remote", .open = nullptr, .size = size, .requests_at_once = 8};
+  source.read_range = [all = std::make_shared<std::string>(std::move(bytes)), log](
+                          uint64_t position, size_t wanted) -> absl::StatusOr<HeldBytes> {
+    if (all->empty()) return absl::UnavailableError("lost");
+    const std::string_view range =
+        std::string_view(*all).substr(std::min(position, all->size()), wanted);
+    *log += range.size();
+    return HeldBytes{range, all};
+  };
+  return source;
+}
+
+std::string LongRecords(int64_t first, int64_t count, size_t filler) {
+  std::vector<std::string> records;
+  for (int64_t id = first; id < first + count; ++id)
+    records.push_back(
+        Example(Entry("id", Ints({id})) + Entry("x", Strings({std::string(filler, 'x')}))));
+  return Framed(records);
+}
+
+TEST(EpochTest, RemoteFilesAreFetchedOnceAndResume) {
+  const auto log = std::make_shared<RangeLog>();
+  std::vector<Source> sources;
+  uint64_t bytes = 0;
+  for (int64_t file = 0; file < 12; ++file) {
+    std::string content = LongRecords(50 * file, 50, file == 3 ? 300'000 : 100);
+    if (file % 2 == 0) content = Deflate(content, true);
+    bytes += content.size();
+    sources.push_back(Remote(content, content.size(), log));
+  }
+  for (const size_t interleave : {1U, 16U}) {
+    const EpochOptions epoch{.batch_size = 20, .shuffle_buffer = 5, .interleave = interleave};
+    const Pass pass = ReadEpoch(sources, {.epoch = epoch, .threads = 2});
+    Ids ids = pass.ids();
+    std::ranges::sort(ids);
+    EXPECT_EQ(ids, Upto(600));
+    EXPECT_EQ(*log, bytes);
+    EXPECT_EQ(ReadEpoch(sources, {epoch, pass.positions[27]}).batches,
+              std::vector(pass.batches.begin() + 28, pass.batches.end()));
+    *log = 0;
+  }
+}
+
+TEST(EpochTest, RemoteFileThatChangesOrFailsLosesNothingInSilence) {
+  const auto log = std::make_shared<RangeLog>();
+  const std::string ten = LongRecords(0, 10, 100);
+  const size_t half = LongRecords(0, 5, 100).size();
+  EXPECT_EQ(ReadEpoch({Remote(ten, half, log)}, {}).ids(), Upto(10));
+  const auto message = [](const Source& source) {
+    return ReadEpoch({source}, {}).error.value_or(ReadError()).message;
+  };
+  EXPECT_THAT(message(Remote(ten.substr(0, half), ten.size(), log)), HasSubstr("now has fewer"));
+  EXPECT_THAT(message(Remote("", ten.size(), log)), HasSubstr("lost"));
 }
 
 TEST(EpochTest, PositionInOtherFilesIsRefused) {

@@ -32,6 +32,7 @@ from exparse.errors import (
     WriteError,
 )
 from exparse.remote.operations import ConfigInfo
+from exparse.results import pytrees as _pytrees
 from exparse.results.convert import to_arrow, to_dense, to_list, to_numpy, to_torch
 from exparse.results.features import Features, Parts
 from exparse.results.tensors import RaggedTensor, SparseTensor, StringArray
@@ -50,6 +51,7 @@ if TYPE_CHECKING or extension.is_installed():
     from exparse.analysis.check import check
     from exparse.analysis.infer import infer
     from exparse.analysis.statistics import stats
+    from exparse.data.counts import count_records
     from exparse.data.writing import write_tfrecord
     from exparse.encoding.encode import (
         encode_example_list,
@@ -111,6 +113,7 @@ __all__ = [
     "VarLenFeature",
     "WriteError",
     "check",
+    "count_records",
     "encode_example_list",
     "encode_examples",
     "encode_sequence_examples",
@@ -130,6 +133,8 @@ __all__ = [
     "to_torch",
     "write_tfrecord",
 ]
+
+_pytrees.register_with_jax()
 
 _LACKING = [name for name in __all__ if name.islower() and name not in globals()]
 for _name in _LACKING:

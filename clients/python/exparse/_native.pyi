@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict, final
 
 from exparse.analysis.passes import Pass
+from exparse.data.order import Order
 from exparse.errors import InvalidRecordError
 from exparse.results.tensors import Array, Dense, StringArray
 
@@ -43,6 +44,9 @@ class Plan:
     ) -> tuple[list[Dense], Details | None]: ...
 
 def copy_if_all_bytes(records: list[Any]) -> list[bytes] | None: ...
+def parse_tfds_features(
+    text: bytes, file: str, include: list[str] | None, exclude: list[str]
+) -> bytes: ...
 def read_config(path: bytes) -> bytes: ...
 def infer_model(path: str, signature: str | None) -> tuple[bytes, str, list[str]]:
     """The config of a SavedModel's parse op, the signature that it is in, and the graph's tags."""
@@ -78,10 +82,13 @@ class Source(Protocol):
     name: str
     size: int | None
     can_reread: bool
+    records: int | None
+    skip: int
+    stop: int | None
 
     @property
     def opener(self) -> Callable[[], Read] | None:
-        """None for a local path."""
+        """None for a local path. Any other source has the fields of a `ForeignFile` too."""
 
 #: A path, what it is, and its size.
 Entry: TypeAlias = tuple[str, Literal["nothing", "file", "pipe", "folder"], int | None]
@@ -90,6 +97,7 @@ class FileSystem(Protocol):
     def stat(self, path: str) -> Entry: ...
     def list(self, folder: str) -> Sequence[Entry]: ...
     def will_list_below(self, folder: str) -> None: ...
+    def will_stat(self, paths: Sequence[str]) -> None: ...
     def open(self, path: str, size: int | None) -> Source: ...
 
 def find_files(pattern: str, system: FileSystem | None) -> list[Entry]: ...
@@ -110,13 +118,19 @@ class Position(TypedDict):
     """As in io/position.h."""
 
     delivered: int
-    file: int
-    record: int
-    offset: int
+    #: For each stream its file, record and offset, and 1 if it goes on after that record.
+    cursors: list[list[int]]
     preceding: int
     checksum: int | None
     refilled_at: int
     emptied_at: int
+
+@final
+class Reached:
+    def to_dict(self) -> Position: ...
+
+def count_selected(sources: Sequence[Source], order: Order, max_record_bytes: int) -> int:
+    """How many records an epoch has, if each source has its number of them."""
 
 @final
 class Epoch:
@@ -124,21 +138,13 @@ class Epoch:
         self,
         plan: Plan,
         sources: Sequence[Source],
+        order: Order,
         start: Position,
-        *,
-        batch_size: int,
-        drop_remainder: bool,
-        shuffle_buffer: int,
-        seed: int,
-        epoch: int,
-        shard_index: int,
-        shard_count: int,
-        record_counts: list[int],
         skip: bool,
         max_record_bytes: int,
         threads: int,
     ) -> None: ...
-    def next(self) -> tuple[list[Dense], Details | None, int, Position] | None:
+    def next(self) -> tuple[list[Dense], Details | None, int, Reached] | None:
         """A batch's tensors, details and number of records, and the position after it."""
 
     def close(self) -> None: ...

@@ -69,6 +69,7 @@ def check(
     *,
     sample: int | None = None,
     max_errors: int = 10,
+    storage_options: Mapping[str, Any] | None = None,
     threads: int | None = None,
     max_record_bytes: int = MAX_RECORD_BYTES,
 ) -> CheckReport:
@@ -80,7 +81,7 @@ def check(
     ----------
     features
         A dict of specs or a `Config`.
-    files, sample, threads, max_record_bytes
+    files, sample, storage_options, threads, max_record_bytes
         As in `infer`.
     baseline
         What `stats` gave, or the local path of a baseline that exparse or TFDV wrote.
@@ -89,7 +90,10 @@ def check(
 
     >>> check(features, "eval/", baseline="config.stats.pb").drifted
     """
-    plan, found = Compiled.of(own_config(features).freeze()).plan, find_files(files)
+    plan, found = (
+        Compiled.of(own_config(features).freeze()).plan,
+        find_files(files, storage_options),
+    )
     given: str | bytes | None = None
     if baseline is not None:
         given = baseline.to_bytes() if isinstance(baseline, Statistics) else os.fsdecode(baseline)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Mapping
+from typing import Any
 
 from exparse.analysis.passes import Pass
 from exparse.data.files import giving_causes
@@ -17,6 +19,7 @@ def infer(
     *,
     sample: int | None = None,
     kind: str | None = None,
+    storage_options: Mapping[str, Any] | None = None,
     threads: int | None = None,
     max_record_bytes: int = MAX_RECORD_BYTES,
 ) -> Config:
@@ -32,12 +35,12 @@ def infer(
         Reads only about this many records, from the starts of files across the list.
     kind
         "example", "sequence_example" or "example_list", instead of a guess.
-    threads, max_record_bytes
+    storage_options, threads, max_record_bytes
         As in `TFRecordDataset`.
 
     >>> infer("train/").save("config.json")
     """
-    found = find_files(files)
+    found = find_files(files, storage_options)
     with giving_causes(found):
         config, notes = native.infer_config(
             Pass.over(found, sample, threads, max_record_bytes), kind

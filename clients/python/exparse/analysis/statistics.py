@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import exparse
 from exparse.analysis.passes import Pass
@@ -120,6 +120,7 @@ def stats(
     sample: int | None = None,
     on_error: Literal["raise", "skip"] = "raise",
     allow_empty: bool = False,
+    storage_options: Mapping[str, Any] | None = None,
     threads: int | None = None,
     max_record_bytes: int = MAX_RECORD_BYTES,
 ) -> Statistics:
@@ -129,7 +130,7 @@ def stats(
     ----------
     features
         A dict of specs or a `Config`.
-    files, sample, threads, max_record_bytes
+    files, sample, storage_options, threads, max_record_bytes
         As in `infer`.
     on_error
         "skip" leaves out the records that a parse would refuse.
@@ -139,7 +140,7 @@ def stats(
     >>> stats(features, "train/").save("config.stats.pb")
     """
     config, skip = own_config(features), skips({"on_error": on_error})
-    plan, found = _plan_of(config), find_files(files)
+    plan, found = _plan_of(config), find_files(files, storage_options)
     reading = Pass.over(found, sample, threads, max_record_bytes)._replace(may_be_empty=allow_empty)
     with giving_causes(found):
         return Statistics(config, native.summarize(plan, reading, skip))

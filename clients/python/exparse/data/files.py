@@ -7,6 +7,7 @@ import io
 import os
 import threading
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from exparse.errors import TFRecordError
@@ -20,6 +21,11 @@ class File:
 
     #: The last exception that reading it raised.
     failure: BaseException | None = None
+    #: How many records it has, if that is known.
+    records: int | None = None
+    #: Only the records from number `skip` up to number `stop` are read.
+    skip = 0
+    stop: int | None = None
 
     def __init__(self, name: str, size: int | None, can_reread: bool = True) -> None:
         #: `can_reread` is false for a pipe, or an object that cannot seek.
@@ -37,6 +43,8 @@ class ForeignFile(File):
 
     #: How far any read of it has come.
     bytes_seen = 0
+    #: If it is not 0, the file has `read_range`, which so many threads may call at once.
+    requests_at_once = 0
 
     @property
     def opener(self) -> Callable[[], Read]:
@@ -95,6 +103,25 @@ class Replayed(ForeignFile):
             if self._is_keeping:
                 self._kept += data
             return data
+
+
+def refuse_pipes(files: list[File], reason: str) -> None:
+    """Raises if any file can be read only once."""
+    for file in files:
+        if not file.can_reread:
+            error = TFRecordError(f"{file.name} can be read only once, and {reason}")
+            error.file = file.name
+            raise error
+
+
+def read_whole(file: File) -> bytes:
+    """For the small files that describe the records."""
+    if file.opener is None:
+        return Path(file.name).read_bytes()
+    read, data = file.opener(), bytearray()
+    while piece := read(len(data), 1 << 20):
+        data += piece
+    return bytes(data)
 
 
 @contextlib.contextmanager

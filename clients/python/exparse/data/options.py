@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
+from collections.abc import Iterable
 from typing import Any
 
 from exparse.data.tfrecord import LARGEST_RECORD
@@ -20,6 +21,15 @@ def whole_number(name: str, value: Any, least: int, most: int = 2**63 - 1) -> in
         bounds = f"at least {least}" if number < least else f"at most {most}"
         raise ValueError(f"{name} must be {bounds}, not {number}")
     return number
+
+
+def list_of_names(names: Iterable[str]) -> list[str]:
+    """One name by itself is a list of one."""
+    listed = [names] if isinstance(names, str) else list(names)
+    for name in listed:
+        if not isinstance(name, str):
+            raise TypeError(f"a name is a str, and not {name!r}")
+    return listed
 
 
 def thread_count(threads: int | None = None) -> int:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from exparse import extension
 from exparse.data import plain_reader
@@ -17,8 +18,10 @@ MAX_RECORD_BYTES = 2**30
 LARGEST_RECORD = 2**31 - 1
 
 
-def _blocks(source: Files, max_record_bytes: int) -> Iterator[list[bytes]]:
-    files = find_files(source)
+def _blocks(
+    source: Files, options: Mapping[str, Any] | None, max_record_bytes: int
+) -> Iterator[list[bytes]]:
+    files = find_files(source, options)
     with giving_causes(files):
         for file in files:
             yield from iter(extension.native.RecordReader(file, max_record_bytes).next, None)
@@ -28,7 +31,12 @@ def _records(blocks: Iterator[list[bytes]]) -> Iterator[bytes]:
     yield from itertools.chain.from_iterable(blocks)
 
 
-def read_tfrecord(path: Files, *, max_record_bytes: int = MAX_RECORD_BYTES) -> Iterator[bytes]:
+def read_tfrecord(
+    path: Files,
+    *,
+    storage_options: Mapping[str, Any] | None = None,
+    max_record_bytes: int = MAX_RECORD_BYTES,
+) -> Iterator[bytes]:
     """Yields the records of plain, gzip or zlib files, whatever their names.
 
     `path` is anything that `TFRecordDataset` takes for its files. In the remote-only package it
@@ -39,7 +47,7 @@ def read_tfrecord(path: Files, *, max_record_bytes: int = MAX_RECORD_BYTES) -> I
     """
     limit = min(max_record_bytes, LARGEST_RECORD)
     if extension.is_installed():
-        return _records(_blocks(path, limit))
+        return _records(_blocks(path, storage_options, limit))
     if not isinstance(path, str | bytes | os.PathLike):
         raise MissingExtensionError
     return plain_reader.read_records(os.fsdecode(path), limit)

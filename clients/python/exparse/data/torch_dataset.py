@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import traceback
 from collections.abc import Callable, Iterator, Mapping
@@ -12,6 +13,7 @@ import torch
 from exparse.data.dataset import TFRecordDataset, checked_shard
 from exparse.data.options import thread_count, whole_number
 from exparse.data.sources import Files
+from exparse.data.tfds import FromTfds
 from exparse.data.torch_epochs import SharedEpochs
 from exparse.results.convert import to_torch
 from exparse.specs.config import Config, Specs
@@ -25,7 +27,17 @@ def _rank() -> tuple[int, int]:
     return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 
 
-class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
+def _workers_of_caller() -> int:
+    """A DataLoader asks for its dataset's length, and does not say how many workers share that."""
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_code.co_name == "__len__":
+            loader = frame.f_locals.get("self")
+            if isinstance(loader, torch.utils.data.DataLoader):
+                return int(loader.num_workers)
+    return 0
+
+
+class TorchDataset(FromTfds, torch.utils.data.IterableDataset):  # type: ignore[misc]
     """Batches that are split among distributed ranks and DataLoader workers, each record once.
 
     It takes the arguments of `TFRecordDataset`. Its items are whole batches, so give the DataLoader
@@ -102,6 +114,24 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         self._epochs.note_pass(part.state_dict()["epoch"])
         return map(self._transform, iter(part))
 
+    def __len__(self) -> int:
+        """The batches that this rank gets in an epoch. Raises TypeError if that is not known.
+
+        Each worker may end with a short batch, so ask the DataLoader for its length, if it has any.
+        """
+        if torch.utils.data.get_worker_info() is not None:
+            parts = [self._own_part()]
+        else:
+            workers = max(_workers_of_caller(), 1)
+            parts = [self._whole.for_part(self._shard_of(i, workers), 1) for i in range(workers)]
+        # Trainers ask once, and would cut a longer epoch short.
+        if not parts[0].has_steady_length:
+            raise TypeError("without even_shards, the length of a shard changes with each shuffle")
+        return sum(map(len, parts))
+
+    def __bool__(self) -> bool:
+        return True
+
     def __getstate__(self) -> dict[str, Any]:
         # A spawned worker is in no process group, so it cannot ask for its rank.
         rank = _rank()
@@ -115,7 +145,7 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         """Accelerate's loaders shard what they are given, and tell a dataset nothing of that."""
         if (self._shard or _rank())[1] > 1 and any(
             frame.f_globals.get("__name__") == "accelerate.data_loader"
-            for frame, _ in traceback.walk_stack(None)
+            for frame, _ in traceback.walk_stack(inspect.currentframe())
         ):
             raise ValueError(
                 "both this dataset and accelerator.prepare(loader) would shard the records, and "
@@ -123,11 +153,14 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
                 "dataset"
             )
 
-    def _own_part(self) -> TFRecordDataset:
+    def _shard_of(self, worker: int, workers: int) -> tuple[int, int]:
         rank, ranks = self._shard or _rank()
+        return checked_shard((worker * ranks + rank, workers * ranks))
+
+    def _own_part(self) -> TFRecordDataset:
         info = torch.utils.data.get_worker_info()
         worker, workers = (0, 1) if info is None else (info.id, info.num_workers)
-        shard = checked_shard((worker * ranks + rank, workers * ranks))
+        shard = self._shard_of(worker, workers)
         if self._part is not None and self._part[1].is_resuming and self._loaded_in != os.getpid():
             raise ValueError(f"a position was loaded outside the workers; {_USE_STATEFUL}")
         if self._part is None or self._part[0] != shard:

@@ -13,7 +13,7 @@ import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from typing import IO, Any, Literal
 
-from exparse.data.urls import URL, Connections, has_protocol, redact
+from exparse.data.urls import URL, Connections, has_protocol, hiding_secrets, redact
 from exparse.encoding.records import EncodedRecords
 from exparse.errors import WriteError
 from exparse.extension import native
@@ -69,12 +69,12 @@ def _write_all(file: IO[bytes], data: bytes) -> None:
         file.write(data)
 
 
-def _write_to_url(url: str, batches: Iterator[Runs], gzip: bool) -> int:
-    connections = Connections(url)
+def _write_to_url(url: str, batches: Iterator[Runs], gzip: bool, options: Mapping[str, Any]) -> int:
+    connections = Connections(url, options)
 
     def remotely(action: Any, *arguments: Any) -> Any:
         try:
-            with connections.hiding_secrets():
+            with hiding_secrets(url):
                 return action(*arguments)
         except ImportError:
             raise
@@ -126,13 +126,14 @@ def write_tfrecord(
     records: Iterable[bytes | Iterable[bytes]] | EncodedRecords,
     *,
     compression: Literal["gzip", "none"] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> int:
     """Writes serialized records, or batches of them, as a TFRecord file. Returns how many.
 
     `path` is a path, an fsspec URL or a binary file object. ``name@N`` writes N shards, to which
     the records go in turn. A name that ends in ``.gz`` is compressed, unless `compression` says
     otherwise. A path or a URL gets its file whole or not at all, and after a failure any older file
-    is still there.
+    is still there. `storage_options` go to a URL's file system.
 
     >>> write_tfrecord("train@8.gz", map(encode_examples, parquet_file.iter_batches()))
     """
@@ -150,5 +151,5 @@ def write_tfrecord(
         raise ValueError("a path cannot hold a zero byte")
     gzip = compression == "gzip" if compression else bool(_GZIP_NAME.search(name))
     if URL.match(name):
-        return _write_to_url(name, batches, gzip)
+        return _write_to_url(name, batches, gzip, storage_options or {})
     return native.write_files(native.shard_paths(name), batches, gzip)

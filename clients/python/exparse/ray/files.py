@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pyarrow.fs import FileSelector, FileType
 from ray.data.datasource import DefaultFileMetadataProvider
 
 from exparse.data.files import File, ForeignFile
-from exparse.data.urls import URL
+from exparse.data.urls import URL, in_parallel
 from exparse.errors import NoFilesError
 from exparse.extension import native
 
 if TYPE_CHECKING:
     from exparse._native import Entry, Read
-
-_LOOKUPS_AT_ONCE = 16
 
 
 def path_for_tasks(path: str | os.PathLike[str], filesystem: Any) -> str:
@@ -50,9 +47,13 @@ class _FileSystem:
 
     def __init__(self, system: Any) -> None:
         self._system = system
+        self._known: dict[str, Entry] = {}
 
     def stat(self, path: str) -> Entry:
-        return _entry(self._system.get_file_info(path))
+        return self._known.get(path) or _entry(self._system.get_file_info(path))
+
+    def will_stat(self, paths: Sequence[str]) -> None:
+        self._known.update(zip(paths, in_parallel(self.stat, paths), strict=True))
 
     def list(self, folder: str) -> list[Entry]:
         return [_entry(info) for info in self._system.get_file_info(FileSelector(folder))]
@@ -73,7 +74,5 @@ class FileFinder(DefaultFileMetadataProvider):  # type: ignore[misc]
         if not paths:
             raise NoFilesError("the list of files is empty")
         system = _FileSystem(filesystem)
-        # An object store takes a round trip for each path.
-        with ThreadPoolExecutor(_LOOKUPS_AT_ONCE) as pool:
-            for found in pool.map(lambda pattern: native.find_files(pattern, system), paths):
-                yield from ((path, size) for path, _, size in found)
+        for found in in_parallel(lambda pattern: native.find_files(pattern, system), paths):
+            yield from ((path, size) for path, _, size in found)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from ray.data import SaveMode
 from ray.data.datasource import BlockBasedFileDatasink
 
+from exparse.data.options import list_of_names
 from exparse.data.writing import write_tfrecord
 from exparse.encoding.encode import encode_examples, encode_sequence_examples
 from exparse.encoding.records import EncodedRecords
@@ -84,7 +85,7 @@ def write_tfrecords(
         raise ValueError(f'compression must be "gzip" or "none", not {compression!r}')
     sink = _Sink(
         path_for_tasks(folder, filesystem),
-        [feature_lists] if isinstance(feature_lists, str) else list(feature_lists),
+        list_of_names(feature_lists),
         compression == "gzip",
         mode=SaveMode(mode),
         min_rows_per_file=min_rows_per_file,

@@ -35,7 +35,7 @@ def _named_parts(parts: tuple[Any, ...]) -> Iterable[naming.Named]:
     yield from _named_tensors(context)
     yield from _named_tensors(inner)
     # A result's own second part has these among its tensors, but not what `to_dense` makes of it.
-    if last and not isinstance(inner, Features):
+    if last and not getattr(inner, "_arrays", None):
         if isinstance(last[0], Mapping):
             yield from (naming.lengths(name, counts) for name, counts in last[0].items())
         else:

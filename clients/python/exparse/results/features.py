@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import is_
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -28,11 +28,20 @@ class Statistics(NamedTuple):
     values: Array
 
 
+def _rows_in(tensors: Iterable[Any]) -> int:
+    """A sparse tensor's comes last, since under `jax.jit` only the shapes are known."""
+    for tensor in sorted(tensors, key=lambda tensor: isinstance(tensor, SparseTensor)):
+        if isinstance(tensor, SparseTensor):
+            return int(tensor.dense_shape[0])
+        return len(tensor.row_splits) - 1 if isinstance(tensor, RaggedTensor) else len(tensor)
+    raise ValueError("the result has no tensors to tell its rows")
+
+
 class _BatchInfo:
     """What a result tells about its batch."""
 
     _layout: Layout
-    _count: int
+    _count: int | None  # None if its tensors have been replaced, as JAX does.
     _details: Details | None
 
     @property
@@ -51,10 +60,29 @@ class _BatchInfo:
         return self._layout.single
 
     @property
+    def num_rows(self) -> int:
+        """The number of records, which `len` is not: that counts a dict's features."""
+        if self._count is not None:
+            return self._count
+        parts: Any = self[:2] if isinstance(self, Parts) else [self]
+        return 1 if self.is_single else _rows_in(t for part in parts for t in part.values())
+
+    @property
+    def _mask(self) -> Array | None:
+        """`valid` under ``on_error="skip"``, and otherwise None."""
+        valid = self._details and self._details[0]
+        # The parser's is of bytes.
+        return (
+            valid.view(bool) if isinstance(valid, np.ndarray) and valid.dtype == np.uint8 else valid
+        )
+
+    @property
     def valid(self) -> Array:
         """False for each record that ``on_error="skip"`` filled as an empty one."""
-        valid = self._details and self._details[0]
-        return np.ones(self._count, bool) if valid is None else valid.astype(bool)
+        return np.ones(self.num_rows, bool) if (mask := self._mask) is None else mask.astype(bool)
+
+    def _describe_like(self, other: _BatchInfo) -> None:
+        self._layout, self._count, self._details = other._layout, other._count, other._details
 
     @property
     def errors(self) -> list[InvalidRecordError]:
@@ -64,7 +92,7 @@ class _BatchInfo:
     @property
     def has_skipped_records(self) -> bool:
         """True if any of `valid` is false."""
-        return bool(self._details and self._details[1])
+        return (mask := self._mask) is not None and not mask.all()
 
     @property
     def statistics(self) -> Statistics | None:
@@ -216,3 +244,10 @@ class Layout:
         for info in described:
             info._layout, info._count, info._details = self, count, details
         return result
+
+    def adopt(self, tensors: dict[str, Any], mask: Any) -> Features:
+        """Features that hold other tensors than a parse gave, and know only their mask."""
+        features = Features(tensors)
+        features._section, features._arrays, features._originals = _Section(), [], []
+        features._layout, features._count, features._details = self, None, (mask, [], None)
+        return features

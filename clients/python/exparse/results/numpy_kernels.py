@@ -80,6 +80,8 @@ def arrow_array(values: Dense, splits: Sequence[Array], validity: Array | None, 
             pa.string() if utf8 else pa.binary(),
             [buffer(values.offsets), buffer(values.data)],
         )
+    elif values.dtype == bool:
+        kind, buffers = pa.bool_(), [buffer(np.packbits(values.reshape(-1), bitorder="little"))]
     else:
         kind, buffers = pa.from_numpy_dtype(values.dtype), [buffer(values.reshape(-1))]
     length, children = values.size, None

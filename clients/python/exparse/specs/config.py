@@ -124,7 +124,7 @@ class Config:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Config:
-        """Reads a config file or a TFX schema, in any format that the commands read."""
+        """Reads a config file, a TFX schema or TFDS's features.json, as the commands do."""
         try:
             os.stat(path)
             serialized = native.read_config(os.fsencode(path))

@@ -37,9 +37,11 @@ class Spec:
     key
         The key in the record, if it is not the feature's name.
     decode
-        "int64" reads an int64 list as the spec's dtype, float32 or int32. "raw" reads bytes as
-        numbers of the spec's dtype, little-endian unless that is big-endian, such as ">f4".
-        "tensor" reads the bytes of ``tf.io.serialize_tensor``, of the spec's dtype and shape.
+        "int64" reads an int64 list as the spec's dtype, which is float32, bool or another integer.
+        "float32" reads a float list as float16 or float64. "raw" reads bytes as numbers of the
+        spec's dtype, little-endian unless that is big-endian, such as ">f4". "zlib" inflates
+        little-endian ones first. "tensor" reads the bytes of ``tf.io.serialize_tensor``, of the
+        spec's dtype and shape.
     fixed_length
         With "raw", cuts or pads each string to this many bytes, as ``tf.io.decode_raw`` does.
     hash_buckets
@@ -254,7 +256,9 @@ class SparseFeature(Spec):
 class RaggedFeature(Spec):
     """Any number of values, as a `RaggedTensor`.
 
-    Partitions are checked in every record, whatever `validate` says.
+    Partitions are checked in every record, whatever `validate` says. With `tensor_shape`, in which
+    None is a size that varies, the values are one tensor of that shape, or with `tensor_list` any
+    number of them. `shape_key` names an int64 feature that gives each tensor's whole shape.
 
     >>> RaggedFeature("int64", "tokens", [RaggedFeature.RowLengths("sentence_lengths")])
     """
@@ -282,12 +286,22 @@ class RaggedFeature(Spec):
     partitions: Sequence[Any] = ()
     row_splits_dtype: Any = "int32"
     validate: bool = False
+    _: KW_ONLY
+    tensor_shape: Any = None
+    shape_key: str | None = None
+    tensor_list: bool = False
 
     def _describe(self, spec: Any) -> None:
         _set_dtype(self.dtype, spec)
         if self.value_key is not None:
             _set_value_key(self.value_key, spec)
         spec.ragged.row_splits_dtype = dtype_name(self.row_splits_dtype)
+        spec.ragged.shape_key, spec.ragged.tensor_list = (
+            self.shape_key or "",
+            bool(self.tensor_list),
+        )
+        if self.tensor_shape is not None:
+            spec.ragged.tensor_shape.extend(dims(self.tensor_shape))
         for partition in self.partitions:
             kind = PARTITION_FIELDS.get(type(partition).__name__)
             if kind is None:

@@ -106,8 +106,17 @@ def spec_of(message: Any, is_feature_list: bool, usual_name: str | None = None) 
             for partition in message.ragged.partitions
             for field, value in partition.ListFields()
         ]
-        splits = message.ragged.row_splits_dtype or "int32"
-        return features.RaggedFeature(dtype, key, tuple(partitions), splits, **keywords)
+        ragged = message.ragged
+        return features.RaggedFeature(
+            dtype,
+            key,
+            tuple(partitions),
+            ragged.row_splits_dtype or "int32",
+            tensor_shape=list(ragged.tensor_shape) or None,
+            shape_key=ragged.shape_key or None,
+            tensor_list=ragged.tensor_list,
+            **keywords,
+        )
     if layout == "var_len":
         return features.VarLenFeature(dtype, names=_names(message.var_len), key=key, **keywords)
     if layout == "fixed":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from exparse.data.files import File, giving_causes
@@ -87,6 +87,7 @@ def read_arrow(
     sample: Sample = "auto",
     kind: str | None = None,
     batch_size: int = BATCH_SIZE,
+    storage_options: Mapping[str, Any] | None = None,
     threads: int | None = None,
     max_record_bytes: int = MAX_RECORD_BYTES,
 ) -> ArrowReader:
@@ -113,14 +114,14 @@ def read_arrow(
         "example", "sequence_example" or "example_list", instead of a guess.
     batch_size
         The most rows in a batch. A batch also ends after a few megabytes of records.
-    threads, max_record_bytes
+    storage_options, threads, max_record_bytes
         As in `TFRecordDataset`.
 
     >>> table = pyarrow.table(read_arrow("train/", columns=["fare", "city"], text=["city"]))
     """
     batch_size = whole_number("batch_size", batch_size, 1)
     threads, limit = thread_count(threads), record_limit(max_record_bytes)
-    found = find_files(files)
+    found = find_files(files, storage_options)
     chosen = choose_columns(
         found,
         features,

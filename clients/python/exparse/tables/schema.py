@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from exparse.analysis.passes import Pass
-from exparse.data.files import File, Replayed, giving_causes
-from exparse.errors import TFRecordError
+from exparse.data.files import File, Replayed, giving_causes, refuse_pipes
+from exparse.data.options import list_of_names
 from exparse.extension import native
 from exparse.parsing.local import own_config
 from exparse.specs.config import Config, Specs
@@ -23,14 +23,6 @@ _REMEDY = (
     "The columns were inferred from a sample of the records. Pass sample=None to infer them from "
     "every record, or pass features"
 )
-
-
-def _names(names: Iterable[str]) -> list[str]:
-    listed = [names] if isinstance(names, str) else list(names)
-    for name in listed:
-        if not isinstance(name, str):
-            raise TypeError(f"a column's name is a str, and not {name!r}")
-    return listed
 
 
 def _sampling(files: list[File], sample: Sample, threads: int | None, record_bytes: int) -> Pass:
@@ -71,19 +63,17 @@ def choose_columns(
 
     Sampling would use up a file that can be read only once, so `files` gets a stand-in for it.
     """
-    chosen = None if columns is None else _names(columns)
-    text_names = [] if isinstance(text, bool) else _names(text)
+    chosen = None if columns is None else list_of_names(columns)
+    text_names = [] if isinstance(text, bool) else list_of_names(text)
     if features is not None:
         config = own_config(features)
         if kind is not None:
             config.message.kind = kind
         return Columns(config.freeze().serialized, chosen, text_names, text is True)
+    if sample is None:
+        refuse_pipes(files, "sample=None reads it twice")
     replayed = []
     for index, file in enumerate(files):
-        if not file.can_reread and sample is None:
-            raise TFRecordError(
-                f"{file.name} can be read only once, and sample=None reads it twice"
-            )
         if not file.can_reread:
             replayed.append(Replayed(file))
             files[index] = replayed[-1]
