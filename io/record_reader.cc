@@ -138,6 +138,10 @@ std::unique_ptr<RecordBlock> RecordReader::Next() {
   std::unique_ptr<RecordBlock> block = NextBlock();
   while (block != nullptr && block->first_number + block->records.size() <= skip_)
     block = NextBlock();
+  if (block == nullptr && head_.checks_rest) {
+    head_ = {};
+    while (NextBlock() != nullptr) continue;
+  }
   if (block == nullptr || block->first_number >= skip_) return block;
   const size_t skipped = skip_ - block->first_number;
   block->first_offset = block->OffsetOf(skipped);

@@ -75,7 +75,7 @@ class RecordReader {
 
   const ReadOptions& options_;
   const size_t read_bytes_;
-  const Head head_;
+  Head head_;
   const std::optional<uint64_t> counted_;
   const uint64_t skip_;
   std::unique_ptr<ByteReader> bytes_;

@@ -26,6 +26,9 @@ struct Part {
   uint64_t first = 0;
   uint64_t stride = 1;
   uint64_t left_in_last = 0;  // The records at the end of the last file that are another shard's.
+  // The last shard checks the counts of the files that no shard would read to their ends.
+  bool checks_last = false;
+  std::vector<size_t> left_out = {};
 };
 
 // Each shard is a run of the epoch's records.
@@ -44,6 +47,7 @@ Part EvenPart(absl::Span<const Source> sources, const std::vector<size_t>& order
   const uint64_t end = start_of(options.shard_index + 1);
 
   Part part;
+  part.checks_last = options.shard_index + 1 == options.shard_count;
   uint64_t file_start = 0;
   for (const size_t file : order) {
     const uint64_t file_end = file_start + sources[file].SelectedRecords();
@@ -51,6 +55,8 @@ Part EvenPart(absl::Span<const Source> sources, const std::vector<size_t>& order
       if (part.files.empty()) part.first = first - file_start;
       part.files.push_back(file);
       part.left_in_last = file_end - std::min(file_end, end);
+    } else if (part.checks_last && file_start >= end && file_end > file_start) {
+      part.left_out.push_back(file);
     }
     file_start = file_end;
   }
@@ -75,6 +81,11 @@ std::optional<ReadError> ChoosePart(absl::Span<const Source> sources, const Epoc
   const size_t shards = options.shard_count;
   if (options.even_shards) {
     part = EvenPart(sources, order, options);
+    for (const size_t file : part.left_out) {
+      RecordReader reader(sources[file], reading);
+      while (reader.Next() != nullptr) continue;
+      if (reader.error()) return reader.error();
+    }
     return std::nullopt;
   }
   if (files >= shards) {
@@ -146,6 +157,7 @@ std::optional<ReadError> Select(absl::Span<const Source> sources, const EpochOpt
   for (const size_t file : part.files) files.push_back(sources[file]);
   if (part.left_in_last > 0) {
     Source& last = files.back();
+    last.head.checks_rest = part.checks_last && last.head.records == UINT64_MAX;
     last.head.records = last.skip + last.SelectedRecords() - part.left_in_last;
   }
   const size_t streams =

@@ -32,6 +32,7 @@ class ByteReader {
 struct Head {
   uint64_t records = UINT64_MAX;
   uint64_t bytes = UINT64_MAX;
+  bool checks_rest = false;  // What follows is read too, but only so that its faults are found.
 };
 
 // Bytes that something else keeps alive.

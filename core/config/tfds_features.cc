@@ -190,6 +190,8 @@ absl::Status SetLayout(const Leaf& leaf, DType dtype, const Dims& lengths, v1::F
     rest[0] = -1;
   }
   if (!is_list && rest[0] == -1 && std::ranges::count(rest, -1) == 1) {
+    if (std::ranges::count(rest, 0) > 0)
+      return InvalidConfig("one of its sizes is 0, so TFDS does not store its length");
     for (size_t dim = 1; dim < rest.size(); ++dim)
       ragged.add_partitions()->set_uniform_row_length(rest[dim]);
     return absl::OkStatus();

@@ -3,6 +3,8 @@
 import itertools
 import json
 import pickle
+import shutil
+import tarfile
 
 import numpy as np
 import pytest
@@ -135,6 +137,19 @@ def test_counts_are_kept_and_spare_the_reading(uneven, tmp_path):
 def test_a_wrong_count_is_an_error(uneven, counts, even):
     with pytest.raises(exparse.TFRecordError, match=r"records than the \d+ that were counted"):
         read(uneven, record_counts=counts, even_shards=even)
+
+
+@pytest.mark.parametrize("counts", [[70, 0, 9, 2], [70, 0, 6, 1]], ids=["in part", "whole"])
+def test_a_wrong_count_of_a_file_that_is_left_out_is_an_error(uneven, counts):
+    write(uneven, {"2": numbered(range(counts[2]))})
+    with pytest.raises(exparse.TFRecordError, match="more records than the"):
+        read(uneven, record_counts=counts, even_shards=True, batch_size=1, shard=(3, 4))
+
+
+def test_the_members_of_an_archive_are_read_in_turn(uneven, tmp_path):
+    with tarfile.open(shutil.make_archive(tmp_path / "all", "gztar", uneven)) as archive:
+        members = [archive.extractfile(member) for member in archive if member.isfile()]
+        assert TFRecordDataset(members, ID, batch_size=1).state_dict()["interleave"] == 1
 
 
 def test_counts_from_dalis_index_files(uneven, tmp_path):

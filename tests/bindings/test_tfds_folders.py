@@ -80,6 +80,7 @@ def test_the_oldest_form_of_features_json(tmp_path):
 UNREADABLE = {
     "mine.Mesh": {"pythonClassName": "mine.Mesh", "jsonFeature": {"json": "{}"}},
     "bfloat16": tensor([], "bfloat16", "bytes"),
+    "does not store its length": sequence(tensor([0])),
     "does not store its shape": sequence(tensor([-1])),
 }
 
@@ -137,3 +138,24 @@ def test_a_template_of_the_files_names(tmp_path):
     (tmp_path / "train").mkdir()
     (tmp_path / "zoo-train.tfrecord-00000-of-00001").rename(tmp_path / "train/00000.bin")
     assert read(tmp_path) == {"x": [1]}
+
+
+def test_only_the_shards_of_the_slice_need_be_there(tmp_path):
+    splits = [{"name": "train", "shardLengths": ["2", "2", "2"]}]
+    write(tmp_path, members(x=tensor([])), [example(x=[3]), example(x=[4])], splits=splits)
+    shard = "zoo-train.tfrecord-0000{}-of-0000{}"
+    (tmp_path / shard.format(0, 1)).rename(tmp_path / shard.format(1, 3))
+    assert read(tmp_path, "train[1shard]") == read(tmp_path, "train[2:4]") == {"x": [3, 4]}
+    with pytest.raises(exparse.NoFilesError, match="00002-of-00003"):
+        read(tmp_path, "train[3:5]")
+
+
+def test_an_old_folder_is_told_its_remedy(tmp_path):
+    write(tmp_path, members(x=tensor([])), [], splits=[{"name": "train", "numShards": "1"}])
+    with pytest.raises(exparse.TFRecordError, match="no shardLengths for train"):
+        read(tmp_path)
+    with pytest.raises(TypeError, match="split must be a string"):
+        read(tmp_path, ["train"])
+    (tmp_path / "features.json").unlink()
+    with pytest.raises(exparse.NoFilesError, match="pass specs as features"):
+        read(tmp_path)

@@ -139,3 +139,49 @@ def test_the_docstring_of_to_torch_gives_one_bag_for_each_record():
     )["t"]
     bag = torch.nn.EmbeddingBag(4, 2, include_last_offset=True)
     assert bag(values, offsets).shape == (3, 2)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("workers", [0, 2])
+def test_lightning_resumes_exactly_as_the_manual_drives_it(data, tmp_path, workers):
+    import lightning
+    import torch
+    from lightning.pytorch.callbacks import ModelCheckpoint
+    from torchdata.stateful_dataloader import StatefulDataLoader
+
+    def train(callbacks=(), **start):
+        seen = []
+
+        class Model(lightning.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.weight = torch.nn.Parameter(torch.ones(1))
+
+            def train_dataloader(self):
+                batches = exparse.TorchDataset(
+                    data, ID, batch_size=10, shuffle_buffer=30, even_shards=True
+                )
+                batches.set_epoch(self.trainer.fit_loop.epoch_progress.current.processed)
+                return StatefulDataLoader(batches, batch_size=None, num_workers=workers)
+
+            def training_step(self, batch):
+                seen.append(batch["id"].tolist())
+                return self.weight.sum()
+
+            def configure_optimizers(self):
+                return torch.optim.SGD(self.parameters())
+
+        lightning.Trainer(
+            max_epochs=3,
+            accelerator="cpu",
+            logger=False,
+            enable_progress_bar=False,
+            enable_checkpointing=bool(callbacks),
+            callbacks=list(callbacks),
+        ).fit(Model(), **start)
+        return seen
+
+    saves = [{"every_n_epochs": 1}, {"every_n_train_steps": 26}]
+    whole = train([ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, **when) for when in saves])
+    for step in (20, 26):
+        assert train(ckpt_path=tmp_path / f"step={step}.ckpt") == whole[step:]

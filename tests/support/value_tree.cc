@@ -66,6 +66,8 @@ Fault ConvertTensors(const Reading& column, const v1::BytesList& list, Elements&
     for (const auto& dim : tensor.tensor_shape().dim())
       count *= static_cast<double>(shape.emplace_back(dim.size()));
     const Elements elements = ElementsOf(tensor, column.width);
+    // Fewer typed values than elements are a constant, which the tests of decoding cover.
+    if (content.empty() && static_cast<double>(elements.size()) < count) throw Undecided();
     if (static_cast<double>(elements.size()) != count ||
         std::ranges::any_of(shape, [](int64_t dim) { return dim < 0; }))
       return v1::REASON_DTYPE;

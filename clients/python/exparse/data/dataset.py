@@ -101,8 +101,7 @@ class TFRecordDataset(FromTfds):
         Compiled.of(self._config.freeze())
         self._files = find_files(files, storage_options)
         if interleave is None:
-            # One program may be writing several pipes in turn.
-            interleave = INTERLEAVE if all(file.can_reread for file in self._files) else 1
+            interleave = INTERLEAVE if all(file.can_interleave for file in self._files) else 1
         self._interleave = whole_number("interleave", interleave, 1, MOST_INTERLEAVE)
         # It is that of the current pass, which a loaded state may give another interleave.
         self._order = Order(

@@ -34,6 +34,11 @@ class File:
         self.whole_name = name
 
     @property
+    def can_interleave(self) -> bool:
+        """False for a pipe, since one program may be writing several in turn."""
+        return self.can_reread
+
+    @property
     def opener(self) -> Callable[[], Read] | None:
         return None
 
@@ -168,6 +173,11 @@ class FileObject(ForeignFile):
 
     def open(self) -> Read:
         return self._read
+
+    @property
+    def can_interleave(self) -> bool:
+        """Others may be members of a compressed archive, which each seek back inflates anew."""
+        return isinstance(self._file, io.BytesIO) or self._is_plain_file()
 
     def _is_plain_file(self) -> bool:
         raw = self._file.raw if type(self._file) is io.BufferedReader else self._file

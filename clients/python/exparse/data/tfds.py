@@ -74,8 +74,8 @@ def _parse_split(text: str, splits: Mapping[str, list[int]]) -> list[_Slice]:
         raise ValueError(f"the split {text!r} cannot be read: {cause}") from None
 
 
-def _shard_names(info: Mapping[str, Any], split: Mapping[str, Any]) -> list[str]:
-    """Patterns for the split's files, in order."""
+def _shard_names(info: Mapping[str, Any], split: Mapping[str, Any], shards: list[int]) -> list[str]:
+    """Patterns for those of the split's files, in order. The others need not be there."""
     count, template = len(split["shardLengths"]), split.get("filepathTemplate") or _USUAL_TEMPLATE
     fields = {"DATASET": info["name"], "SPLIT": split["name"], "FILEFORMAT": "tfrecord"}
 
@@ -83,12 +83,12 @@ def _shard_names(info: Mapping[str, Any], split: Mapping[str, Any]) -> list[str]
         return re.sub(r"\{(\w+)\}", lambda field: str((fields | more)[field[1]]), text)
 
     digits = max(len(str(count)), 5)
-    if template == _USUAL_TEMPLATE and digits == 5:
+    if template == _USUAL_TEMPLATE and digits == 5 and len(shards) == count:
         return [fill(template.removesuffix("-{SHARD_X_OF_Y}")) + f"@{count}"]
     total = f"{count:0{digits}}"
     return [
         fill(template, SHARD_INDEX=index, NUM_SHARDS=total, SHARD_X_OF_Y=f"{index}-of-{total}")
-        for index in (f"{i:0{digits}}" for i in range(count))
+        for index in (f"{i:0{digits}}" for i in shards)
     ]
 
 
@@ -97,7 +97,11 @@ class _Folder:
         self, path: str | os.PathLike[str], storage_options: Mapping[str, Any] | None
     ) -> None:
         self._path, self._options = os.fsdecode(path).rstrip("/"), storage_options
-        text = self._read("dataset_info.json")
+        text = self._read(
+            "dataset_info.json",
+            "give the folder of one version of a TFDS data set, such as "
+            "tensorflow_datasets/mnist/3.0.1",
+        )
         try:
             self._info = json.loads(text)
             self._splits = {split["name"]: split for split in self._info.get("splits", [])}
@@ -112,18 +116,16 @@ class _Folder:
         if (form := self._info.get("fileFormat") or "tfrecord") != "tfrecord":
             raise TFRecordError(f"{redact(self._path)}: the files are {form}, and not TFRecord")
 
-    def _read(self, name: str) -> bytes:
+    def _read(self, name: str, remedy: str) -> bytes:
         try:
             return read_whole(find_files(f"{self._path}/{name}", self._options)[0])
         except NoFilesError:
-            raise NoFilesError(
-                f"{redact(self._path)} has no {name}; give the folder of one version of a TFDS "
-                "data set, such as tensorflow_datasets/mnist/3.0.1"
-            ) from None
+            raise NoFilesError(f"{redact(self._path)} has no {name}; {remedy}") from None
 
     def config(self, include: Iterable[str] | None, exclude: Iterable[str]) -> Config:
         chosen = None if include is None else list_of_names(include)
-        text, name = self._read("features.json"), f"{redact(self._path)}/features.json"
+        text = self._read("features.json", "TFDS wrote none before 4.0, so pass specs as features")
+        name = f"{redact(self._path)}/features.json"
         return Config.from_serialized(
             native.parse_tfds_features(text, name, chosen, list_of_names(exclude))
         )
@@ -132,20 +134,26 @@ class _Folder:
         """The files that the split has records of, each with its count and its slice."""
         chosen = []
         for name, start, stop in _parse_split(split, self._lengths):
-            if start >= stop:
+            lengths = self._lengths[name]
+            if not lengths and int(self._splits[name].get("numShards", 0)):
+                raise TFRecordError(
+                    f"{redact(self._path)}/dataset_info.json has no shardLengths for {name}; "
+                    "give that split's files to the dataset as a pattern"
+                )
+            firsts = list(itertools.accumulate(lengths, initial=0))
+            shards = [
+                i for i in range(len(lengths)) if max(firsts[i], start) < min(firsts[i + 1], stop)
+            ]
+            if not shards:
                 continue
             patterns = [
-                f"{self._path}/{one}" for one in _shard_names(self._info, self._splits[name])
+                f"{self._path}/{one}"
+                for one in _shard_names(self._info, self._splits[name], shards)
             ]
-            lengths = self._lengths[name]
-            firsts = itertools.accumulate(lengths, initial=0)
-            for file, first, length in zip(
-                find_files(patterns, self._options), firsts, lengths, strict=False
-            ):
-                if max(first, start) < min(first + length, stop):
-                    file.records, file.skip = length, max(start - first, 0)
-                    file.stop = stop - first if stop < first + length else None
-                    chosen.append(file)
+            for i, file in zip(shards, find_files(patterns, self._options), strict=True):
+                file.records, file.skip = lengths[i], max(start - firsts[i], 0)
+                file.stop = stop - firsts[i] if stop < firsts[i + 1] else None
+                chosen.append(file)
         if not chosen:
             raise NoFilesError(f"the split {split!r} has no records")
         return chosen
@@ -187,6 +195,8 @@ class FromTfds:
         """
         if features is not None and (include is not None or exclude):
             raise ValueError("give either features, or include and exclude")
+        if not isinstance(split, str):
+            raise TypeError('split must be a string; join splits as in "train+test"')
         if "record_counts" in options:
             raise ValueError("a TFDS folder has its own record counts")
         found = _Folder(folder, options.get("storage_options"))

@@ -179,7 +179,12 @@ class _RemoteFile(ForeignFile):
     def read_range(self, position: int, size: int) -> bytes:
         try:
             with hiding_secrets(self._url), self._connections.lending() as system:
-                return bytes(system.cat_file(self._path, start=position, end=position + size))
+                if system.async_impl:
+                    return bytes(system.cat_file(self._path, start=position, end=position + size))
+                # The general `cat_file` reads megabytes ahead, and then drops them.
+                with system.open(self._path, "rb", cache_type="none") as file:
+                    file.seek(position)
+                    return bytes(file.read(size))
         except BaseException as failure:
             self.failure = failure
             raise
