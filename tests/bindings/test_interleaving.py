@@ -124,7 +124,7 @@ def test_counts_are_kept_and_spare_the_reading(uneven, tmp_path):
     (moved / "3").write_bytes(b"no longer records")
     options = {"record_counts": counts, "even_shards": True, "shard": (0, 2)}
     assert read(moved, **options) == list(range(55))
-    with pytest.raises(ValueError, match="no count for .*/moved/0"):
+    with pytest.raises(ValueError, match=r"no count for .*/moved/0"):
         read(moved, record_counts={})
     with pytest.raises(ValueError, match="4 files, and 1 record counts"):
         read(moved, record_counts=[1])

@@ -26,7 +26,8 @@ def test_either_may_be_imported_first(imports):
     program = f"""
 import importlib.util, {imports}
 assert importlib.util.find_spec("jax")
-print(jax.jit(lambda b: b["x"] + b.num_rows)(exparse.parse_example([b""], {{"x": exparse.FixedLenFeature([], "int64", 2)}})))
+batch = exparse.parse_example([b""], {{"x": exparse.FixedLenFeature([], "int64", 2)}})
+print(jax.jit(lambda b: b["x"] + b.num_rows)(batch))
 """
     assert sh(sys.executable, "-c", program) == "[3]\n"
 

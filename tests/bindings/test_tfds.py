@@ -133,7 +133,7 @@ def builder(tmp_path_factory):
 
 
 def flattened(value, name=""):
-    """One of TFDS's examples as (dtype, nested lists) by name. Its steps are gathered by feature."""
+    """One of TFDS's examples as (dtype, nested lists) by name. Steps are gathered by feature."""
     import tensorflow as tf
 
     if isinstance(value, dict):
@@ -159,7 +159,7 @@ def dtype_of(tensor):
     return np.asarray(getattr(tensor, "flat_values", tensor)).dtype.name.replace("object", "string")
 
 
-# TFDS can write these and cannot read them back, so the test of their values is among the quick ones.
+# TFDS can write these and cannot read them back, so a quick test checks their values.
 UNREADABLE_BY_TFDS = ("three_rows", "nested_shapes")
 
 
@@ -195,8 +195,9 @@ def test_every_value_equals_tfdss(builder):
     )
 
 
-SPLITS = """test all train[:10%] train[25%:75%] train[-33%:] train[:0.5%] train[50%:] test[:25%] train[7:60]
-    train[:-100] train[-3:]+test[2:4] train[:5]+train[3:9] train[1shard] train[1shard:3shard] train[:-1shard]"""
+SPLITS = """test all train[:10%] train[25%:75%] train[-33%:] train[:0.5%] train[50%:] test[:25%]
+    train[7:60] train[:-100] train[-3:]+test[2:4] train[:5]+train[3:9] train[1shard]
+    train[1shard:3shard] train[:-1shard]"""
 
 
 @pytest.mark.parametrize("split", SPLITS.split())
@@ -244,7 +245,8 @@ def test_no_tensorflow_is_imported(builder, tmp_path):
     shutil.copytree(builder.data_dir, tmp_path / "moved")
     program = f"""
 import sys, exparse
-print(sum(b.num_rows for b in exparse.TFRecordDataset.from_tfds("file://{tmp_path}/moved", "all", batch_size=9)))
+dataset = exparse.TFRecordDataset.from_tfds("file://{tmp_path}/moved", "all", batch_size=9)
+print(sum(batch.num_rows for batch in dataset))
 assert not {{"tensorflow", "tensorflow_datasets", "jax"}} & sys.modules.keys()
 """
     assert sh(sys.executable, "-c", program) == "113\n"
