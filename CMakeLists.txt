@@ -1,5 +1,9 @@
 cmake_minimum_required(VERSION 3.22)
-project(exparse VERSION 0.1.0 LANGUAGES C CXX
+set(version_file ${CMAKE_CURRENT_SOURCE_DIR}/clients/python/exparse/__init__.py)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${version_file})
+file(STRINGS ${version_file} version_line REGEX "^__version__ = ")
+string(REGEX MATCH "[0-9.]+" version "${version_line}")
+project(exparse VERSION ${version} LANGUAGES C CXX
         DESCRIPTION "A gRPC service that parses tf.Example records into tensors")
 
 option(EXPARSE_GRPC "Build the server, the commands and the C++ client, and not only the parser" ON)

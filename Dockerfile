@@ -4,15 +4,16 @@ FROM mambaorg/micromamba:2.9.0-debian12-slim AS build
 USER root
 WORKDIR /src
 COPY environment.yml .
-RUN micromamba create --yes --quiet --prefix /env --file environment.yml
+RUN micromamba create --yes --quiet --prefix /env --file environment.yml python
 COPY . .
 RUN micromamba run --prefix /env cmake -S . -B /build -G Ninja -DEXPARSE_DEVELOP=OFF \
       -DCMAKE_INSTALL_RPATH='$ORIGIN/../lib' && \
     micromamba run --prefix /env cmake --build /build --target exparse --parallel "$(nproc)" && \
     micromamba run --prefix /env cmake --install /build --component server --strip --prefix /opt/exparse
-# Just the shared libraries that the binary loads.
-RUN mkdir /opt/exparse/lib && \
-    ldd /build/exparse | awk '$3 ~ "^/env/" { print $3 }' | xargs cp --target-directory /opt/exparse/lib
+# Just the shared libraries that the binary loads, and their licences.
+RUN libraries=$(ldd /build/exparse | awk '$3 ~ "^/env/" { print $3 }') && \
+    mkdir /opt/exparse/lib && cp --target-directory /opt/exparse/lib $libraries && \
+    /env/bin/python scripts/copy_licences.py /opt/exparse/share/doc/exparse/licenses/bundled $libraries
 
 FROM debian:bookworm-slim
 COPY --from=build /opt/exparse /opt/exparse

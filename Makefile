@@ -15,7 +15,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 export PATH := $(PATH):$(CURDIR)/$(TOOLS)/bin
 
 .NOTPARALLEL:
-.PHONY: build demo test all configure extension package wheel descriptors manifests format lint sanitize fuzz coverage \
+.PHONY: build demo test all configure extension package wheel descriptors reference manifests tag format lint sanitize fuzz coverage \
 	test-shared test-integration test-tensorflow test-torch test-training test-cluster test-floors test-conda test-deploy \
 	soak bench clean
 
@@ -44,8 +44,14 @@ wheel: $(WHEEL_ENV)/.done  ## The whole package for manylinux and WHEEL_PYTHON, 
 			-C cmake.define.CMAKE_CXX_STANDARD_LIBRARIES=-lgcc --wheel-dir $(WHEEL_ENV)/wheel . && \
 		python scripts/bundle_wheel.py $(WHEEL_ENV)/wheel/*.whl build/dist'
 
+tag:  ## Gives the manifests the version of the package, after a change to that
+	scripts/update-manifests --tag
+
 descriptors:  ## Updates the Python client after a change to protos/
 	protoc -I protos --include_imports -o $(DESCRIPTORS) exparse/v1/service.proto exparse/v1/record.proto
+
+reference: $(VENV)/.done  ## Updates docs/python.md after a change to a public name or its docstring
+	$(VENV)/bin/python scripts/api_reference.py > docs/python.md
 
 manifests:  ## Updates deploy/kubernetes after a change to its configs or to the alert rules
 	scripts/update-manifests

@@ -33,7 +33,11 @@ if(EXPARSE_GRPC)
 endif()
 install(DIRECTORY ${EXPARSE_GENERATED_DIR}/exparse protos/exparse DESTINATION ${include_dir}
         FILES_MATCHING PATTERN *.pb.h PATTERN *.proto PATTERN tfx EXCLUDE PATTERN saved_model EXCLUDE)
-install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
+# The folder has the licences of what is compiled in. The image installs the server alone.
+foreach(component server Unspecified)
+  install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT ${component})
+  install(DIRECTORY licenses DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT ${component})
+endforeach()
 
 write_basic_package_version_file(exparse-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(FILES cmake/exparse-config.cmake cmake/core_dependencies.cmake

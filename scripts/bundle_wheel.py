@@ -9,7 +9,6 @@ enough: two copies of libstdc++ in one process would still share symbols, and so
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import shutil
@@ -20,7 +19,8 @@ from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
-PREFIX = Path(sys.prefix)
+from copy_licences import PREFIX, copy_licences
+
 FROM_THE_SYSTEM = "libz."
 LIBSTDCXX, LIBGCC = "libstdc++.so.6", "libgcc_s.so.1"
 # Of the same lengths, so that nothing in a file moves.
@@ -75,20 +75,6 @@ def make_private(path: Path) -> None:
     run("patchelf", "--remove-rpath", path)
     for library in replaced:
         run("patchelf", "--replace-needed", library, private(library), path)
-
-
-def copy_licences(libraries: set[Path], folder: Path) -> None:
-    files = {str(library.resolve().relative_to(PREFIX)) for library in libraries}
-    for record in PREFIX.glob("conda-meta/*.json"):
-        package = json.loads(record.read_text())
-        if files.isdisjoint(package["files"]):
-            continue
-        (own := folder / package["name"]).mkdir(parents=True)
-        (own / "PACKAGE").write_text("{name} {version}: {license}\n".format(**package))
-        texts = [PREFIX / file for file in package["files"] if file.startswith("share/licenses/")]
-        texts += Path(package["extracted_package_dir"]).glob("info/licenses/**/*")
-        for text in filter(Path.is_file, texts):
-            shutil.copy(text, own)
 
 
 def main(wheel: Path, output: Path) -> None:

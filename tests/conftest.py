@@ -1,10 +1,16 @@
+import signal
 import tempfile
 
 import pytest
 
 import exparse
 from exparse import extension
-from harness import Server
+from harness import Server, sh
+
+
+def pytest_configure():
+    # A shell ignores SIGINT in its background jobs, and their children inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_generate_tests(metafunc):
@@ -82,3 +88,44 @@ def tf():
     import tensorflow
 
     return tensorflow
+
+
+@pytest.fixture(scope="session")
+def pki(tmp_path_factory):
+    """Two authorities, a and b, each in a folder with a certificate that it signed."""
+    root = tmp_path_factory.mktemp("pki")
+    new = [
+        "openssl",
+        "req",
+        "-x509",
+        "-newkey",
+        "ec",
+        "-pkeyopt",
+        "ec_paramgen_curve:P-256",
+        "-nodes",
+    ]
+    for name in "ab":
+        (folder := root / name).mkdir()
+        sh(*new, "-subj", f"/CN={name}", "-keyout", "ca.key", "-out", "ca", cwd=folder)
+        extensions = [
+            "-addext",
+            "subjectAltName=DNS:localhost,IP:127.0.0.1",
+            "-addext",
+            "basicConstraints=CA:FALSE",
+        ]
+        sh(
+            *new,
+            "-subj",
+            "/CN=leaf",
+            "-CA",
+            "ca",
+            "-CAkey",
+            "ca.key",
+            *extensions,
+            "-keyout",
+            "key",
+            "-out",
+            "cert",
+            cwd=folder,
+        )
+    return root

@@ -101,6 +101,15 @@ def test_image_parses_a_batch_and_stops_cleanly(buildah, config, container, root
         assert json.loads(running.stderr.readlines()[-1])["event"] == "stopped"
 
 
+def test_image_has_the_licences_of_what_it_carries(root):
+    folder = root / "opt/exparse/share/doc/exparse"
+    assert (folder / "LICENSE").read_text() == (ROOT / "LICENSE").read_text()
+    assert set(os.listdir(folder / "licenses")) == {"bundled", *os.listdir(ROOT / "licenses")}
+    bundled = {package.name: os.listdir(package) for package in folder.glob("licenses/bundled/*")}
+    assert {"libgrpc", "libprotobuf", "libabseil", "openssl", "isa-l"} <= bundled.keys()
+    assert not [name for name, files in bundled.items() if files == ["PACKAGE"]]
+
+
 def test_image_listens_on_both_families_by_default(config):
     assert {"EXPARSE_LISTEN=[::]:50051", "EXPARSE_METRICS_LISTEN=[::]:9464"} <= set(config["Env"])
 

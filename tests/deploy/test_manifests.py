@@ -10,7 +10,8 @@ import subprocess
 import pytest
 from manifests import MANIFESTS, TOOLS, exparse_container, render
 
-from harness import BUILD, ROOT, eventually, free_port, process, run, sh
+import exparse
+from harness import BUILD, ID, ROOT, eventually, free_port, process, run, sh
 
 pytestmark = pytest.mark.deploy
 CHECK = [
@@ -108,6 +109,32 @@ def test_the_component_adds_a_folder_for_large_files(kubectl, tmp_path, variant)
     container = exparse_container(deployment["spec"]["template"]["spec"])
     folders = [flag.split("=")[1] for flag in container["args"] if flag.startswith("--config-dir")]
     assert len(set(folders) & {mount["mountPath"] for mount in container["volumeMounts"]}) == 2
+
+
+def test_the_component_for_mutual_tls_admits_only_certified_clients_and_named_configs(
+    kubectl, serve, pki, tmp_path
+):
+    shutil.copytree(MANIFESTS, tmp_path, dirs_exist_ok=True)
+    path = tmp_path / "standalone/kustomization.yaml"
+    path.write_text(path.read_text().replace("# - ../mutual-tls", "- ../mutual-tls"))
+    sh(*kubectl, *CHECK, "--kustomize", path.parent)
+    [deployment] = render(path.parent)["Deployment"]
+    container = exparse_container(deployment["spec"]["template"]["spec"])
+    [mount] = (one["mountPath"] for one in container["volumeMounts"] if "tls" in one["name"])
+    ca, cert, key = (pki / "a" / name for name in ("ca", "cert", "key"))
+    for name, file in {"ca.crt": ca, "tls.crt": cert, "tls.key": key}.items():
+        shutil.copy(file, tmp_path / name)
+    flags = [
+        flag.replace(mount, str(tmp_path))
+        for flag in container["args"][1:]
+        if not flag.startswith(("--config-dir", "--shutdown-delay"))
+    ]
+    server = serve(*flags, "--config-dir", MANIFESTS / "configs")
+    assert run("health", server.tcp, "--tls-ca", ca).returncode != 0
+    with exparse.Client(server.tcp, tls=exparse.Tls(ca, cert, key)) as client:
+        assert client.parse_example([], "example").num_rows == 0
+        with pytest.raises(exparse.Error, match="takes no configs from clients"):
+            client.parse_example([], ID)
 
 
 def test_the_check_can_fail(kubectl):

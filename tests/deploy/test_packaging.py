@@ -1,5 +1,6 @@
 """What people install, used from outside the checkout."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -71,6 +72,8 @@ def test_installed_binary_serves_the_client_from_a_wheel_and_from_git(target, tm
         done = subprocess.run([python, "-I", "-c", local], capture_output=True, text=True)
         assert "MissingFunctionError" in done.stderr
         assert "pip install ." in done.stderr
+        [licence] = tmp_path.glob("venv/lib/*/site-packages/exparse-*/licenses/LICENSE")
+        assert licence.read_text() == (ROOT / "LICENSE").read_text()
         sh(python, "-m", "pip", "uninstall", "--yes", "exparse")
 
 
@@ -148,3 +151,6 @@ def test_debian_package(tmp_path):
     assert "libgrpc++" in sh("dpkg-deb", "--field", package, "Depends")
     sh("dpkg-deb", "--extract", package, tmp_path / "root")
     assert sh(tmp_path / "root/usr/bin/exparse", "--version") == f"exparse {exparse.__version__}\n"
+    documents = tmp_path / "root/usr/share/doc/exparse"
+    assert (documents / "LICENSE").exists()
+    assert sorted(os.listdir(documents / "licenses")) == sorted(os.listdir(ROOT / "licenses"))

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+import exparse
 from harness import ROOT, sh
 
 CONFIGS = "deploy/kubernetes/configs"
@@ -71,3 +72,9 @@ def test_the_script_takes_the_extensions_that_the_server_reads(serve, tmp_path):
         shutil.copy(ROOT / CONFIGS / "example.json", tmp_path / f"{extension[1:]}{extension}")
     loaded = serve("--config-dir", tmp_path).events("config_loaded")
     assert {f".{event['name']}" for event in loaded} == taken
+
+
+@pytest.mark.parametrize("variant", ["sidecar", "standalone"])
+def test_the_manifests_name_this_version(variant):
+    text = (ROOT / f"deploy/kubernetes/{variant}/kustomization.yaml").read_text()
+    assert f"newTag: {exparse.__version__}\n" in text, "run `make tag`"

@@ -3,50 +3,9 @@ import shutil
 import pytest
 
 import exparse
-from harness import ID, LOAD, eventually, example, process, run, sh
+from harness import ID, LOAD, eventually, example, process, run
 
 RECORDS = [example(id=[1])]
-
-
-@pytest.fixture(scope="module")
-def pki(tmp_path_factory):
-    """Two authorities, a and b, each in a folder with a certificate that it signed."""
-    root = tmp_path_factory.mktemp("pki")
-    new = [
-        "openssl",
-        "req",
-        "-x509",
-        "-newkey",
-        "ec",
-        "-pkeyopt",
-        "ec_paramgen_curve:P-256",
-        "-nodes",
-    ]
-    for name in "ab":
-        (folder := root / name).mkdir()
-        sh(*new, "-subj", f"/CN={name}", "-keyout", "ca.key", "-out", "ca", cwd=folder)
-        extensions = [
-            "-addext",
-            "subjectAltName=DNS:localhost,IP:127.0.0.1",
-            "-addext",
-            "basicConstraints=CA:FALSE",
-        ]
-        sh(
-            *new,
-            "-subj",
-            "/CN=leaf",
-            "-CA",
-            "ca",
-            "-CAkey",
-            "ca.key",
-            *extensions,
-            "-keyout",
-            "key",
-            "-out",
-            "cert",
-            cwd=folder,
-        )
-    return root
 
 
 def identity(folder):

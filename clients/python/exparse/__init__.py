@@ -73,7 +73,8 @@ if TYPE_CHECKING:
     from exparse.remote.channel import Tls
     from exparse.remote.client import Client
 
-__version__ = "0.1.0"
+# The build, both packages and `make tag` take the version from this line.
+__version__ = "0.3.0"
 
 __all__ = [
     "ArrowReader",

@@ -10,4 +10,4 @@ components:
 images:
   - name: exparse
     # Set newName to where you pushed the image.
-    newTag: 0.1.0
+    newTag: 0.3.0

@@ -7,11 +7,13 @@ resources:
   - autoscaler.yaml
   - disruption-budget.yaml
   - network-policy.yaml
-# Uncomment the first where the Prometheus Operator runs, and the second for files over 1 MiB.
+# Uncomment the first where the Prometheus Operator runs, the second for files over 1 MiB, and the
+# third to require client certificates.
 components:
   # - ../prometheus-operator
   # - ../large-configs
+  # - ../mutual-tls
 images:
   - name: exparse
     # Set newName to where you pushed the image.
-    newTag: 0.1.0
+    newTag: 0.3.0
