@@ -7,10 +7,11 @@ import subprocess
 import sys
 
 import pytest
+from google.protobuf import text_format
 
 import exparse
 from drifting import make_baseline
-from harness import BUILD, LOAD, ROOT, eventually, ranking_list, run, sh
+from harness import BUILD, ID, LOAD, ROOT, eventually, ranking_list, run, sh
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Each of these is one story, whose blocks run in order.
@@ -174,6 +175,35 @@ def test_onnx_example_knows_its_strings(server):
     )
 
 
+def test_the_python_reference_is_up_to_date_and_describes_every_public_name():
+    page = (ROOT / "docs/python.md").read_text()
+    assert page == sh(sys.executable, ROOT / "scripts/api_reference.py"), "run `make reference`"
+    described = re.findall(r"^### (\S+)\n\n(?:`exparse\..*\n\n)?(?!`exparse\.|#|\n)", page, re.M)
+    assert {*exparse.__all__, *exparse._MODULES} - set(described) == set()
+
+
+def test_every_config_field_has_a_row_whose_example_sets_it(tmp_path):
+    table = (ROOT / "docs/configs.md").read_text().split("## Fields")[1].split("\n## ")[0]
+    (tmp_path / "cities.txt").write_text("Oslo\n")
+    empty = type(exparse.Config(ID).message)
+    covered = set()
+    for path, text in re.findall(r"^\| `(\S+)` \|.*\| `(.*)` \|$", table, re.M):
+        if re.match(r"(name|dtype|hash_buckets):", text):
+            name = "" if text.startswith("name") else 'name: "x" '
+            text = f"features {{ {name}{text} }}"
+        (tmp_path / "config").write_text(text)
+        assert run("check", tmp_path / "config").stderr == "", path
+        message = text_format.Parse(text, empty())
+        if path not in message.DESCRIPTOR.fields_by_name:
+            [message] = [*message.features, *message.feature_lists]
+        for part in path.split("."):
+            [(field, value)] = (one for one in message.ListFields() if one[0].name == part)
+            covered.add(field.full_name)
+            message = value[0] if part == "partitions" else value
+    messages = empty.DESCRIPTOR.file.message_types_by_name.values()
+    assert covered == {field.full_name for message in messages for field in message.fields}
+
+
 def test_every_flag_is_documented():
     flags = set(re.findall(r"--[a-z][a-z-]+", run("serve", "--help").stdout)) - {"--help"}
     assert flags == set(
@@ -206,7 +236,9 @@ def test_every_metric_is_documented(serve, tmp_path):
     assert set(re.findall(r"^# TYPE (\w+)", server.scrape(), re.M)) == set(documented)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [*sorted(ROOT.glob("*.md")), *PAGES[1:]], ids=lambda page: page.name
+)
 def test_links(page):
     prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
     for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", prose):
