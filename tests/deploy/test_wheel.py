@@ -72,7 +72,8 @@ def test_manylinux_wheel_passes_the_extensions_tests(tmp_path):
     sh(peers, "tests/bindings", "-m", "tensorflow", cwd=ROOT, env=env)
 
 
-def test_pip_builds_the_whole_package_from_git():
+@pytest.mark.parametrize("form", ["git", "sdist"])
+def test_pip_builds_the_whole_package(form):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for file in sh(
@@ -85,6 +86,14 @@ def test_pip_builds_the_whole_package_from_git():
         for command in (["init"], ["add", "."], [*identity, "commit", "-m", "test"]):
             sh("git", *command, cwd=folder / "repository")
         sh(sys.executable, "-m", "venv", folder / "venv")
-        sh(folder / "venv/bin/pip", "install", f"git+file://{folder}/repository")
+        source = f"git+file://{folder}/repository"
+        if form == "sdist":
+            sh(folder / "venv/bin/pip", "install", "build")
+            sh(folder / "venv/bin/pyproject-build", "--sdist", folder / "repository")
+            [source] = folder.glob("repository/dist/*.tar.gz")
+        sh(folder / "venv/bin/pip", "install", source)
+        [licences] = folder.glob("venv/lib/*/site-packages/exparse-*/licenses")
+        assert (licences / "LICENSE").exists()
+        assert sorted(os.listdir(licences / "licenses")) == sorted(os.listdir(ROOT / "licenses"))
         expected = readme_program(folder, f"{folder}/s")
         assert set(expected) <= set(sh("sh", "-c", SCRIPT, cwd=folder).splitlines())
