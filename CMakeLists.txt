@@ -47,6 +47,8 @@ add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wthread-safety>)
 # Older Highway leaves out the target with AVX-512's byte permutes unless asked.
 add_compile_definitions(HWY_WANT_AVX3_DL)
+# On Arm the kernels use NEON, which every server has. They keep vectors in structs, which SVE forbids.
+add_compile_definitions("HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 add_subdirectory(core)
 add_subdirectory(io)
 add_subdirectory(analysis)

@@ -16,8 +16,13 @@ namespace exparse {
 
 using DType = v1::DataType;
 
-// IEEE binary16. Compilers offer it as an extension.
+// IEEE binary16. Compilers offer it as an extension, which on Arm has the standard name only from
+// GCC 13 on.
+#ifdef __aarch64__
+using Half = __fp16;
+#else
 using Half = _Float16;
+#endif
 
 // "int64" for DATA_TYPE_INT64, and so on.
 std::string DTypeName(DType dtype);

@@ -19,6 +19,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/parser.h"
 #include "exparse/v1/record.pb.h"
+#include "loadtest/file_workload.h"
 #include "loadtest/workloads.h"
 #include "service/metrics/config_metrics.h"
 

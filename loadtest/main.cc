@@ -24,6 +24,7 @@
 #include "core/parser.h"
 #include "io/output_files.h"
 #include "loadtest/echo.h"
+#include "loadtest/file_workload.h"
 #include "loadtest/workloads.h"
 
 namespace exparse {

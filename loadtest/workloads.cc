@@ -7,9 +7,7 @@
 
 #include <set>
 #include "absl/strings/str_cat.h"
-#include "core/config/config_file.h"
 #include "core/decode/wire.h"
-#include "core/error.h"
 #include "exparse/v1/record.pb.h"
 
 namespace exparse {
@@ -264,23 +262,6 @@ std::vector<std::string> WorkloadNames() {
   std::vector<std::string> names;
   for (const auto& recipe : Recipes()) names.push_back(recipe.first);
   return names;
-}
-
-absl::StatusOr<Workload> ReadWorkload(const std::string& config_path, const RecordFiles& files,
-                                      size_t min_bytes) {
-  absl::StatusOr<v1::Config> config = ReadConfigFile(config_path);
-  if (!config.ok()) return config.status();
-  Workload workload;
-  workload.config = *std::move(config);
-  EXPARSE_RETURN_IF_ERROR(ForEachRecord(files, {.may_be_empty = true},
-                                        [&](std::string_view record, const RecordPlace&) {
-                                          workload.Add(record);
-                                          return absl::OkStatus();
-                                        }));
-  if (workload.bytes() == 0) return absl::InvalidArgumentError("the files have no records");
-  for (size_t i = 0; workload.bytes() < min_bytes; ++i)
-    workload.Add(std::string(workload.record(i)));
-  return workload;
 }
 
 Workload MakeWorkload(const std::string& name, size_t min_records, size_t min_bytes, int scale) {

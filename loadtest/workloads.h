@@ -8,8 +8,6 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/status/statusor.h"
-#include "cli/record_files.h"
 #include "core/record_batch.h"
 #include "exparse/v1/config.pb.h"
 
@@ -54,10 +52,6 @@ std::vector<std::string> WorkloadNames();
 // Makes records until there are `min_records` and `min_bytes`. `scale` multiplies the
 // features of clicks and wide, and the list lengths of tokens, multi_hot and sessions.
 Workload MakeWorkload(const std::string& name, size_t min_records, size_t min_bytes, int scale = 1);
-
-// The records of `files`, repeated until there are `min_bytes`.
-absl::StatusOr<Workload> ReadWorkload(const std::string& config_path, const RecordFiles& files,
-                                      size_t min_bytes);
 
 }  // namespace exparse
 

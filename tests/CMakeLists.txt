@@ -2,20 +2,13 @@ find_package(GTest CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
 # conda-forge has no FarmHash, so a build with its compiler takes the system's too.
 find_library(FARMHASH NAMES libfarmhash.a farmhash REQUIRED
-  PATHS /usr/lib/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu NO_CMAKE_FIND_ROOT_PATH)
+  PATHS /usr/lib/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu CMAKE_FIND_ROOT_PATH_BOTH)
 
 add_library(exparse_test_support STATIC
   support/context_oracle.cc support/encoder_oracle.cc
   support/derived_trees.cc support/heap_watch.cc support/model.cc support/model_rules.cc support/oracle.cc
   support/random_case.cc support/random_encoding.cc support/random_ids.cc support/value_tree.cc)
 target_link_libraries(exparse_test_support PUBLIC exparse_core PRIVATE hwy::hwy OpenSSL::Crypto ${FARMHASH})
-
-add_library(exparse_fuzz_targets STATIC
-  fuzz/control_socket_target.cc fuzz/drift_target.cc fuzz/file_targets.cc fuzz/lean_target.cc
-  fuzz/message_targets.cc fuzz/parser_targets.cc)
-target_link_libraries(exparse_fuzz_targets
-  PUBLIC exparse_test_support PRIVATE exparse_client exparse_engine exparse_io ZLIB::ZLIB)
-target_compile_options(exparse_fuzz_targets PRIVATE -O1)
 target_compile_options(exparse_test_support PRIVATE -O1)
 
 # Test bodies are slow to optimize and quick to run.
@@ -40,6 +33,10 @@ target_link_libraries(analysis_test PRIVATE exparse_analysis)
 exparse_add_test(io_test io/epoch_test.cc io/record_reader_test.cc io/record_writer_test.cc)
 target_link_libraries(io_test PRIVATE exparse_io ZLIB::ZLIB)
 
+if(NOT EXPARSE_GRPC)
+  return()
+endif()
+
 exparse_add_test(engine_test
   service/api_test.cc service/engine_test.cc service/recent_test.cc service/resources_test.cc
   service/scheduler_test.cc)
@@ -52,6 +49,13 @@ exparse_add_test(client_test clients/client_test.cc)
 target_link_libraries(client_test PRIVATE exparse_client)
 target_compile_definitions(client_test PRIVATE EXPARSE_BINARY="$<TARGET_FILE:exparse>")
 add_dependencies(client_test exparse)
+
+add_library(exparse_fuzz_targets STATIC
+  fuzz/control_socket_target.cc fuzz/drift_target.cc fuzz/file_targets.cc fuzz/lean_target.cc
+  fuzz/message_targets.cc fuzz/parser_targets.cc)
+target_link_libraries(exparse_fuzz_targets
+  PUBLIC exparse_test_support PRIVATE exparse_client exparse_engine exparse_io ZLIB::ZLIB)
+target_compile_options(exparse_fuzz_targets PRIVATE -O1)
 
 exparse_add_test(replay_test fuzz/replay_test.cc)
 target_link_libraries(replay_test PRIVATE exparse_fuzz_targets)

@@ -1,6 +1,6 @@
-// Decodes several varints at once with AVX2's byte shuffles and multiply-adds, which
-// have no portable form. Only the kernels for AVX2 and above call these. They avoid
-// PEXT, which AMD ran as slow microcode before Zen 3.
+// Decodes several varints at once with AVX2's multiply-adds, which Highway 1.0 lacks. On the same
+// CPU, the decoders in portable_varints-inl.h take 1.3 to 1.8 times as long. Only the kernels for
+// AVX2 and above call these. They avoid PEXT, which AMD ran as slow microcode before Zen 3.
 
 #ifndef EXPARSE_CORE_DECODE_AVX2_VARINTS_H_
 #define EXPARSE_CORE_DECODE_AVX2_VARINTS_H_
@@ -13,6 +13,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/decode/varint_shuffles.h"
 #include "core/scan/scalar_cell.h"
 
 #define EXPARSE_AVX2 __attribute__((always_inline, target("avx2,bmi,bmi2,popcnt"))) inline
@@ -53,19 +54,6 @@ EXPARSE_AVX2 Quad LoadQuad(const void* a, const void* b, const void* c, const vo
 EXPARSE_AVX2 void Store(__m256i values, int64_t* out) {
   _mm256_storeu_si256(reinterpret_cast<__m256i*>(out), values);
 }
-
-// For each set of starts among 8 bytes, the shuffle that moves 4 bytes from each start
-// into consecutive 32-bit lanes.
-alignas(32) inline constexpr auto kGatherShuffles = [] {
-  std::array<std::array<uint32_t, 8>, 256> shuffles{};
-  for (size_t starts = 0; starts < shuffles.size(); ++starts) {
-    size_t lane = 0;
-    for (uint32_t byte = 0; byte < 8; ++byte) {
-      if ((starts >> byte & 1) != 0) shuffles[starts][lane++] = 0x03020100 + 0x01010101 * byte;
-    }
-  }
-  return shuffles;
-}();
 
 // These decode the varints that start at the set bits of `starts`, and write up to 8 values of
 // rubbish after them. Subtracting 1 from a lane's stops leaves ones below the first stop. Above it,

@@ -48,8 +48,9 @@ HWY_INLINE bool CheckFloats(const char* p, size_t count, char* out) {
   const hn::ScalableTag<int32_t> d;
   const hn::Repartition<uint8_t, decltype(d)> d8;
   auto greatest = hn::Zero(d);
+  const size_t step = hn::Lanes(d8);
 #pragma GCC unroll 4
-  for (; at + hn::Lanes(d8) <= size; at += hn::Lanes(d8)) {
+  for (; at + step <= size; at += step) {
     const auto bytes = hn::LoadU(d8, reinterpret_cast<const uint8_t*>(p + at));
     if constexpr (kCopy) hn::StoreU(bytes, d8, reinterpret_cast<uint8_t*>(out + at));
     greatest = hn::Max(greatest, hn::And(hn::BitCast(d, bytes), hn::Set(d, kExponent)));

@@ -15,6 +15,7 @@
 
 #include "core/decode/avx2_varints.h"
 #include "core/decode/avx512_varints.h"
+#include "core/decode/portable_varints-inl.h"
 #include "core/decode/wire.h"
 
 #undef EXPARSE_TARGET_IS_AVX2
@@ -29,6 +30,11 @@ HWY_BEFORE_NAMESPACE();
 namespace exparse::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
+#if EXPARSE_TARGET_IS_AVX2
+namespace vectors = avx2;
+#else
+namespace vectors = portable;
+#endif
 
 inline constexpr uint64_t kContinuationBits = 0x8080808080808080;
 inline constexpr size_t kWindow = 64;
@@ -158,13 +164,13 @@ HWY_INLINE int64_t* DecodeVarintRun(const char* p, const char* end, int64_t* out
 #if EXPARSE_TARGET_IS_AVX512
     is_long ? avx512::Decode<true>(p, count, starts, out)
             : avx512::Decode<false>(p, count, starts, out);
-#elif EXPARSE_TARGET_IS_AVX2
+#elif HWY_TARGET != HWY_SCALAR
     if (HWY_UNLIKELY(room < count + kOvershoot)) {
       DecodeEach<true>(p, starts, out);
     } else if (!is_long) {
-      avx2::DecodeShort(p, size, starts, out);
+      vectors::DecodeShort(p, size, starts, out);
     } else {
-      avx2::DecodeLong(p, count, starts, out);
+      vectors::DecodeLong(p, count, starts, out);
     }
 #else
     is_long ? DecodeEach<true>(p, starts, out) : DecodeEach<false>(p, starts, out);
