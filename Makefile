@@ -2,6 +2,8 @@
 
 VENV := build/venv
 PYTEST := $(VENV)/bin/pytest
+# Most tests wait for a server or a timer, so more of them run at once than there are CPUs.
+AT_ONCE := --numprocesses 4 --dist worksteal
 TOOLS := build/tools
 DESCRIPTORS := clients/python/exparse/protos/descriptors.binpb
 FUZZ_SECONDS := 60
@@ -17,7 +19,7 @@ export PATH := $(PATH):$(CURDIR)/$(TOOLS)/bin
 .NOTPARALLEL:
 .PHONY: build demo test all configure extension package wheel descriptors reference manifests tag format lint sanitize fuzz coverage \
 	test-shared test-integration test-tensorflow test-torch test-training test-cluster test-floors test-conda test-deploy \
-	soak bench clean
+	test-tensorflow-quick test-arm no-unity soak bench clean
 
 build: configure  ## The release binary, build/exparse
 	cmake --build build --target exparse
@@ -27,8 +29,8 @@ demo: extension  ## Parses a sample in process and through a server, and prints 
 	$(VENV)/bin/python examples/demo.py build
 
 test: all $(VENV)/.done  ## The C++ and Python tests
-	ctest --test-dir build --output-on-failure
-	$(PYTEST)
+	ctest --test-dir build --output-on-failure --parallel 4
+	$(PYTEST) $(AT_ONCE)
 
 package: build wheel $(VENV)/.done  ## A Debian package and both wheels, in build/dist
 	scripts/install-packages build package
@@ -50,8 +52,8 @@ tag:  ## Gives the manifests the version of the package, after a change to that
 descriptors:  ## Updates the Python client after a change to protos/
 	protoc -I protos --include_imports -o $(DESCRIPTORS) exparse/v1/service.proto exparse/v1/record.proto
 
-reference: $(VENV)/.done  ## Updates docs/python.md after a change to a public name or its docstring
-	$(VENV)/bin/python scripts/api_reference.py > docs/python.md
+reference: $(VENV)/.done  ## Updates docs/reference/python.md after a change to a public name or its docstring
+	$(VENV)/bin/python scripts/api_reference.py > docs/reference/python.md
 
 manifests:  ## Updates deploy/kubernetes after a change to its configs or to the alert rules
 	scripts/update-manifests
@@ -70,13 +72,18 @@ lint: all $(VENV)/.done $(TOOLS)/.done
 	buf lint
 	scripts/tidy
 
+no-unity: $(VENV)/.done  ## Compiles each file by itself, which finds the includes that a unity build hides
+	scripts/install-packages build clang
+	cmake --preset no-unity -DPython_EXECUTABLE=$(CURDIR)/$(VENV)/bin/python
+	cmake --build build/no-unity
+
 sanitize: $(VENV)/.done  ## AddressSanitizer with UndefinedBehaviorSanitizer, then ThreadSanitizer
 	scripts/install-packages build clang
 	cmake --preset asan
 	cmake --build build/asan --target exparse exparse-load \
 		core_test analysis_test io_test engine_test service_test client_test replay_test
 	ctest --test-dir build/asan --output-on-failure --parallel $(CMAKE_BUILD_PARALLEL_LEVEL)
-	EXPARSE_TEST_BUILD=build/asan $(PYTEST) tests/service tests/clients/test_decoding.py -k 'not resident'
+	EXPARSE_TEST_BUILD=build/asan $(PYTEST) $(AT_ONCE) tests/service tests/clients/test_decoding.py -k 'not resident'
 	cmake --preset tsan
 	cmake --build build/tsan --target core_test io_test engine_test
 	build/tsan/core_test --gtest_brief=1 --gtest_filter='ThreadTest.*:Seeds/*/0'
@@ -97,11 +104,14 @@ coverage:  ## Line coverage of core, from its tests
 	llvm-cov-19 report build/coverage/core_test -instr-profile build/coverage/merged core
 
 test-shared: all $(VENV)/.done  ## The conformance cases and real files in ../shared
-	$(PYTEST) -m shared
+	$(PYTEST) $(AT_ONCE) -m shared
 
 test-integration: all $(VENV)/.done $(TOOLS)/.done  ## Prometheus, Chromium, HAProxy, grpcurl, Go, Java, packages
 	scripts/install-packages integration languages package
-	$(PYTEST) -m integration
+	$(PYTEST) $(AT_ONCE) -m integration
+
+test-tensorflow-quick: build extension build/venv-oracle/.done  ## Random specs and records against a live TensorFlow
+	build/venv-oracle/bin/pytest -m tensorflow tests/clients
 
 test-tensorflow: build extension build/venv-oracle/.done build/venv-peers/.done  ## Against TensorFlow and tfx-bsl
 	build/venv-oracle/bin/pytest -m tensorflow
@@ -118,19 +128,24 @@ test-cluster: build extension build/venv-cluster/.done  ## Ray and Spark, on loc
 	scripts/offline build/venv-cluster/bin/pytest -m cluster
 
 test-floors: build build/floors/.done  ## The Python client on the oldest releases that it declares
-	build/floors/bin/pytest tests/clients
+	build/floors/bin/pytest $(AT_ONCE) tests/clients
 
 test-conda: $(VENV)/.done  ## The tests, built against current gRPC as the image is
 	test -d build/conda-env || micromamba create --yes --quiet --prefix $(CURDIR)/build/conda-env --file environment.yml
 	micromamba run --prefix $(CURDIR)/build/conda-env sh -c 'cmake -S . -B build/conda -G Ninja && cmake --build build/conda'
-	build/conda-env/bin/ctest --test-dir build/conda --output-on-failure
-	EXPARSE_TEST_BUILD=build/conda $(PYTEST)
+	build/conda-env/bin/ctest --test-dir build/conda --output-on-failure --parallel 4
+	EXPARSE_TEST_BUILD=build/conda $(PYTEST) $(AT_ONCE)
 
 test-deploy: build wheel $(VENV)/.done build/venv-peers/.done  ## Builds and runs the image and the wheel, and validates the manifests
 	scripts/install-packages deploy
 	test -d build/kubernetes || micromamba create --yes --quiet --prefix $(CURDIR)/build/kubernetes \
 		-c conda-forge kubernetes-server kubernetes-client etcd
 	$(PYTEST) -m deploy
+
+test-arm: build/arm-root/.done  ## The tests of core and io, cross-compiled for 64-bit Arm and run under qemu
+	cmake --preset arm
+	cmake --build build/arm --target core_test io_test
+	ctest --test-dir build/arm --output-on-failure --parallel $(CMAKE_BUILD_PARALLEL_LEVEL) --tests-regex '^(core|io)_test'
 
 soak: all $(VENV)/.done  ## Failover, overload and a 10-minute soak
 	scripts/install-packages integration
@@ -175,6 +190,10 @@ $(WHEEL_ENV)/.done: environment.yml requirements/wheel.txt
 	micromamba create --yes --quiet --prefix $(CURDIR)/$(@D) --file environment.yml pip python=$(WHEEL_PYTHON)
 	$(@D)/bin/pip install --quiet --requirement requirements/wheel.txt
 	touch $@
+
+build/arm-root/.done: scripts/make-arm-root
+	scripts/install-packages build arm
+	scripts/make-arm-root $(@D)
 
 $(TOOLS)/.done:
 	micromamba create --yes --quiet --prefix $(CURDIR)/$(@D) -c conda-forge buf grpcurl

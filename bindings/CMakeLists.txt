@@ -17,7 +17,7 @@ target_link_options(_native PRIVATE LINKER:--version-script=${CMAKE_CURRENT_BINA
 if(SKBUILD)
   install(TARGETS _native LIBRARY DESTINATION exparse COMPONENT python)
   install(TARGETS exparse RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
-else()
+elseif(NOT CMAKE_LIBRARY_OUTPUT_DIRECTORY)
   # Beside the Python modules, where an editable install of those finds it.
   set_target_properties(_native PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/clients/python/exparse)

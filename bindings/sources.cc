@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "core/base/text.h"
+#include "core/error.h"
 #include "io/find_files.h"
 
 namespace exparse::bindings {

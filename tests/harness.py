@@ -175,7 +175,7 @@ def example(features=None, lists=None, **more):
     for key, steps in (lists or {}).items():
         for values in steps:
             _fill(record.feature_lists.feature_list[key].feature.add(), values)
-    return record.SerializeToString()
+    return record.SerializeToString(deterministic=True)
 
 
 def ranking_list(context, items):
@@ -183,7 +183,7 @@ def ranking_list(context, items):
     record.context.ParseFromString(example(context))
     for item in items:
         record.examples.add().ParseFromString(example(item))
-    return record.SerializeToString()
+    return record.SerializeToString(deterministic=True)
 
 
 def tfrecord(records):

@@ -7,6 +7,7 @@
 
 #include "core/base/allowance.h"
 #include "exparse/v1/config.pb.h"
+#include "exparse/v1/tensor.pb.h"
 
 namespace exparse {
 

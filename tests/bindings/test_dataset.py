@@ -291,7 +291,6 @@ class Endless(io.BytesIO):
     def read(self, size):
         self.pipe = getattr(self, "pipe", None) or open("silent")
         return {numbered([1])!r}
-signal.signal(signal.SIGINT, signal.default_int_handler)
 features = {{"a": exparse.VarLenFeature(int)}}
 try:
     list(exparse.TFRecordDataset({files}, features=features, batch_size=1))

@@ -47,7 +47,6 @@ def test_a_batch_of_many_small_files_takes_little_address_space(tmp_path):
 def test_ctrl_c_does_not_wait_for_a_stalled_file_while_records_are_counted():
     program = """if True:
         import io, signal, time, exparse
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         class Stalled(io.BytesIO):
             def readinto(self, *_):
                 print("stalled", flush=True)

@@ -332,7 +332,6 @@ def test_ctrl_c_ends_a_consumer_that_waits_for_a_stalled_file(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     program = f"""
 import os, signal, threading, exparse, pyarrow
-signal.signal(signal.SIGINT, signal.default_int_handler)
 table = exparse.read_arrow({str(pipe)!r}, {{"id": exparse.VarLenFeature("int64")}})
 for call in (lambda: pyarrow.table(table), lambda: exparse.infer({str(pipe)!r})):
     try:

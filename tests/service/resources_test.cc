@@ -5,6 +5,8 @@
 #include <filesystem>
 #include <fstream>
 
+#include "service/engine/memory_policy.h"
+
 namespace exparse::testing {
 namespace {
 
