@@ -1,4 +1,4 @@
-// The JSON that `exparse parse` and `exparse show` print. docs/commands.md defines it.
+// The JSON that `exparse parse` and `exparse show` print. docs/reference/commands.md defines it.
 
 #ifndef EXPARSE_CLI_RECORD_JSON_H_
 #define EXPARSE_CLI_RECORD_JSON_H_

@@ -1,6 +1,6 @@
 """Exports a small model as TensorFlow Serving would have it: tensorflow_model.py FOLDER RECORDS.
 
-It also writes a TFRecord file of made-up traffic. docs/migrating.md moves the model.
+It also writes a TFRecord file of made-up traffic. docs/guides/migrating.md moves the model.
 """
 
 import random

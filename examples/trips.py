@@ -1,4 +1,4 @@
-"""Made-up taxi trips for docs/drift.md, as they were in training or with two faults.
+"""Made-up taxi trips for docs/guides/drift.md, as they were in training or with two faults.
 
 python examples/trips.py FILE [--broken]             # writes 5,000
 python examples/trips.py HOST:PORT --send [--broken] # sends 200 a second, to the config "trips"

@@ -33,6 +33,12 @@ COPY_BOUND = ["embeddings", "images"]
 # As the server runs the parser, by Highway's name for each SIMD target.
 SERVED = {"AVX-512": "served_AVX3_DL", "AVX2": "served_AVX2"}
 CORE_VARIANTS = ["parse", "memcpy", "libprotobuf", "no_statistics", "metrics", *SERVED.values()]
+PYTHON_CALLS = {
+    "in process": "local_call",
+    "by a Unix socket": "client_call",
+    "by gRPC": "grpc_client_call",
+}
+CPP_CALLS = {"by a Unix socket": "stream", "by gRPC": "grpc_stream"}
 PEERS = {"tensorflow": peers.tensorflow, "tfx_bsl": peers.tfx_bsl}
 SCALING = "two_threads/(clicks|sessions)|parse/(clicks|sessions)/(1|32|2560|4096)/|tenfold"
 FROM_FILES = ["clicks", "tokens", "multi_hot", "sessions"]
@@ -196,37 +202,15 @@ class Bench:
             )
             print(f"| {w.title} | {times} | {self.speed_up(w):.1f}x |")
 
-    def print_served(self) -> None:
-        print("| ns per record", *SERVED, "in a server |\n|---|--:|--:|--:|", sep=" | ")
+    def print_beside(self, peer: str, title: str, variants: dict[str, str], scale: float) -> None:
+        """A table of the peer's time, and of each variant's time and speed-up over the peer."""
+        print(f"| {title}", *variants, sep=" | ", end=" |\n")
+        print("|---" + "|--:" * (1 + len(variants)) + "|")
         for w in self.workloads:
-            peer = self.ns("tensorflow", w.name)
-            times = (self.ns(v, w.name) for v in (*SERVED.values(), "in_server"))
-            print(
-                "|", " | ".join([w.title, *(f"{ns:,.0f} ({peer / ns:.1f}x)" for ns in times)]), "|"
-            )
-
-    def print_in_process(self) -> None:
-        print("| us per batch | exparse | TensorFlow | speed-up |\n|---|--:|--:|--:|")
-        for w in self.workloads:
-            us, peer_us = (
-                self.ns(v, w.name) * BATCH / 1e3 for v in ("local_call", "tensorflow_call")
-            )
-            print(f"| {w.title} | {us:,.0f} | {peer_us:,.0f} | {peer_us / us:.1f}x |")
-
-    def print_calls(self) -> None:
-        print("| us per batch | TensorFlow's op | C++ | by gRPC", end=" | ")
-        print("TensorFlow's call | Python | by gRPC |\n|---" + "|--:" * 6 + "|")
-        for w in self.workloads:
-            cells = [w.title]
-            for ours, theirs in (("stream", "tensorflow"), ("client_call", "tensorflow_call")):
-                peer_us, *transports = (
-                    self.ns(v, w.name) * BATCH / 1e3 for v in (theirs, ours, f"grpc_{ours}")
-                )
-                cells += [
-                    f"{peer_us:,.0f}",
-                    *(f"{us:,.0f} ({peer_us / us:.1f}x)" for us in transports),
-                ]
-            print("|", " | ".join(cells), "|")
+            theirs, *ours = (self.ns(v, w.name) * scale for v in (peer, *variants.values()))
+            cells = [f"{time:,.0f} ({theirs / time:.1f}x)" for time in ours]
+            print(f"| {w.title} | {theirs:,.0f}", *cells, sep=" | ", end=" |\n")
+        print()
 
     def ratios(self) -> dict[str, float]:
         ns, clicks = self.ns, self.ns("parse", "clicks")
@@ -248,6 +232,8 @@ class Bench:
             / mean_over_parse("local_call"),
             "Python client over TensorFlow's call, the same six": mean_over_parse("tensorflow_call")
             / mean_over_parse("client_call"),
+            "The same by gRPC": mean_over_parse("tensorflow_call")
+            / mean_over_parse("grpc_client_call"),
             "Time with statistics over time without, the same six": mean_over_parse("metrics")
             / mean_over_parse("no_statistics"),
             "Time per record at batch 1 over batch 256, clicks": ns("parse", "clicks", 1) / clicks,
@@ -283,17 +269,26 @@ class Bench:
     def draw(self, path: Path) -> None:
         from matplotlib import pyplot
 
-        shown = self.workloads[::-1]
-        axes: Any = pyplot.subplots(figsize=(7, 0.32 * len(shown) + 1), layout="constrained")[1]
-        bars = axes.barh(
-            [w.title for w in shown],
-            list(map(self.speed_up, shown)),
-        )
-        axes.bar_label(bars, fmt="%.1fx", padding=3)
+        count = len(self.workloads)
+        axes: Any = pyplot.subplots(figsize=(7, 0.55 * count + 1), layout="constrained")[1]
+        for i, (title, variant) in enumerate(PYTHON_CALLS.items()):
+            ratios = [
+                self.ns("tensorflow_call", w.name) / self.ns(variant, w.name)
+                for w in self.workloads
+            ]
+            rows = [row + 0.28 * (i - 1) for row in range(count)]
+            bars = axes.barh(rows, [ratio - 1 for ratio in ratios], 0.26, left=1, label=title)
+            axes.bar_label(bars, [f"{ratio:.1f}x" for ratio in ratios], padding=2, fontsize=8)
+        axes.set_yticks(range(count), [w.title for w in self.workloads])
+        axes.set(xscale="log", ylim=(count - 0.5, -0.5))
+        axes.use_sticky_edges = False
+        axes.margins(x=0.1)
+        axes.xaxis.set_major_formatter("{x:g}x")
         axes.axvline(1, color="black", linewidth=0.8)
         axes.spines[["top", "right"]].set_visible(False)
+        axes.figure.legend(loc="outside upper center", ncols=len(PYTHON_CALLS), frameon=False)
         axes.set_xlabel(
-            f"Parser speed over TensorFlow {peers.version('tensorflow')}: one thread, batch {BATCH}"
+            f"Speed of a Python call over TensorFlow {peers.version('tensorflow')}, batch {BATCH}"
         )
         pyplot.savefig(path, dpi=110)
 
@@ -317,15 +312,16 @@ def main() -> None:
         for name in ("paths.py", "records_out.py", "tables.py", "remote.py", "watching.py")
     ]
     tables = [output(sys.executable, other, args.build, args.rounds) for other in others]
-    bench.print_in_process()
-    print("", *tables, sep="\n", end="")
+    us = BATCH / 1e3
+    bench.print_beside("tensorflow_call", "us per batch | TensorFlow", PYTHON_CALLS, us)
+    print(*tables, sep="\n", end="")
     print(f"\n{files_table}")
     bench.print_table()
     print()
-    bench.print_served()
-    print()
-    bench.print_calls()
-    print("\n| Ratio | |\n|---|--:|")
+    served = SERVED | {"in a server": "in_server"}
+    bench.print_beside("tensorflow", "ns per record | TensorFlow's op", served, 1)
+    bench.print_beside("tensorflow", "us per batch | TensorFlow's op", CPP_CALLS, us)
+    print("| Ratio | |\n|---|--:|")
     for name, ratio in bench.ratios().items():
         print(f"| {name} | {ratio:.2f}x |")
     if args.chart:

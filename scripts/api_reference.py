@@ -1,4 +1,4 @@
-"""Prints docs/python.md, the reference of the package's public names, from their docstrings.
+"""Prints the reference of the package's public names, from their docstrings.
 
 It reads the source and imports nothing of it, so it needs neither PyTorch nor Ray.
 """
@@ -73,12 +73,27 @@ def prose(item: Any) -> str:
     return re.sub(r"^>>> .*(?:\n.+)*", r"```pycon\n\g<0>\n```", text, flags=re.M).strip()
 
 
+def attributes(owner: Any) -> str:
+    """A list of the class's "#:" comments, each with the attributes that stand right under it."""
+    attribute = r" +(?:self\.)?([a-z]\w*)(?::| =) .*\n?"
+    entries = []
+    for comment, lines, _ in re.findall(
+        rf"((?:^ +#: .*\n)+)((?:{attribute})+)", owner.source, re.M
+    ):
+        names = re.findall(attribute, lines)
+        if public := [f"`{name}`" for name in names if name not in INTERNAL]:
+            entries.append(f"- {', '.join(public)}: {' '.join(comment.replace('#:', '').split())}")
+    return "\n".join(entries).replace("``", "`")
+
+
 def entry(name: str, item: Any) -> Iterator[str]:
     yield f"### {name}"
     made_by = item.all_members.get("__init__") if item.is_class else item
     if made_by is not None:
         yield f"`{signature(f'exparse.{name}', made_by)}`"
     yield prose(item)
+    if item.is_class and (described := attributes(item)):
+        yield f"**Attributes**\n\n{described}"
     for key, member in sorted(item.all_members.items()) if item.is_class else ():
         if member.docstring and not key.startswith("_") and key not in INTERNAL:
             title = f"{name}.{key}"
@@ -96,6 +111,8 @@ def main() -> None:
     title_of = {module: title for title, modules in SECTIONS.items() for module in modules}
     sections: dict[str, list[str]] = {title: [f"## {title}"] for title in SECTIONS}
     sections["Specs and configs"].append(prose(package["specs.features.Spec"]))
+    options = package["parsing.records.Options"]
+    sections["Parsing in process"] += [prose(options), attributes(options)]
     for name, item in sorted(items.items()):
         sections[title_of[item.canonical_path.split(".")[1]]] += entry(name, item)
     print(HEAD, "\n\n".join(part for parts in sections.values() for part in parts), sep="\n")

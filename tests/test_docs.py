@@ -13,9 +13,9 @@ import exparse
 from drifting import make_baseline
 from harness import BUILD, ID, LOAD, ROOT, eventually, ranking_list, run, sh
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*/*.md"))]
 # Each of these is one story, whose blocks run in order.
-WALK_THROUGHS = {"migrating.md", "tables.md", "jax.md", "tfds.md"}
+WALK_THROUGHS = {ROOT / f"docs/guides/{name}.md" for name in ("migrating", "tables", "jax", "tfds")}
 
 
 def pages_with(fence):
@@ -25,7 +25,7 @@ def pages_with(fence):
             page, id=page.name, marks=[pytest.mark.integration] * ("$ grpcurl" in page.read_text())
         )
         for page in PAGES
-        if blocks(page, fence) and page.name not in WALK_THROUGHS
+        if blocks(page, fence) and page not in WALK_THROUGHS
     ]
 
 
@@ -54,13 +54,13 @@ def test_python_examples(page, server, folder):
 @pytest.mark.parametrize("whole", [False, pytest.param(True, marks=pytest.mark.cluster)])
 def test_files_as_tables(whole, folder, monkeypatch):
     monkeypatch.setenv("PYSPARK_PYTHON", sys.executable)
-    program = "\n".join(blocks(ROOT / "docs/tables.md", "python"))
+    program = "\n".join(blocks(ROOT / "docs/guides/tables.md", "python"))
     assert_runs(program if whole else program.partition("import exparse.ray")[0], folder)
 
 
 @pytest.mark.training
 def test_jax_and_grain(folder):
-    assert_runs("\n".join(blocks(ROOT / "docs/jax.md", "python")), folder)
+    assert_runs("\n".join(blocks(ROOT / "docs/guides/jax.md", "python")), folder)
 
 
 @pytest.mark.training
@@ -94,14 +94,16 @@ def test_a_tfds_folder(folder):
 
     offline = tfds.download.DownloadConfig(try_download_gcs=False)
     Robot(data_dir=folder / "tensorflow_datasets").download_and_prepare(download_config=offline)
-    assert_runs("\n".join(blocks(ROOT / "docs/tfds.md", "python")), folder)
+    assert_runs("\n".join(blocks(ROOT / "docs/guides/tfds.md", "python")), folder)
 
 
 @pytest.mark.torch
 def test_mixing_with_torchdata(folder):
     exparse.write_tfrecord(folder / "clicks@4", exparse.encode_examples({"ad": [0] * 9000}))
     exparse.write_tfrecord(folder / "ads@2", exparse.encode_examples({"ad": [1] * 100}))
-    (recipe,) = (block for block in blocks(ROOT / "docs/training.md", "py") if "nodes" in block)
+    (recipe,) = (
+        block for block in blocks(ROOT / "docs/guides/training.md", "py") if "nodes" in block
+    )
     program = f"""
 import exparse, numpy
 features = {{"ad": exparse.FixedLenFeature([], "int64")}}
@@ -133,7 +135,7 @@ def test_console_examples(page, server, folder):
 
 @pytest.mark.tensorflow
 def test_moving_off_tensorflow_serving(folder):
-    page = ROOT / "docs/migrating.md"
+    page = ROOT / "docs/guides/migrating.md"
     assert shell(*blocks(page, "sh"), folder).returncode == 0
     command, expected = blocks(page, "console")[0].removeprefix("$ ").split("\n", 1)
     assert shell(command, folder).stdout == expected
@@ -176,14 +178,14 @@ def test_onnx_example_knows_its_strings(server):
 
 
 def test_the_python_reference_is_up_to_date_and_describes_every_public_name():
-    page = (ROOT / "docs/python.md").read_text()
+    page = (ROOT / "docs/reference/python.md").read_text()
     assert page == sh(sys.executable, ROOT / "scripts/api_reference.py"), "run `make reference`"
     described = re.findall(r"^### (\S+)\n\n(?:`exparse\..*\n\n)?(?!`exparse\.|#|\n)", page, re.M)
     assert {*exparse.__all__, *exparse._MODULES} - set(described) == set()
 
 
 def test_every_config_field_has_a_row_whose_example_sets_it(tmp_path):
-    table = (ROOT / "docs/configs.md").read_text().split("## Fields")[1].split("\n## ")[0]
+    table = (ROOT / "docs/reference/configs.md").read_text().split("## Fields")[1].split("\n## ")[0]
     (tmp_path / "cities.txt").write_text("Oslo\n")
     empty = type(exparse.Config(ID).message)
     covered = set()
@@ -208,7 +210,9 @@ def test_every_flag_is_documented():
     flags = set(re.findall(r"--[a-z][a-z-]+", run("serve", "--help").stdout)) - {"--help"}
     assert flags == set(
         re.findall(
-            r"(?:^\| |, )`(--[a-z-]+)`(?=.*\|$)", (ROOT / "docs/operations.md").read_text(), re.M
+            r"(?:^\| |, )`(--[a-z-]+)`(?=.*\|$)",
+            (ROOT / "docs/reference/operations.md").read_text(),
+            re.M,
         )
     )
 
@@ -232,8 +236,15 @@ def test_every_metric_is_documented(serve, tmp_path):
     eventually(lambda: server.metric("exparse_config_info", config="other"))
     exparse.Config(item_features=features).save(tmp_path / "other.json")
     eventually(lambda: "exparse_replaced_config_idle_seconds{" in server.scrape())
-    documented = re.findall(r"`((?:exparse|process)_\w+)`", (ROOT / "docs/metrics.md").read_text())
+    documented = re.findall(
+        r"`((?:exparse|process)_\w+)`", (ROOT / "docs/reference/metrics.md").read_text()
+    )
     assert set(re.findall(r"^# TYPE (\w+)", server.scrape(), re.M)) == set(documented)
+
+
+def test_the_readme_lists_every_page():
+    linked = re.findall(r"^\| \[.*?\]\((.*?)\)", PAGES[0].read_text(), re.M)
+    assert sorted(ROOT / path for path in linked) == PAGES[1:]
 
 
 @pytest.mark.parametrize(

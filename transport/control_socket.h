@@ -1,5 +1,6 @@
 // What the two ends of a shared-memory connection say over their socket. Messages go through the
-// region, and every length and position comes this way. docs/architecture.md shows a call.
+// region, and every length and position comes this way. docs/reference/architecture.md shows a
+// call.
 
 #ifndef EXPARSE_TRANSPORT_CONTROL_SOCKET_H_
 #define EXPARSE_TRANSPORT_CONTROL_SOCKET_H_

@@ -123,7 +123,7 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of the batches for {{ $labels.config }} fail"
           action: The status page says which caller sent what is wrong.
-          runbook_url: docs/runbook.md#exparsebatchesfailing
+          runbook_url: docs/reference/runbook.md#exparsebatchesfailing
 
       - alert: ExparseBatchesSlow
         expr: |
@@ -135,7 +135,7 @@ groups:
         annotations:
           summary: "Over 1% of the batches for {{ $labels.config }} take more than 250 ms"
           action: The log's slow_batch lines say who called, and where the time went.
-          runbook_url: docs/runbook.md#exparsebatchesslow
+          runbook_url: docs/reference/runbook.md#exparsebatchesslow
 
       - alert: ExparseReplicasDisagree
         expr: count by (config, namespace) (group by (config, namespace, id) (exparse_config_info)) > 1
@@ -144,7 +144,7 @@ groups:
         annotations:
           summary: "Replicas serve different versions of {{ $labels.config }}"
           action: Find the odd replica in exparse_config_info, and read its log.
-          runbook_url: docs/runbook.md#exparsereplicasdisagree
+          runbook_url: docs/reference/runbook.md#exparsereplicasdisagree
 
       # For these two, while no replica has a verdict, as after a restart, the last one stands for
       # 5 minutes.
@@ -159,7 +159,7 @@ groups:
         annotations:
           summary: "{{ $labels.feature }} in {{ $labels.config }} has a kind of value that the training data lacked"
           action: The status page gives the cause. Roll back the job that writes the feature.
-          runbook_url: docs/runbook.md#exparsefeaturebroken
+          runbook_url: docs/reference/runbook.md#exparsefeaturebroken
 
       - alert: ExparseFeatureDrifted
         expr: |
@@ -172,7 +172,7 @@ groups:
         annotations:
           summary: "{{ $labels.feature }} in {{ $labels.config }} no longer looks like the training data"
           action: The status page gives the cause. If the change is meant, retrain and renew the baseline.
-          runbook_url: docs/runbook.md#exparsefeaturedrifted
+          runbook_url: docs/reference/runbook.md#exparsefeaturedrifted
 
       - alert: ExparseNewKey
         expr: max by (config, key, section) (max_over_time(exparse_new_key_share[2m])) > 0.05
@@ -180,7 +180,7 @@ groups:
         annotations:
           summary: "Records for {{ $labels.config }} have the key {{ $labels.key }}, which the training data lacked"
           action: If a feature has gone missing too, its writer has probably renamed it.
-          runbook_url: docs/runbook.md#exparsenewkey
+          runbook_url: docs/reference/runbook.md#exparsenewkey
 
       - alert: ExparseFeatureMissingJumped
         expr: exparse:signal:jumped{state=~"missing|empty"}
@@ -189,7 +189,7 @@ groups:
         annotations:
           summary: "{{ $labels.feature }} in {{ $labels.config }} is {{ $labels.state }} far more than usual"
           action: The model is being served defaults. Check the job that fills this feature.
-          runbook_url: docs/runbook.md#exparsefeaturemissingjumped
+          runbook_url: docs/reference/runbook.md#exparsefeaturemissingjumped
 
       - alert: ExparseFeatureUnknownWords
         expr: max without (state) (exparse:signal:jumped{state="unknown"})
@@ -198,7 +198,7 @@ groups:
         annotations:
           summary: "{{ $labels.feature }} in {{ $labels.config }} has far more unknown words than usual"
           action: Its writer spells them another way, or the vocabulary is out of date. Look with exparse show.
-          runbook_url: docs/runbook.md#exparsefeatureunknownwords
+          runbook_url: docs/reference/runbook.md#exparsefeatureunknownwords
 
       - alert: ExparseFeaturesPerExampleDropped
         expr: max without (state) (exparse:signal:jumped{state="keys"})
@@ -207,7 +207,7 @@ groups:
         annotations:
           summary: "Records for {{ $labels.config }} have far fewer features than usual"
           action: A whole source of features may be down. See which ones the dashboard shows as missing.
-          runbook_url: docs/runbook.md#exparsefeaturesperexampledropped
+          runbook_url: docs/reference/runbook.md#exparsefeaturesperexampledropped
 
       # The windows of these three keep a single event in view for two evaluations, as `for` needs.
       - alert: ExparseFeatureMismatch
@@ -217,7 +217,7 @@ groups:
         annotations:
           summary: "Records for {{ $labels.config }} are refused over {{ $labels.feature }} ({{ $labels.reason }})"
           action: The writer or the config has changed. The status page shows found against expected.
-          runbook_url: docs/runbook.md#exparsefeaturemismatch
+          runbook_url: docs/reference/runbook.md#exparsefeaturemismatch
 
       - alert: ExparseFeatureNotFinite
         expr: |
@@ -229,7 +229,7 @@ groups:
         annotations:
           summary: "{{ $labels.feature }} in {{ $labels.config }} has NaN or infinite values"
           action: Look for a division by zero or a null in the job that computes it.
-          runbook_url: docs/runbook.md#exparsefeaturenotfinite
+          runbook_url: docs/reference/runbook.md#exparsefeaturenotfinite
 
       - alert: ExparseFeatureOutOfRange
         expr: sum by (config, feature, section) (rate(exparse_feature_out_of_range_total[4m])) > 0
@@ -238,7 +238,7 @@ groups:
         annotations:
           summary: "{{ $labels.feature }} in {{ $labels.config }} has values outside its range"
           action: Look for a change of units or a sentinel in the job that computes it.
-          runbook_url: docs/runbook.md#exparsefeatureoutofrange
+          runbook_url: docs/reference/runbook.md#exparsefeatureoutofrange
 
       - alert: ExparseRecordsRefused
         expr: |
@@ -249,7 +249,7 @@ groups:
         annotations:
           summary: "Over 1% of the records for {{ $labels.config }} are refused"
           action: Read the recent errors on the status page, or run exparse check on a sample.
-          runbook_url: docs/runbook.md#exparserecordsrefused
+          runbook_url: docs/reference/runbook.md#exparserecordsrefused
 
       - alert: ExparseRequestsRefused
         expr: |
@@ -262,7 +262,7 @@ groups:
         annotations:
           summary: "Requests keep hitting the limit {{ $labels.limit }}"
           action: For memory-budget or max-streams, add replicas. Otherwise send smaller batches or raise the flag.
-          runbook_url: docs/runbook.md#exparserequestsrefused
+          runbook_url: docs/reference/runbook.md#exparserequestsrefused
 
       - alert: ExparseConfigReloadFailed
         expr: exparse_broken_config_files > 0
@@ -271,7 +271,7 @@ groups:
         annotations:
           summary: A config file is broken, so its last good version is served, if there is one
           action: Mend the file that the log names. A pod that restarts now will lack the config, or fail to start.
-          runbook_url: docs/runbook.md#exparseconfigreloadfailed
+          runbook_url: docs/reference/runbook.md#exparseconfigreloadfailed
 
       - alert: ExparseBaselineBroken
         expr: exparse_broken_baseline_files > 0
@@ -280,7 +280,7 @@ groups:
         annotations:
           summary: A baseline cannot be used, so drift may go unseen
           action: Make the file that the log names again, with exparse stats. Parsing is not affected.
-          runbook_url: docs/runbook.md#exparsebaselinebroken
+          runbook_url: docs/reference/runbook.md#exparsebaselinebroken
 
       # A replica that starts or ends also has few samples in the window, but for under 20 minutes.
       - alert: ExparseScrapeTooSlow
@@ -290,7 +290,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is scraped too seldom for exparse's alerts to be reliable"
           action: Scrape it at least once a minute.
-          runbook_url: docs/runbook.md#exparsescrapetooslow
+          runbook_url: docs/reference/runbook.md#exparsescrapetooslow
 
       # A target is exparse if its job says so, or if it has lately answered as exparse.
       - alert: ExparseScrapeFailing
@@ -302,4 +302,4 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot be scraped, so no other alert covers it"
           action: Check that it is running, and that the network policy admits Prometheus's namespace.
-          runbook_url: docs/runbook.md#exparsescrapefailing
+          runbook_url: docs/reference/runbook.md#exparsescrapefailing

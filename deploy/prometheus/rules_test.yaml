@@ -20,7 +20,7 @@ tests:
             exp_annotations:
               summary: age in ranker is missing far more than usual
               action: The model is being served defaults. Check the job that fills this feature.
-              runbook_url: docs/runbook.md#exparsefeaturemissingjumped
+              runbook_url: docs/reference/runbook.md#exparsefeaturemissingjumped
 
   # An item feature is measured against items.
   - interval: 15s
@@ -42,7 +42,7 @@ tests:
             exp_annotations:
               summary: price in ranker is missing far more than usual
               action: The model is being served defaults. Check the job that fills this feature.
-              runbook_url: docs/runbook.md#exparsefeaturemissingjumped
+              runbook_url: docs/reference/runbook.md#exparsefeaturemissingjumped
 
   - interval: 15s
     input_series:
@@ -59,7 +59,7 @@ tests:
             exp_annotations:
               summary: Records for ranker have far fewer features than usual
               action: A whole source of features may be down. See which ones the dashboard shows as missing.
-              runbook_url: docs/runbook.md#exparsefeaturesperexampledropped
+              runbook_url: docs/reference/runbook.md#exparsefeaturesperexampledropped
 
   - interval: 15s
     input_series:
@@ -74,7 +74,7 @@ tests:
             exp_annotations:
               summary: Records for ranker are refused over age (dtype)
               action: The writer or the config has changed. The status page shows found against expected.
-              runbook_url: docs/runbook.md#exparsefeaturemismatch
+              runbook_url: docs/reference/runbook.md#exparsefeaturemismatch
 
   - interval: 15s
     input_series:
@@ -91,7 +91,7 @@ tests:
             exp_annotations:
               summary: ctr in ranker has NaN or infinite values
               action: Look for a division by zero or a null in the job that computes it.
-              runbook_url: docs/runbook.md#exparsefeaturenotfinite
+              runbook_url: docs/reference/runbook.md#exparsefeaturenotfinite
 
   - interval: 15s
     input_series:
@@ -108,7 +108,7 @@ tests:
             exp_annotations:
               summary: Over 1% of the records for ranker are refused
               action: Read the recent errors on the status page, or run exparse check on a sample.
-              runbook_url: docs/runbook.md#exparserecordsrefused
+              runbook_url: docs/reference/runbook.md#exparserecordsrefused
 
   - interval: 15s
     input_series:
@@ -123,7 +123,7 @@ tests:
             exp_annotations:
               summary: Requests keep hitting the limit memory-budget
               action: For memory-budget or max-streams, add replicas. Otherwise send smaller batches or raise the flag.
-              runbook_url: docs/runbook.md#exparserequestsrefused
+              runbook_url: docs/reference/runbook.md#exparserequestsrefused
 
   - interval: 15s
     input_series:
@@ -138,7 +138,7 @@ tests:
             exp_annotations:
               summary: A config file is broken, so its last good version is served, if there is one
               action: Mend the file that the log names. A pod that restarts now will lack the config, or fail to start.
-              runbook_url: docs/runbook.md#exparseconfigreloadfailed
+              runbook_url: docs/reference/runbook.md#exparseconfigreloadfailed
 
   # One replica of two sees it, and it ends after 5 minutes.
   - interval: 15s
@@ -159,7 +159,7 @@ tests:
             exp_annotations:
               summary: fare in ranker no longer looks like the training data
               action: The status page gives the cause. If the change is meant, retrain and renew the baseline.
-              runbook_url: docs/runbook.md#exparsefeaturedrifted
+              runbook_url: docs/reference/runbook.md#exparsefeaturedrifted
 
   - interval: 15s
     input_series:
@@ -174,7 +174,7 @@ tests:
             exp_annotations:
               summary: Records for ranker have the key fare_v2, which the training data lacked
               action: If a feature has gone missing too, its writer has probably renamed it.
-              runbook_url: docs/runbook.md#exparsenewkey
+              runbook_url: docs/reference/runbook.md#exparsenewkey
 
   - interval: 15s
     input_series:
@@ -193,7 +193,7 @@ tests:
             exp_annotations:
               summary: city in ranker has far more unknown words than usual
               action: Its writer spells them another way, or the vocabulary is out of date. Look with exparse show.
-              runbook_url: docs/runbook.md#exparsefeatureunknownwords
+              runbook_url: docs/reference/runbook.md#exparsefeatureunknownwords
 
   - interval: 15s
     input_series:
@@ -208,7 +208,7 @@ tests:
             exp_annotations:
               summary: age in ranker has values outside its range
               action: Look for a change of units or a sentinel in the job that computes it.
-              runbook_url: docs/runbook.md#exparsefeatureoutofrange
+              runbook_url: docs/reference/runbook.md#exparsefeatureoutofrange
 
   - interval: 15s
     input_series:
@@ -223,7 +223,7 @@ tests:
             exp_annotations:
               summary: A baseline cannot be used, so drift may go unseen
               action: Make the file that the log names again, with exparse stats. Parsing is not affected.
-              runbook_url: docs/runbook.md#exparsebaselinebroken
+              runbook_url: docs/reference/runbook.md#exparsebaselinebroken
 
   # This one is scraped every 2 minutes from the start.
   - interval: 2m
@@ -238,7 +238,7 @@ tests:
             exp_annotations:
               summary: a is scraped too seldom for exparse's alerts to be reliable
               action: Scrape it at least once a minute.
-              runbook_url: docs/runbook.md#exparsescrapetooslow
+              runbook_url: docs/reference/runbook.md#exparsescrapetooslow
 
   # Its job's name does not say that it is exparse, and the other target is not exparse.
   - interval: 15s
@@ -258,7 +258,7 @@ tests:
             exp_annotations:
               summary: a cannot be scraped, so no other alert covers it
               action: Check that it is running, and that the network policy admits Prometheus's namespace.
-              runbook_url: docs/runbook.md#exparsescrapefailing
+              runbook_url: docs/reference/runbook.md#exparsescrapefailing
 
   - interval: 15s
     input_series:
@@ -273,7 +273,7 @@ tests:
             exp_annotations:
               summary: fare in ranker has a kind of value that the training data lacked
               action: The status page gives the cause. Roll back the job that writes the feature.
-              runbook_url: docs/runbook.md#exparsefeaturebroken
+              runbook_url: docs/reference/runbook.md#exparsefeaturebroken
 
   # A small config's failures are not hidden by a large one's successes. Resends after a restart
   # and cancelled calls raise nothing.
@@ -298,7 +298,7 @@ tests:
             exp_annotations:
               summary: 50% of the batches for ranker fail
               action: The status page says which caller sent what is wrong.
-              runbook_url: docs/runbook.md#exparsebatchesfailing
+              runbook_url: docs/reference/runbook.md#exparsebatchesfailing
 
   # A caller has only an ID, which no replica knows.
   - interval: 15s
@@ -315,7 +315,7 @@ tests:
             exp_annotations:
               summary: 25% of the batches for _none fail
               action: The status page says which caller sent what is wrong.
-              runbook_url: docs/runbook.md#exparsebatchesfailing
+              runbook_url: docs/reference/runbook.md#exparsebatchesfailing
 
   - interval: 15s
     input_series:
@@ -334,7 +334,7 @@ tests:
             exp_annotations:
               summary: Over 1% of the batches for ranker take more than 250 ms
               action: The log's slow_batch lines say who called, and where the time went.
-              runbook_url: docs/runbook.md#exparsebatchesslow
+              runbook_url: docs/reference/runbook.md#exparsebatchesslow
 
   # One replica of two never gets the new version.
   - interval: 1m
@@ -354,4 +354,4 @@ tests:
             exp_annotations:
               summary: Replicas serve different versions of ranker
               action: Find the odd replica in exparse_config_info, and read its log.
-              runbook_url: docs/runbook.md#exparsereplicasdisagree
+              runbook_url: docs/reference/runbook.md#exparsereplicasdisagree

@@ -1,4 +1,4 @@
-// Parses a batch on an exparse server, with nothing but generated stubs. docs/api.md builds it.
+// Parses a batch on an exparse server, with nothing but generated stubs. docs/reference/api.md builds it.
 //
 //   java ParseBatch 127.0.0.1:50051
 

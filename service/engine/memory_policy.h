@@ -9,7 +9,7 @@
 
 namespace exparse {
 
-// All are bytes. docs/architecture.md has the picture.
+// All are bytes. docs/reference/architecture.md has the picture.
 struct MemoryPolicy {
   // `options.threads` and `options.memory_budget` are not zero.
   explicit MemoryPolicy(const ServerOptions& options);

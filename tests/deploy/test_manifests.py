@@ -159,7 +159,7 @@ def test_the_manual_deploys_the_configs_in_the_folder(kubectl, serve, tmp_path, 
     (configs / "clicks.v2.PBTXT").write_text('feature { name: "id" type: INT }')
     (configs / ".ranker.json.swp").touch()
     [command] = re.findall(
-        rf"^scripts/deploy \S+/{variant}\b", (ROOT / "docs/deploying.md").read_text(), re.M
+        rf"^scripts/deploy \S+/{variant}\b", (ROOT / "docs/guides/deploying.md").read_text(), re.M
     )
     applied = sh(
         *command.split(),

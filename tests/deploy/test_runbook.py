@@ -11,13 +11,13 @@ import exparse
 from harness import ID, ROOT, eventually, example, http_get, run
 from monitoring import RULES, prometheus, sending
 
-RUNBOOK = (ROOT / "docs/runbook.md").read_text()
+RUNBOOK = (ROOT / "docs/reference/runbook.md").read_text()
 
 
 def test_every_alert_links_to_its_own_section():
     alerts = re.findall(r"- alert: (\w+)", RULES.read_text())
     links = re.findall(r"runbook_url: (\S+)", RULES.read_text())
-    assert links == [f"docs/runbook.md#{alert.lower()}" for alert in alerts]
+    assert links == [f"docs/reference/runbook.md#{alert.lower()}" for alert in alerts]
     assert sorted(re.findall(r"^## (\w+)", RUNBOOK, re.M)) == sorted(alerts)
 
 

@@ -35,7 +35,9 @@ class InvalidRecordError(Error, ValueError):
 
     #: The record's position in its batch.
     index: int
+    #: The record's name, if the call gave names.
     record_name: str | None
+    #: What the record has, what the spec expects, and the likely cause if one is plain.
     found: str
     expected: str
     hint: str | None

@@ -33,7 +33,7 @@ class KeyStatistics:
     present: int
     missing: int
     values: int
-    #: The mean and the standard deviation are of the finite numbers.
+    #: Figures of a numeric key. The mean and the standard deviation are of its finite values.
     mean: float | None = None
     std: float | None = None
     min: float | None = None

@@ -28,7 +28,7 @@ _MOST_THREADS = 1024
 
 
 class Options(TypedDict, total=False):
-    """The keyword arguments of every parse method."""
+    """Every parse function, and every parse method of a client, takes these keyword `options`."""
 
     #: "raise" (the default) fails the batch. "skip" fills a bad record's row as an empty one.
     on_error: Literal["raise", "skip"]

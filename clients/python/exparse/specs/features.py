@@ -30,7 +30,7 @@ _FeatureSpec = message_class("FeatureSpec")
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Spec:
-    """The keyword arguments that every spec takes, beyond those of ``tf.io``.
+    """Every spec takes these keyword arguments, beyond those of ``tf.io``.
 
     Parameters
     ----------
