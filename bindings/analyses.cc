@@ -56,13 +56,9 @@ T ValueOf(absl::StatusOr<T> outcome) {
 nb::tuple Rendered(const ReportPage& page) { return nb::make_tuple(page.ToText(), page.ToHtml()); }
 
 InferReport Survey(nb::handle pass, const std::optional<std::string>& kind_name) {
-  std::optional<RecordKind> kind;
-  if (kind_name) {
-    const auto* found = std::ranges::find(kRecordKindNames, *kind_name);
-    if (found == kRecordKindNames.end())
-      throw nb::value_error(R"(kind must be "example", "sequence_example" or "example_list")");
-    kind = static_cast<RecordKind>(found - kRecordKindNames.begin());
-  }
+  const std::optional<RecordKind> kind = kind_name ? KindNamed(*kind_name) : std::nullopt;
+  if (kind_name && !kind)
+    throw nb::value_error(R"(kind must be "example", "sequence_example" or "example_list")");
   return ValueOf(
       Analyzing(pass, [&](const Inputs& inputs) { return InferFromFiles(inputs, kind); }));
 }
@@ -117,8 +113,7 @@ void Save(const Summary& summary, const nb::str& path) {
     EXPARSE_RETURN_IF_ERROR(CheckBaselinePath(file));
     return SaveBaseline(summary.plan(), summary.Describe(), file);
   });
-  if (!status.ok())
-    Raise(nb::module_::import_("exparse.errors").attr("WriteError")(std::string(status.message())));
+  if (!status.ok()) RaiseWriteError(status);
 }
 
 // `KeyStatistics` in exparse.analysis.statistics has these fields.

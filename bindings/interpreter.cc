@@ -12,6 +12,7 @@
 
 #include "core/base/threads.h"
 #include "core/error.h"
+#include "io/draft_file.h"
 
 namespace exparse::bindings {
 namespace {
@@ -77,6 +78,13 @@ void Raise(const nb::object& exception) {
 void Raise(const absl::Status& status) {
   const std::optional<RecordPlace> place = RecordPlace::AttachedTo(status);
   Raise(ToException(ErrorOf(status), place ? &*place : nullptr));
+}
+
+void RaiseWriteError(const absl::Status& status) {
+  const nb::object error = nb::module_::import_("exparse.errors")
+                               .attr("WriteError")(nb::str(ErrorOf(status).message().c_str()));
+  if (ErrnoOf(status) != 0) error.attr("errno") = ErrnoOf(status);
+  Raise(error);
 }
 
 void Raise(const ReadError& error) {

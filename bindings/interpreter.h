@@ -116,6 +116,8 @@ nb::object ToException(const v1::Error& error, const RecordPlace* place = nullpt
 [[noreturn]] void Raise(const nb::object& exception);
 [[noreturn]] void Raise(const absl::Status& status);
 [[noreturn]] void Raise(const ReadError& error);
+// Raises exparse.WriteError, with the errno that the status has, if any.
+[[noreturn]] void RaiseWriteError(const absl::Status& status);
 
 }  // namespace exparse::bindings
 

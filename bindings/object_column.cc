@@ -170,10 +170,7 @@ void ObjectColumn::Add(size_t row, nb::handle cell) {
 }
 
 NamedColumn ObjectColumn::Finish(size_t rows) const {
-  NamedColumn named{name_,
-                    dtype_,
-                    {dtype_ == v1::DATA_TYPE_STRING ? sizeof(StringRef) : SizeOf(dtype_),
-                     storage_.values.view()}};
+  NamedColumn named{name_, dtype_, {WidthOf(dtype_), storage_.values.view()}};
   named.column.levels = {storage_.levels[0].View(rows)};
   if (is_feature_list_)
     named.column.levels.push_back(storage_.levels[1].View(storage_.levels[0].children()));

@@ -30,12 +30,7 @@ class ObjectWriter : public ByteWriter {
 };
 
 void CheckWritten(const absl::Status& status) {
-  if (absl::IsDataLoss(status)) {
-    const nb::object error = nb::module_::import_("exparse.errors")
-                                 .attr("WriteError")(nb::str(ErrorOf(status).message().c_str()));
-    if (ErrnoOf(status) != 0) error.attr("errno") = ErrnoOf(status);
-    Raise(error);
-  }
+  if (absl::IsDataLoss(status)) RaiseWriteError(status);
   if (!status.ok()) Raise(status);
 }
 

@@ -43,9 +43,7 @@ void AddSample(CLI::App& command, RecordFiles& files) {
 
 void AddKind(CLI::App& command, std::optional<RecordKind>& kind) {
   const std::vector<std::string> names(kRecordKindNames.begin(), kRecordKindNames.end());
-  const auto set = [&kind, names](const std::string& name) {
-    kind = static_cast<RecordKind>(std::find(names.begin(), names.end(), name) - names.begin());
-  };
+  const auto set = [&kind](const std::string& name) { kind = KindNamed(name); };
   command.add_option_function<std::string>("--kind", set, "The kind of record, instead of a guess")
       ->transform(CLI::IsMember(names, CLI::ignore_case));
 }

@@ -26,6 +26,8 @@ constexpr int kExitUsage = 2;
   } catch (const std::system_error& error) {
     const bool is_thread = error.code() == std::errc::resource_unavailable_try_again;
     cause = is_thread ? "a thread cannot be started: memory or threads have run out" : error.what();
+  } catch (const std::exception& error) {
+    cause = error.what();
   }
   std::fprintf(stderr, "exparse: %s\n", cause);
   std::_Exit(kExitFailure);

@@ -31,7 +31,7 @@ absl::Status CheckColumn(const NamedColumn& named, size_t rows, size_t levels) {
   if (column.levels[0].rows != rows)
     return CannotEncode(named.name, absl::StrCat("it has ", column.levels[0].rows,
                                                  " rows, and the other columns have ", rows));
-  size_t width = named.dtype == v1::DATA_TYPE_STRING ? sizeof(StringRef) : SizeOf(named.dtype);
+  size_t width = WidthOf(named.dtype);
   if (named.dtype == v1::DATA_TYPE_UNSPECIFIED) width = column.width;
   if (width == 0 || column.width != width ||
       column.levels.back().children() * column.block != column.size() ||

@@ -59,10 +59,15 @@ absl::Status Refusal(v1::Reason reason, const std::string& message) {
   return ToStatus(MakeError(reason, message));
 }
 
+void SetFeature(v1::Error& error, std::string_view name) {
+  constexpr size_t kMaxNameBytes = 1000;
+  error.set_feature(Abridge(name, kMaxNameBytes));
+}
+
 absl::Status FeatureError(const std::string& feature, const std::string& cause) {
   v1::Error error =
       MakeError(v1::REASON_INVALID_CONFIG, "feature " + Quote(feature) + ": " + cause);
-  error.set_feature(Abridge(feature));
+  SetFeature(error, feature);
   return ToStatus(error);
 }
 

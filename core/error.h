@@ -32,6 +32,9 @@ v1::Reason ErrorReason(const absl::Status& status);
 // A status with the code that belongs to `reason`.
 absl::Status Refusal(v1::Reason reason, const std::string& message);
 
+// Names the feature at fault: whole where it can be, since callers look features up by the name.
+void SetFeature(v1::Error& error, std::string_view name);
+
 // REASON_INVALID_CONFIG, for a config's feature.
 absl::Status FeatureError(const std::string& feature, const std::string& cause);
 

@@ -48,6 +48,8 @@ struct ParseOptions {
   std::function<bool(size_t bytes)> reserve_memory = {};
   // Polled every millisecond or so, inside a record too. True fails the parse with CANCELLED.
   std::function<bool()> cancelled = {};
+
+  bool gives_step_counts() const { return step_counts && !single; }
 };
 
 }  // namespace exparse

@@ -35,8 +35,7 @@ size_t Plan::ConfigBytes() const {
 }
 
 std::vector<const TensorInfo*> Plan::TensorsFor(const ParseOptions& options) const {
-  const absl::Span<const TensorInfo> all =
-      program_->tensors(options.step_counts && !options.single);
+  const absl::Span<const TensorInfo> all = program_->tensors(options.gives_step_counts());
   std::vector<const TensorInfo*> infos;
   infos.reserve(all.size());
   for (const TensorInfo& info : all) infos.push_back(&info);

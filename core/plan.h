@@ -7,7 +7,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <string_view>
@@ -26,6 +28,18 @@ inline constexpr std::array<const char*, 3> kRecordKindNames = {"example", "sequ
                                                                 "example_list"};
 constexpr const char* NameOf(RecordKind kind) {
   return kRecordKindNames[static_cast<size_t>(kind)];
+}
+
+inline std::optional<RecordKind> KindNamed(std::string_view name) {
+  for (size_t kind = 0; kind < kRecordKindNames.size(); ++kind) {
+    if (name == kRecordKindNames[kind]) return static_cast<RecordKind>(kind);
+  }
+  return std::nullopt;
+}
+
+// The word for what a feature of this section is present or missing in.
+inline const char* UnitName(v1::Section section) {
+  return section == v1::SECTION_ITEM_FEATURES ? "items" : "records";
 }
 
 // A key that a plan reads.

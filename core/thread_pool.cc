@@ -68,7 +68,6 @@ void ThreadPool::Run(size_t count, size_t max_threads, absl::FunctionRef<void(si
   if (count == 0) return;
   std::atomic<bool> out_of_memory = false;
   board_->Run(count, max_threads, [&](size_t index) {
-    if (count == 0) return;
     try {
       task(index);
     } catch (const std::bad_alloc&) {

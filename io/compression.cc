@@ -69,7 +69,7 @@ class InflatingReader : public ByteReader {
 absl::StatusOr<Compression> CompressionOf(std::string_view start) {
   // A plain file's first length can look like any of the others.
   if (start.size() < 2 || tfrecord::StartsWithHeader(start)) return Compression::kNone;
-  if (start.starts_with("\x1f\x8b")) return Compression::kGzip;
+  if (tfrecord::StartsWithGzip(start)) return Compression::kGzip;
   const auto first = static_cast<uint8_t>(start[0]);
   constexpr int kDeflate = 8;
   if ((first & 0x8F) == kDeflate && (first << 8 | static_cast<uint8_t>(start[1])) % 31 == 0)

@@ -40,7 +40,7 @@ struct ReadError {
   };
 
   RecordPlace place;
-  std::string message;  // It includes the place.
+  std::string message;  // It names the file.
   Cause cause = Cause::kDamaged;
 
   // INVALID_ARGUMENT for kOtherFormat, and else DATA_LOSS, with the place attached.

@@ -19,7 +19,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -53,6 +53,27 @@ def output(*command: object) -> str:
     ).stdout
 
 
+def free_address() -> str:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+def parse_seconds(metrics: str, calls: Callable[[], object]) -> float:
+    """What the server's own metric makes of these calls."""
+
+    def so_far() -> float:
+        with contextlib.closing(http.client.HTTPConnection(metrics)) as server:
+            server.request("GET", "/metrics")
+            page = server.getresponse().read().decode()
+        return sum(
+            map(float, re.findall(r"^exparse_parse_duration_seconds_sum.* (.*)", page, re.M))
+        )
+
+    before = so_far()
+    calls()
+    return so_far() - before
+
+
 @contextlib.contextmanager
 def serving(build: Path, target: str, metrics: str, configs: Path, *more: str) -> Iterator[None]:
     flags = ["--listen", target, "--metrics-listen", metrics, "--config-dir", str(configs)]
@@ -79,8 +100,7 @@ class Workload:
 class Bench:
     def __init__(self, build: Path, folder: Path, files: list[Path]) -> None:
         self.build, self.target = build, f"unix:{folder}/socket"
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.metrics = f"127.0.0.1:{probe.getsockname()[1]}"
+        self.metrics = free_address()
         self.workloads = [
             Workload(n, n, folder / f"{n}.json", folder / f"{n}.tfrecord")
             for n in [*PARSE_BOUND, "categories", *COPY_BOUND]
@@ -110,23 +130,8 @@ class Bench:
         for name, shared_memory in ("client_call", True), ("grpc_client_call", False):
             makers[name] = functools.partial(self._client_call, workload.config.stem, shared_memory)
         timers = {name: make(config, batches) for name, make in makers.items()}
-        timers["in_server"] = functools.partial(self._parse_seconds, timers["client_call"])
+        timers["in_server"] = functools.partial(parse_seconds, self.metrics, timers["client_call"])
         return {name: (timer, BATCH * len(batches)) for name, timer in timers.items()}
-
-    def _parse_seconds(self, calls: peers.Timer) -> float:
-        """What the server's own metric makes of these calls."""
-
-        def so_far() -> float:
-            with contextlib.closing(http.client.HTTPConnection(self.metrics)) as server:
-                server.request("GET", "/metrics")
-                page = server.getresponse().read().decode()
-            return sum(
-                map(float, re.findall(r"^exparse_parse_duration_seconds_sum.* (.*)", page, re.M))
-            )
-
-        before = so_far()
-        calls()
-        return so_far() - before
 
     def _client_call(
         self, name: str, shared_memory: bool, config: dict[str, Any], batches: peers.Batches
@@ -310,6 +315,7 @@ def main() -> None:
     others = [
         script.with_name(name)
         for name in ("paths.py", "records_out.py", "tables.py", "remote.py", "watching.py")
+        if name != "tables.py" or (peers.version("ray") and peers.version("tfx_bsl"))
     ]
     tables = [output(sys.executable, other, args.build, args.rounds) for other in others]
     us = BATCH / 1e3

@@ -30,10 +30,13 @@ FORMS = {"plain": (False, 0), "shuffled": (False, 10_000), "gzip": (True, 0)}
 TITLES = {"exparse": "exparse", "tensorflow": "tf.data", "tfrecord": "tfrecord"}
 
 
-def write_shards(data: Path, folder: Path, compressed: bool) -> list[str]:
+def write_shards(
+    data: Path, folder: Path, compressed: bool = False, size: int = SHARD_BYTES
+) -> list[str]:
     content = data.read_bytes()
-    content *= max(1, SHARD_BYTES // len(content))
-    paths = [folder / f"part-{i}" for i in range(SHARDS)]
+    content *= max(1, size // len(content))
+    folder.mkdir(exist_ok=True)
+    paths = [folder / f"part-{i}.tfrecord" for i in range(SHARDS)]
     paths[0].write_bytes(gzip.compress(content, 6) if compressed else content)
     for path in paths[1:]:
         shutil.copy(paths[0], path)

@@ -13,7 +13,6 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -23,6 +22,7 @@ import fsspec
 
 import exparse
 from bench import output
+from peers import seconds
 
 LATENCY_SECONDS, DOWNLOADS_AT_ONCE = 0.05, 16
 SHARDS = {"16 shards of 10 MB": (16, 10_000_000), "256 shards of 100 KB": (256, 100_000)}
@@ -48,12 +48,6 @@ def shard_of(records: list[bytes], size: int, path: Path) -> bytes:
     count = size * len(records) // sum(map(len, records))
     exparse.write_tfrecord(path, (records[i % len(records)] for i in range(count)))
     return path.read_bytes()
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def download(system: Any, paths: list[str]) -> None:

@@ -5,12 +5,8 @@ Usage: paths.py BUILD ROUNDS
 
 from __future__ import annotations
 
-import re
-import socket
 import sys
 import tempfile
-import time
-import urllib.request
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -22,19 +18,14 @@ import pyarrow as pa
 import exparse
 import ids
 import peers
-from bench import output, serving
+from bench import free_address, output, parse_seconds, serving
 from exparse.protos.messages import message_class
+from peers import seconds
 
 #: The records in a batch, and the megabytes of files.
 SIZES = {"small": (32, 8), "large": (1024, 96)}
 BATCHES = 8
 Work = Callable[[], object]
-
-
-def seconds(work: Work) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def each(function: Callable[[Any], object], inputs: Sequence[Any]) -> Work:
@@ -101,21 +92,8 @@ class Paths:
         joined = [[user + record for record in batch] for batch in batches]
         read = message_class("Example").FromString
         merged = [[read(record).SerializeToString() for record in batch] for batch in joined]
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            metrics = f"127.0.0.1:{probe.getsockname()[1]}"
-
-        def parse_seconds() -> float:
-            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            page = direct.open(f"http://{metrics}/metrics").read().decode()
-            return sum(
-                map(float, re.findall(r"^exparse_parse_duration_seconds_sum\S* (\S+)", page, re.M))
-            )
-
-        def in_server(work: Work) -> float:
-            before = parse_seconds()
-            work()
-            return parse_seconds() - before
-
+        metrics = free_address()
+        in_server = partial(parse_seconds, metrics)
         target = f"unix:{self.folder}/socket"
         with serving(self.build, target, metrics, self.folder), exparse.Client(target) as client:
             parse = partial(client.parse_example, features=config)

@@ -26,14 +26,15 @@ def version(module: str) -> str | None:
     return importlib.metadata.version(importlib.metadata.packages_distributions()[module][0])
 
 
-def timer(work: Callable[[], object]) -> Timer:
-    def run() -> float:
-        start = time.perf_counter()
-        work()
-        return time.perf_counter() - start
-
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
     work()
-    return run
+    return time.perf_counter() - start
+
+
+def timer(work: Callable[[], object]) -> Timer:
+    work()
+    return lambda: seconds(work)
 
 
 def _tf_spec(tf: Any, spec: dict[str, Any]) -> Any:

@@ -5,18 +5,18 @@ Usage: remote.py BUILD ROUNDS
 
 from __future__ import annotations
 
-import socket
 import sys
 import tempfile
 from functools import partial
 from pathlib import Path
 
 import exparse
-from bench import output, serving
+from bench import free_address, output, serving
 from exparse.remote.batch import Batch
 from exparse.remote.channel import Channel
 from exparse.remote.metadata import Metadata
-from paths import BATCHES, Paths, Work, each, seconds
+from paths import BATCHES, Paths, Work, each
+from peers import seconds
 
 COLUMNS = (
     "whole call",
@@ -30,11 +30,6 @@ COLUMNS = (
 
 def microseconds(work: Work, rounds: int) -> str:
     return f"{min(seconds(work) for _ in range(10 * rounds)) / BATCHES * 1e6:,.0f}"
-
-
-def free_address() -> str:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return f"127.0.0.1:{probe.getsockname()[1]}"
 
 
 def parts(

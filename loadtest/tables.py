@@ -26,19 +26,12 @@ import exparse
 import exparse.ray
 import peers
 from bench import output
+from files import write_shards
 
 WORKLOADS = ("clicks", "multi_hot", "tokens")
-SHARDS, SHARD_BYTES = 8, 12 << 20
+
 # Ray's reader would take many minutes over all that.
 RAY_SHARD_BYTES = 4 << 20
-
-
-def write_shards(data: Path, folder: Path, size: int) -> list[str]:
-    content = data.read_bytes()
-    folder.mkdir()
-    for i in range(SHARDS):
-        (folder / f"part-{i}.tfrecord").write_bytes(content * max(1, size // len(content)))
-    return sorted(map(str, folder.iterdir()))
 
 
 def best_rate(count_rows: Callable[[], int], rounds: int) -> float:
@@ -88,13 +81,13 @@ def main() -> None:
         folder = Path(name)
         for workload in WORKLOADS:
             output(build / "exparse-load", "generate", workload, folder)
-            paths = write_shards(folder / f"{workload}.tfrecord", folder / workload, SHARD_BYTES)
+            paths = write_shards(folder / f"{workload}.tfrecord", folder / workload)
             rates = to_arrow(paths, folder / f"{workload}.json", rounds)
             print_row(f"{workload} to Arrow, beside tfx-bsl", *rates)
         ray.init(include_dashboard=False, log_to_driver=False)
         logging.getLogger("ray.data").setLevel(logging.ERROR)
         ray.data.DataContext.get_current().enable_progress_bars = False
-        paths = write_shards(folder / "clicks.tfrecord", folder / "ray", RAY_SHARD_BYTES)
+        paths = write_shards(folder / "clicks.tfrecord", folder / "ray", size=RAY_SHARD_BYTES)
         print_row(
             "clicks to Parquet, beside Ray's reader", *under_ray(paths, folder / "out", rounds)
         )

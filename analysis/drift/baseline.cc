@@ -17,6 +17,7 @@
 #include "core/decode/wire.h"
 #include "core/error.h"
 #include "exparse/tfx/v1/statistics.pb.h"
+#include "io/record_place.h"
 
 namespace exparse {
 namespace {
@@ -71,7 +72,6 @@ absl::Status DecodeStatistics(std::string_view bytes, StatisticsList& list, Mete
 
 // None if the histogram is not one of quantiles, or makes no sense.
 std::vector<Edge> EdgesOf(const Histogram& histogram) {
-  constexpr int kMostBuckets = 40;
   const auto& buckets = histogram.buckets();
   double total = 0;
   double last = buckets.empty() ? 0 : buckets[0].low_value();
@@ -83,7 +83,7 @@ std::vector<Edge> EdgesOf(const Histogram& histogram) {
   }
   if (histogram.type() != Histogram::QUANTILES || !(total > 0 && std::isfinite(total))) return {};
   std::vector<Edge> edges = {{buckets[0].low_value(), 0, 0}};
-  const int step = (buckets.size() + kMostBuckets - 1) / kMostBuckets;
+  const int step = (buckets.size() + kFineBuckets - 1) / kFineBuckets;
   double count = 0;
   for (int i = 1; i <= buckets.size(); ++i) {
     count += buckets[i - 1].sample_count();
@@ -172,7 +172,6 @@ void ReadNumbers(const KeyStatistics& key, KeyBaseline& out) {
 }
 
 void ReadStrings(const tfx::v1::StringStatistics& statistics, KeyBaseline& out) {
-  constexpr size_t kMostStrings = 1000;
   double hidden = 0;
   const auto add = [&](const std::string& string, double count) {
     // TFDV's stand-ins for all the strings that are not text, or are long.
@@ -340,8 +339,7 @@ absl::StatusOr<std::shared_ptr<const Baseline>> ReadBaseline(const std::string& 
   const absl::StatusOr<std::string> bytes = ReadWholeFile(path, meter);
   auto baseline = bytes.ok() ? ParseBaseline(*bytes, meter) : bytes.status();
   if (!absl::IsInvalidArgument(baseline.status())) return baseline;
-  constexpr size_t kMaxPathBytes = 300;
-  return absl::InvalidArgumentError(Printable(Abridge(path, kMaxPathBytes)) + ": " +
+  return absl::InvalidArgumentError(PrintableName(path) + ": " +
                                     std::string(baseline.status().message()));
 }
 

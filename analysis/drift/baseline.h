@@ -24,6 +24,12 @@ namespace exparse {
 // The baseline of the config NAME is in the file NAME.stats.pb.
 inline constexpr std::string_view kBaselineEnding = ".stats.pb";
 
+// The buckets of TFDV's histograms.
+inline constexpr int kUsualBuckets = 10;
+// What exparse writes of a key, and the most that it reads: quantile buckets, and listed strings.
+inline constexpr int kFineBuckets = 40;
+inline constexpr size_t kMostStrings = 1000;
+
 // The names that baseline files use. Users store those, so none may change.
 namespace baseline_names {
 // The struct that holds a section's keys, indexed by v1::Section. The first is TFDV's.

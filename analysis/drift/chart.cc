@@ -78,7 +78,7 @@ std::vector<Bar> ChartOf(const Comparison::Key& key, const Tally& tally, bool re
   } else {
     bars.push_back({"some", "some values", 1, 1});
   }
-  const auto units = key.info->section == v1::SECTION_ITEM_FEATURES ? tally.items : tally.weight;
+  const auto units = tally.UnitsOf(key.info->section);
   const bool is_known = tally.records >= kLeastJudgedRecords && units > 0;
   const double now = is_known ? tally.bins[key.first_slot + Comparison::kWithValues] / units : 0;
   const double then =

@@ -68,6 +68,11 @@ struct Tally {
   std::vector<Trail> bin_trails;
   std::vector<Trail> value_trails;
 
+  // What a key of this section is present or missing in.
+  double UnitsOf(v1::Section section) const {
+    return section == v1::SECTION_ITEM_FEATURES ? items : weight;
+  }
+
   // Both are of one comparison.
   Tally& operator+=(const Tally& other);
 };
@@ -129,6 +134,12 @@ class Comparison {
     size_t first_count_bin;
     size_t first_value_bin;
     size_t end_bin;
+
+    // The last group has every string that no other group lists.
+    size_t GroupOf(std::string_view string) const {
+      const auto found = group_of.find(string);
+      return found == group_of.end() ? groups.size() - 1 : found->second;
+    }
   };
 
   // Fails if the baseline has none of the keys that the plan reads.

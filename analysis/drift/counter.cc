@@ -138,8 +138,7 @@ class Comparison::Counter {
   }
 
   void CountString(const Key& key, std::string_view string) {
-    const auto found = key.group_of.find(string);
-    const size_t group = found == key.group_of.end() ? key.groups.size() - 1 : found->second;
+    const size_t group = key.GroupOf(string);
     const bool is_alone = key.groups[group].size == 1;
     if (IsPlaceholder(string)) Touch(key.first_slot + kPlaceholders);
     AddValue(is_alone ? 0 : Fingerprint64(string), key.first_value_bin + group,

@@ -42,9 +42,8 @@ class FaultFinder::Search {
         values_(Slot(Comparison::kValues)) {}
 
   std::optional<std::string> Run() {
-    const bool of_items = key_.info->section == v1::SECTION_ITEM_FEATURES;
-    const double units = of_items ? tally_.items : tally_.weight;
-    const char* const unit_name = of_items ? "items" : "records";
+    const double units = tally_.UnitsOf(key_.info->section);
+    const char* const unit_name = UnitName(key_.info->section);
     if (units == 0) return std::nullopt;
     const double with_values = Slot(Comparison::kWithValues);
     const double all = finder_.comparison_.baseline().records;
@@ -172,9 +171,7 @@ class FaultFinder::Search {
   // The share of the commonest string that the baseline lists in a group, or 0.
   double CommonestIn(size_t group) const {
     for (const auto& [string, count] : baseline_.strings) {
-      const auto found = key_.group_of.find(string);
-      if ((found == key_.group_of.end() ? key_.groups.size() - 1 : found->second) == group)
-        return count / baseline_.values;
+      if (key_.GroupOf(string) == group) return count / baseline_.values;
     }
     return 0;
   }

@@ -37,8 +37,8 @@ class KeyJudge {
         records_(tally.weight),
         effective_share_(tally.weight / tally.squared_weight),
         baseline_records_(comparison.baseline().records),
-        units_(key.info->section == v1::SECTION_ITEM_FEATURES ? tally.items : tally.weight),
-        unit_name_(key.info->section == v1::SECTION_ITEM_FEATURES ? "items" : "records") {}
+        units_(tally.UnitsOf(key.info->section)),
+        unit_name_(UnitName(key.info->section)) {}
 
   std::vector<Finding> FindAll() const {
     if (units_ == 0) return {{baseline_.least_with_values, true, "no record has any items"}};

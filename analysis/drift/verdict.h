@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "analysis/drift/comparison.h"
@@ -28,6 +29,9 @@ struct Verdict {
   std::string fault;  // The same, if it is broken.
   // The baseline does not describe the key's values, or has them as another type.
   bool only_presence = false;
+
+  // A worse verdict has a greater rank.
+  std::tuple<bool, bool, double> rank() const { return {broken, drifted, score}; }
 
   // For a feature that has drifted: its fault if it is broken, and else `lead` and its cause.
   std::string Explain(const std::string& lead = "") const {

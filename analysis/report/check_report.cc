@@ -43,8 +43,7 @@ void AddCountTables(const Plan& plan, const CheckReport& report, ReportPage& pag
         table.push_back({NameOf(plan, i), absl::StrCat(part, " of ", whole, " ", things, " (",
                                                        Percent(part, whole), ")")});
     };
-    add(defaults, feature.defaults, feature.units,
-        plan.features()[i].section == v1::SECTION_ITEM_FEATURES ? "items" : "records");
+    add(defaults, feature.defaults, feature.units, UnitName(plan.features()[i].section));
     add(ranges, feature.out_of_range, feature.values, "values");
     add(unknown, feature.unknown_words, feature.values, "values");
   }

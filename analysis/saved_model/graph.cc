@@ -65,7 +65,7 @@ std::vector<Origin> Graph::FindCalled(const Wanted& wanted) {
   for (size_t i = 0, visited = 0; i < frames.size() && visited < kMaxVisitedNodes; ++i) {
     for (const v1::Node& node : NodesOf(frames[i]->function)) {
       ++visited;
-      if (wanted(node) && found.size() < kMaxFrames) found.push_back({frames[i], &node, "", 0});
+      if (wanted(node) && found.size() < kMaxFrames) found.push_back({frames[i], &node});
       if (CalledBy(node) != nullptr && frames.size() < kMaxFrames)
         frames.push_back(Enter(frames[i], node));
     }
@@ -163,7 +163,7 @@ std::optional<Origin> Graph::Trace(const Frame* frame, std::string tensor) {
     } else if (PassesItsInputOn(node.op()) && index < node.inputs_size()) {
       tensor = node.inputs(index);
     } else {
-      return Origin{frame, &node, group, static_cast<size_t>(index)};
+      return Origin{frame, &node};
     }
   }
   return std::nullopt;

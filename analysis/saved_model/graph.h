@@ -22,13 +22,10 @@ struct Frame {
   const Frame* caller = nullptr;
 };
 
-// An output of a node. In a function it is the `index`th of the output called `group`. In the graph
-// there are no groups, and `index` counts them all.
+// The node that a tensor comes from.
 struct Origin {
   const Frame* frame;
   const v1::Node* node;
-  std::string group;
-  size_t index;
 };
 
 // The attribute, which is empty if the node has left out its default.

@@ -3,7 +3,6 @@
 #ifndef EXPARSE_ANALYSIS_SAVED_MODEL_PARSE_OP_H_
 #define EXPARSE_ANALYSIS_SAVED_MODEL_PARSE_OP_H_
 
-#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"

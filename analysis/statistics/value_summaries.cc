@@ -12,9 +12,6 @@
 namespace exparse {
 namespace {
 
-constexpr int kUsualBuckets = 10;
-constexpr int kFineBuckets = 40;
-
 void AddBucket(double low, double high, double count, tfx::v1::Histogram& out) {
   tfx::v1::Histogram::Bucket& bucket = *out.add_buckets();
   bucket.set_low_value(low);
@@ -206,13 +203,12 @@ uint64_t StringSummary::Distinct() const {
 
 void StringSummary::Describe(tfx::v1::StringStatistics& out) const {
   constexpr size_t kTopValues = 20;
-  constexpr size_t kRanks = 1000;
   if (count_ == 0) return;
   const auto ranked = top_.Ranked();
   out.set_avg_length(static_cast<float>(static_cast<double>(bytes_) / static_cast<double>(count_)));
   out.set_unique(top_.is_exact() && all_listed_ ? ranked.size() : Distinct());
   // A long tail of strings that were seen once or twice would only make the file large.
-  for (size_t rank = 0; rank < std::min(ranked.size(), kRanks) &&
+  for (size_t rank = 0; rank < std::min(ranked.size(), kMostStrings) &&
                         (rank < 5 * kTopValues || ranked[rank]->second.count > 2);
        ++rank) {
     const auto& [string, counted] = *ranked[rank];

@@ -1,4 +1,4 @@
-// Makes users' bytes safe to put in messages.
+// Text for people to read: users' bytes made safe for messages, percentages and digests.
 
 #ifndef EXPARSE_CORE_BASE_TEXT_H_
 #define EXPARSE_CORE_BASE_TEXT_H_

@@ -36,6 +36,11 @@ inline bool StartsWithHeader(std::string_view bytes) {
   return bytes.size() >= kHeaderBytes && ChecksumFollows(bytes.data(), kLengthBytes);
 }
 
+// A plain file's first length can look like gzip's magic number.
+inline bool StartsWithGzip(std::string_view bytes) {
+  return bytes.starts_with("\x1f\x8b") && !StartsWithHeader(bytes);
+}
+
 // Calls visit(record) for each record of a whole file's bytes, until it returns false. Returns
 // false if it did, or if the file is damaged.
 template <typename Visitor>

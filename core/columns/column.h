@@ -61,6 +61,47 @@ struct Level {
   }
 };
 
+// The row of the first level that holds a child of the last.
+inline size_t RowOf(absl::Span<const Level> levels, size_t child) {
+  for (size_t depth = levels.size(); depth-- > 0;) {
+    const Level& level = levels[depth];
+    if (level.offsets != nullptr) {
+      const int64_t* ends = level.offsets + 1;
+      child = static_cast<size_t>(
+          std::upper_bound(ends, ends + level.count, static_cast<int64_t>(child)) - ends);
+    }
+    child = level.row(child);
+  }
+  return child;
+}
+
+// Finds the children of a level's rows, which must be asked for in rising order.
+class RowCursor {
+ public:
+  struct Children {
+    size_t start = 0;
+    size_t size = 0;
+    bool is_present = false;
+  };
+
+  // It starts at a position among the present rows.
+  explicit RowCursor(const Level& level, size_t position = 0) : level_(level), next_(position) {}
+
+  // The next present row, or SIZE_MAX.
+  size_t NextRow() const { return next_ < level_.count ? level_.row(next_) : SIZE_MAX; }
+
+  Children Take(size_t row) {
+    while (NextRow() < row) ++next_;
+    if (NextRow() != row) return {};
+    ++next_;
+    return {level_.start(next_ - 1), level_.length(next_ - 1), true};
+  }
+
+ private:
+  Level level_;
+  size_t next_;
+};
+
 struct Column {
   size_t width = 0;  // The bytes of one element. A string is a StringRef.
   std::string_view values;

@@ -10,6 +10,7 @@
 
 #include "absl/types/span.h"
 #include "core/base/allowance.h"
+#include "core/dtype.h"
 #include "core/record_batch.h"
 
 namespace exparse {
@@ -23,6 +24,11 @@ struct StringRef {
   const char* data;
   size_t size;
 };
+
+// The bytes of one element of a column.
+inline size_t WidthOf(DType dtype) {
+  return dtype == v1::DATA_TYPE_STRING ? sizeof(StringRef) : SizeOf(dtype);
+}
 
 // The elements of a string column.
 inline absl::Span<const StringRef> AsStrings(std::string_view elements) {

@@ -66,7 +66,7 @@ void CompileFill(const v1::FeatureSpec& spec, DType dtype, Program::Feature& fea
   const bool is_string = dtype == v1::DATA_TYPE_STRING;
   feature.fill = is_string ? StringFill(StringsIn(values), owner) : NumberFill(values, dtype);
   feature.fill_string_bytes = BytesIn(StringsIn(values));
-  const size_t count = feature.fill.size() / (is_string ? sizeof(StringRef) : SizeOf(dtype));
+  const size_t count = feature.fill.size() / WidthOf(dtype);
   for (const auto& step : feature.steps) {
     std::string mapped(count * step->width(), '\0');
     FeatureCounts uncounted;

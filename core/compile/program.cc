@@ -11,7 +11,7 @@ namespace exparse {
 namespace {
 
 ListKind StoredKind(const v1::FeatureSpec& spec) {
-  const std::string& stored = spec.decode().empty() ? spec.dtype() : spec.decode();
+  const std::string_view stored = StoredDType(spec);
   if (stored == "int64") return ListKind::kInt64;
   return stored == "float32" ? ListKind::kFloat : ListKind::kBytes;
 }
@@ -65,7 +65,7 @@ Program::Input ValuesInput(const v1::FeatureSpec& spec, const Program::Feature& 
   input.key = ValueKey(spec);
   input.is_values = true;
   input.dtype = ParseDType(spec.dtype()).value_or(v1::DATA_TYPE_UNSPECIFIED);
-  input.width = input.dtype == v1::DATA_TYPE_STRING ? sizeof(StringRef) : SizeOf(input.dtype);
+  input.width = WidthOf(input.dtype);
   if (!spec.decode().empty())
     input.decode = IsRaw(spec) ? Program::Decode::kRaw : Program::Decode::kCast;
   if (spec.decode() == "tensor") input.decode = Program::Decode::kTensor;
@@ -102,9 +102,7 @@ Program::Input SizesInput(const Program::Input& values) {
 Program::Program(CheckedConfig config, Meter& meter)
     : config_(std::move(config.canonical)),
       id_(std::move(config.id)),
-      kind_(static_cast<RecordKind>(
-          std::find(kRecordKindNames.begin(), kRecordKindNames.end(), config_.message().kind()) -
-          kRecordKindNames.begin())),
+      kind_(*KindNamed(config_.message().kind())),
       for_table_(config.for_table),
       known_keys_(std::move(config.known_keys)),
       memory_bytes_(config.plan_bytes) {

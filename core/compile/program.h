@@ -130,6 +130,8 @@ class Program {
 
     // The columns of its index matrix, with the batch's. Index keys replace the innermost level.
     size_t index_rank() const { return levels + std::max<size_t>(index_sizes.size(), 1); }
+    // True if that matrix is just (record, position) for every value.
+    bool has_index_pairs() const { return index_sizes.empty() && levels == 1; }
   };
 
   // The keys that are read from one map of a record. Each has a "slot", which is its number.
@@ -146,7 +148,7 @@ class Program {
 
     // The inputs that read one key.
     absl::Span<const uint32_t> readers(size_t slot) const {
-      return {&by_slot[slot_starts[slot]], slot_starts[slot + 1] - slot_starts[slot]};
+      return {by_slot.data() + slot_starts[slot], slot_starts[slot + 1] - slot_starts[slot]};
     }
   };
 

@@ -292,10 +292,7 @@ class SectionChecker {
     }
     for (const v1::FeatureSpec& input : spec.cross().inputs()) EXPARSE_RETURN_IF_ERROR(Add(input));
     if (spec.has_cross()) return absl::OkStatus();
-    std::string_view stored = spec.dtype();
-    if (!spec.decode().empty()) stored = spec.decode();
-    if (IsRaw(spec) || spec.decode() == "tensor") stored = "string";
-    EXPARSE_RETURN_IF_ERROR(AddKey(ValueKey(spec), stored));
+    EXPARSE_RETURN_IF_ERROR(AddKey(ValueKey(spec), StoredDType(spec)));
     for (const std::string_view key : StructureKeys(spec))
       EXPARSE_RETURN_IF_ERROR(AddKey(key, "int64"));
     return absl::OkStatus();
@@ -363,7 +360,7 @@ absl::Status NormalizeKind(v1::Config& config) {
   std::string& kind = *config.mutable_kind();
   absl::AsciiStrToLower(&kind);
   if (kind.empty()) kind = implied_name;
-  if (std::count(kRecordKindNames.begin(), kRecordKindNames.end(), kind) == 0) {
+  if (!KindNamed(kind)) {
     return InvalidConfig("unknown kind ", Quote(kind),
                          "; use example, sequence_example or example_list");
   }

@@ -78,6 +78,12 @@ inline bool IsRaw(const v1::FeatureSpec& spec) {
   return spec.decode() == "raw" || spec.decode() == "zlib";
 }
 
+// The dtype of the list that a record stores the values in: "int64", "float32" or "string".
+inline std::string_view StoredDType(const v1::FeatureSpec& spec) {
+  if (IsRaw(spec) || spec.decode() == "tensor") return "string";
+  return spec.decode().empty() ? spec.dtype() : spec.decode();
+}
+
 // True if the size of each of its strings tells the shape of a tensor.
 inline bool NeedsStringSizes(const v1::FeatureSpec& spec) {
   return spec.ragged().tensor_list() && spec.ragged().shape_key().empty();

@@ -52,7 +52,7 @@ absl::Status AddLines(std::string_view text, WordList& words, Meter& meter) {
 }
 
 absl::Status AddRecords(std::string_view file, WordList& words, Meter& meter) {
-  constexpr size_t kFrameBytes = 16;
+  constexpr size_t kFrameBytes = tfrecord::kHeaderBytes + tfrecord::kChecksumBytes;
   bool stopped = !words.Reserve(file.size() / kFrameBytes, file.size(), meter.allowance());
   const auto add = [&](std::string_view word) { return !(stopped = !words.Add(word, meter)); };
   if (!stopped && tfrecord::ForEachRecord(file, add)) return absl::OkStatus();
@@ -84,8 +84,7 @@ absl::StatusOr<std::string> Gunzip(std::string_view compressed, Meter& meter) {
 // TF Transform's file_format "text" has a word on each line, and "tfrecord_gzip" one in each
 // record.
 absl::Status AddWords(absl::StatusOr<std::string> bytes, WordList& words, Meter& meter) {
-  if (bytes.ok() && bytes->starts_with("\x1f\x8b") && !tfrecord::StartsWithHeader(*bytes))
-    bytes = Gunzip(*bytes, meter);
+  if (bytes.ok() && tfrecord::StartsWithGzip(*bytes)) bytes = Gunzip(*bytes, meter);
   if (!bytes.ok()) return bytes.status();
   EXPARSE_RETURN_IF_ERROR(tfrecord::StartsWithHeader(*bytes) ? AddRecords(*bytes, words, meter)
                                                              : AddLines(*bytes, words, meter));

@@ -103,8 +103,7 @@ size_t Inheritance::LeastOutputBytes() const {
       bytes = row.size() * sizeof(int32_t);
       for (const StringRef& string : AsStrings(row.values)) bytes += string.size;
     }
-    const bool may_be_compact =
-        job_->options.compact_indices && feature.levels == 1 && feature.index_sizes.empty();
+    const bool may_be_compact = job_->options.compact_indices && feature.has_index_pairs();
     if (feature.layout == Program::Layout::kSparse && !may_be_compact && !job_->options.single)
       bytes += row.size() * feature.index_rank() * sizeof(int64_t);
     for (size_t depth = 1; feature.layout == Program::Layout::kRagged && depth < feature.levels;

@@ -60,7 +60,6 @@ struct BatchJob {
                 const BatchOutput& their_output) const {
     return {program, others, their_options, kernels, max_output_bytes, allowance, their_output};
   }
-  bool step_counts() const { return options.step_counts && !options.single; }
 };
 
 }  // namespace exparse

@@ -14,6 +14,7 @@
 #include "core/base/tfrecord_frame.h"
 #include "core/decode/map_entries.h"
 #include "core/decode/serialized_tensor.h"
+#include "core/error.h"
 #include "core/survey/record_kind.h"
 
 namespace exparse {
@@ -255,11 +256,9 @@ v1::Error Diagnose(const Program& program, std::string_view record, size_t conte
     message += StrCat(" (", Quote(*record_name), ")");
   }
   if (fault.input) {
-    // Whole where it can be, since callers look features up by it.
-    constexpr size_t kMaxNameBytes = 1000;
     const std::string& name = name_of(*fault.input);
     const std::string_view key = program.inputs()[*fault.input].key;
-    error.set_feature(Abridge(name, kMaxNameBytes));
+    SetFeature(error, name);
     message += StrCat(", feature ", Quote(name), key == name ? "" : ", key " + Quote(key));
   }
   if (fault.step)

@@ -120,7 +120,7 @@ bool SerializedTensor::AppendTo(Buffer& out, Meter& meter) const {
   if (!ForEachListed(meter, append)) return false;
   if (implied_ == 0) return true;
   const bool is_string = dtype_ == v1::DATA_TYPE_STRING;
-  const size_t width = is_string ? sizeof(StringRef) : SizeOf(static_cast<DType>(dtype_));
+  const size_t width = WidthOf(static_cast<DType>(dtype_));
   const bool has_none = out.size() == start;
   if (has_none && !append({kNothing.data(), is_string ? 0 : width})) return false;
   const std::string last(out.end() - width, width);

@@ -20,18 +20,8 @@ Shaper::Cursor::Cursor(absl::Span<const StagedColumn> columns, LevelBuilder Stag
 
 size_t Shaper::Cursor::NextRow() const {
   size_t row = SIZE_MAX;
-  for (const auto& [level, next] : places_) {
-    if (next < level.count) row = std::min(row, level.row(next));
-  }
+  for (const RowCursor& place : places_) row = std::min(row, place.NextRow());
   return row;
-}
-
-Shaper::Range Shaper::Cursor::Take(size_t input, size_t row) {
-  auto& [level, next] = places_[input];
-  while (next < level.count && level.row(next) < row) ++next;
-  if (next == level.count || level.row(next) != row) return {};
-  ++next;
-  return {level.start(next - 1), level.length(next - 1)};
 }
 
 Shaper::Shaper(const BatchJob& job, const Program::Feature& feature,

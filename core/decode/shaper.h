@@ -38,10 +38,7 @@ class Shaper {
   [[nodiscard]] bool Shape(const Block& block);
 
  private:
-  struct Range {
-    size_t start = 0;
-    size_t size = 0;
-  };
+  using Range = RowCursor::Children;
 
   // Walks the same level of all the feature's inputs together.
   class Cursor {
@@ -51,10 +48,10 @@ class Shaper {
     // The next row that any input has, or SIZE_MAX.
     size_t NextRow() const;
     // The children of `row` in one input. Rows must be asked for in rising order.
-    Range Take(size_t input, size_t row);
+    Range Take(size_t input, size_t row) { return places_[input].Take(row); }
 
    private:
-    absl::InlinedVector<std::pair<Level, size_t>, 4> places_;
+    absl::InlinedVector<RowCursor, 4> places_;
   };
 
   void ShapeLists(const Block& block);

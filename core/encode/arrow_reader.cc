@@ -9,6 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/types/span.h"
 #include "core/base/text.h"
+#include "core/columns/arrow_formats.h"
 #include "core/decode/wire.h"
 #include "core/encode/refusal.h"
 #include "core/error.h"
@@ -49,13 +50,10 @@ bool MayHaveNulls(std::string_view format, const ArrowArray& array) {
 }
 
 DType NumbersOf(std::string_view format) {
-  constexpr std::string_view kFormats = "cCsSiIlLefg";
-  constexpr std::array kDTypes = {
-      v1::DATA_TYPE_INT8,    v1::DATA_TYPE_UINT8,   v1::DATA_TYPE_INT16,  v1::DATA_TYPE_UINT16,
-      v1::DATA_TYPE_INT32,   v1::DATA_TYPE_UINT32,  v1::DATA_TYPE_INT64,  v1::DATA_TYPE_UINT64,
-      v1::DATA_TYPE_FLOAT16, v1::DATA_TYPE_FLOAT32, v1::DATA_TYPE_FLOAT64};
-  const size_t at = format.size() == 1 ? kFormats.find(format[0]) : std::string_view::npos;
-  return at == std::string_view::npos ? v1::DATA_TYPE_UNSPECIFIED : kDTypes[at];
+  for (const auto& [dtype, its_format] : kArrowNumberFormats) {
+    if (its_format == format) return dtype;
+  }
+  return v1::DATA_TYPE_UNSPECIFIED;
 }
 
 // The size in a format such as "+w:16".
@@ -355,7 +353,7 @@ NamedColumn ArrowReader::Finish() {
                       Must(storage_.values.Extend<char>(numbers_[i].size(), unlimited)));
   return {name_,
           dtype_,
-          {.width = dtype_ == v1::DATA_TYPE_STRING ? sizeof(StringRef) : SizeOf(dtype_),
+          {.width = WidthOf(dtype_),
            .values = numbers_.size() == 1 ? numbers_[0] : storage_.values.view(),
            .block = block_,
            .levels = Levels()}};

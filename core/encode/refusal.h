@@ -8,14 +8,10 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "absl/types/span.h"
-#include "core/columns/column.h"
+
 #include "core/dtype.h"
 
 namespace exparse {
-
-// The row of the first level that holds a child of the last.
-size_t RowOf(absl::Span<const Level> levels, size_t child);
 
 // The error names the column and the row, and never quotes the value.
 absl::Status CannotEncode(std::string_view column, size_t row, const std::string& cause);

@@ -26,28 +26,6 @@ int64_t ValueAt(const Cross::Input& input, absl::Span<const int64_t> values, siz
              : wire::Load<int64_t>(&input.fill[position * sizeof(int64_t) % input.fill.size()]);
 }
 
-// Finds the children of rising rows of a level.
-class RowCursor {
- public:
-  explicit RowCursor(const Level& level) : level_(level) {}
-
-  struct Children {
-    bool is_present = false;
-    size_t first = 0;
-    size_t count = 0;
-  };
-
-  Children Take(size_t row) {
-    if (next_ == level_.count || level_.row(next_) != row) return {};
-    ++next_;
-    return {true, level_.start(next_ - 1), level_.length(next_ - 1)};
-  }
-
- private:
-  Level level_;
-  size_t next_ = 0;
-};
-
 }  // namespace
 
 size_t Cross::CountOfFills() const {
@@ -78,8 +56,8 @@ bool CrossBuilder::ForEachUnit(StartRecord start_record, Visitor visit) const {
     size_t units = 0;
     bool has_all = true;
     for (Place& place : places) {
-      place.own = nested ? place.records.Take(row) : RowCursor::Children{true, row, 1};
-      units = std::max(units, place.own.count);
+      place.own = nested ? place.records.Take(row) : RowCursor::Children{row, 1, true};
+      units = std::max(units, place.own.size);
       has_all &= place.own.is_present;
     }
     const bool is_listed = nested && (units > 0 || has_all);
@@ -87,9 +65,9 @@ bool CrossBuilder::ForEachUnit(StartRecord start_record, Visitor visit) const {
     for (size_t step = 0; step < units; ++step, ++unit_row) {
       has_all = true;
       for (size_t i = 0; i < places.size(); ++i) {
-        const auto [is_present, first, count] =
-            step < places[i].own.count ? places[i].units.Take(places[i].own.first + step)
-                                       : RowCursor::Children();
+        const auto [first, count, is_present] =
+            step < places[i].own.size ? places[i].units.Take(places[i].own.start + step)
+                                      : RowCursor::Children();
         const Column& column = *columns_[i];
         unit[i] = {reinterpret_cast<const int64_t*>(column.values.data()) + first * column.block,
                    count * column.block};

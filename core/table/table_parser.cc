@@ -23,21 +23,9 @@ absl::Status RecordError(size_t record, v1::Reason reason, const std::string& fe
   error.set_code(static_cast<int>(absl::StatusCode::kInvalidArgument));
   error.set_reason(reason);
   error.set_record_index(static_cast<int64_t>(record));
-  error.set_feature(Abridge(feature));
+  SetFeature(error, feature);
   error.set_message(absl::StrCat("record ", record, ": ", cause));
   return ToStatus(error);
-}
-
-// The record that holds a value.
-size_t RecordOf(const Column& column, size_t value) {
-  size_t child = value / column.block;
-  for (size_t depth = column.levels.size(); depth-- > 0;) {
-    const Level& level = column.levels[depth];
-    size_t position = 0;
-    while (level.start(position + 1) <= child) ++position;
-    child = level.row(position);
-  }
-  return child;
 }
 
 absl::Status CheckText(const std::string& name, const Column& column) {
@@ -45,8 +33,8 @@ absl::Status CheckText(const std::string& name, const Column& column) {
   const auto* bad = std::ranges::find_if(
       strings, [](const StringRef& string) { return !IsUtf8({string.data, string.size}); });
   if (bad == strings.end()) return absl::OkStatus();
-  return RecordError(RecordOf(column, static_cast<size_t>(bad - strings.begin())), v1::REASON_DTYPE,
-                     name,
+  const auto value = static_cast<size_t>(bad - strings.begin());
+  return RecordError(RowOf(column.levels, value / column.block), v1::REASON_DTYPE, name,
                      absl::StrCat("the column ", Quote(name),
                                   " is read as text, and has a string that is not UTF-8"));
 }
@@ -111,6 +99,8 @@ class TableSink : public ChunkSink {
 
 absl::StatusOr<TableBatch> TableParser::Parse(const TablePlan& table, const RecordBatch& records,
                                               std::function<bool()> cancelled) {
+  if (!records.context().empty())
+    return Refusal(v1::REASON_INVALID_REQUEST, "the records of a table take no shared context");
   TableSink sink(table, records);
   const ParseOptions options{.statistics = false, .cancelled = std::move(cancelled)};
   const absl::Status status = parser_.Parse(*table.plan, records, options, result_, &sink);

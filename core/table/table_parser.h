@@ -24,7 +24,8 @@ struct TableBatch {
 class TableParser {
  public:
   // A record at fault fails the batch as in Parser::Parse. So does a string that is not UTF-8 in a
-  // column of text, with REASON_DTYPE, and a key that the plan refuses, with no reason.
+  // column of text, with REASON_DTYPE, and a key that the plan refuses, with no reason. A batch
+  // with a shared context is refused.
   absl::StatusOr<TableBatch> Parse(const TablePlan& table, const RecordBatch& records,
                                    std::function<bool()> cancelled = {});
 

@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "core/columns/arrow_formats.h"
 
 namespace exparse {
 namespace {
@@ -17,21 +18,11 @@ namespace {
 constexpr int64_t kArrowNullable = 2;
 
 const char* FormatOf(DType dtype, bool utf8) {
-  switch (dtype) {
-    case v1::DATA_TYPE_STRING: return utf8 ? "u" : "z";
-    case v1::DATA_TYPE_BOOL: return "b";
-    case v1::DATA_TYPE_FLOAT16: return "e";
-    case v1::DATA_TYPE_FLOAT32: return "f";
-    case v1::DATA_TYPE_FLOAT64: return "g";
-    case v1::DATA_TYPE_INT8: return "c";
-    case v1::DATA_TYPE_UINT8: return "C";
-    case v1::DATA_TYPE_INT16: return "s";
-    case v1::DATA_TYPE_UINT16: return "S";
-    case v1::DATA_TYPE_INT32: return "i";
-    case v1::DATA_TYPE_UINT32: return "I";
-    case v1::DATA_TYPE_UINT64: return "L";
-    default: return "l";
+  for (const auto& [its_dtype, format] : kArrowNumberFormats) {
+    if (its_dtype == dtype) return format;
   }
+  if (dtype == v1::DATA_TYPE_BOOL) return "b";
+  return utf8 ? "u" : "z";
 }
 
 // The structs of one export, with what they point at. A consumer may move any of them out and

@@ -28,7 +28,7 @@ bool AllocateInPlace(const BatchJob& job, Result& result, BatchOutput& output) {
   const Program& program = job.program;
   Statistics& statistics = result.statistics;
   const size_t rows = job.records.size();
-  const size_t tensor_count = program.tensors(job.step_counts()).size();
+  const size_t tensor_count = program.tensors(job.options.gives_step_counts()).size();
   result.valid.clear();
   if (!SetSize(result.tensors, tensor_count, job.allowance) ||
       !SetSize(result.dims, program.dim_count(), job.allowance) ||

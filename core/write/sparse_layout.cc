@@ -18,7 +18,7 @@ size_t IndexRank(const FeatureParts& all) {
 
 // True if the indices are just (record, position) for every value.
 bool HasIndexPairs(const FeatureParts& all) {
-  return all.feature.index_sizes.empty() && all.feature.levels == 1 && !all.job.options.single;
+  return all.feature.has_index_pairs() && !all.job.options.single;
 }
 
 // True if row splits are given in place of the indices.
@@ -29,7 +29,7 @@ bool IsCompact(const FeatureParts& all) {
 }
 
 bool HasStepCounts(const FeatureParts& all) {
-  return all.job.step_counts() && all.feature.section == v1::SECTION_FEATURE_LISTS;
+  return all.job.options.gives_step_counts() && all.feature.section == v1::SECTION_FEATURE_LISTS;
 }
 
 // The records that have a feature list, in the first `parts` parts.

@@ -58,8 +58,9 @@ absl::Status AppendConfig(PieceReader& input, size_t size, const ServerOptions& 
   return Append(input, size, config, meter);
 }
 
+constexpr size_t kMaxNameBytes = 1024;
+
 absl::Status ReadName(PieceReader& input, size_t size, std::string& name) {
-  constexpr size_t kMaxNameBytes = 1024;
   if (size > kMaxNameBytes)
     return Refusal(v1::REASON_INVALID_REQUEST, "the text is too long for an ID or a name");
   name.resize(size);
@@ -208,7 +209,6 @@ absl::StatusOr<DecodedRequest> ReadParseRequest(Pieces message, const ServerOpti
 
 RequestLabels ReadRequestLabels(Pieces message, bool whole) {
   using Request = v1::ParseRequest;
-  constexpr size_t kMaxLabelBytes = 1024;
   const Allowance::Poll enough = [whole] { return !whole; };  // After one slice of work.
   Allowance allowance(0, nullptr, &enough);
   Meter meter(allowance);
@@ -220,7 +220,7 @@ RequestLabels ReadRequestLabels(Pieces message, bool whole) {
     if (tag == BytesTag(Request::kCallerFieldNumber)) label = &labels.caller;
     if (tag == BytesTag(Request::kTraceparentFieldNumber)) label = &labels.traceparent;
     return label == nullptr ? absl::OkStatus()
-                            : ReadName(input, std::min(size, kMaxLabelBytes), *label);
+                            : ReadName(input, std::min(size, kMaxNameBytes), *label);
   };
   ForEachField(input, meter, [&](uint32_t tag, size_t size) {
     return tag == BytesTag(Request::kWithContextFieldNumber)

@@ -35,14 +35,18 @@ void Capture::Offer(const std::string& config, const RecordBatch& records, const
   if (result.refusals.errors.empty()) return;
   RecordBatch refused;
   refused.SetContext(records.context());
-  for (const v1::Error& error : result.refusals.errors)
-    refused.Add(records[static_cast<size_t>(error.record_index())].bytes);
+  for (const v1::Error& error : result.refusals.errors) {
+    // A damaged context is kept alone, since a record's bytes could complete it.
+    const bool is_damaged = error.in_context() && error.reason() == v1::REASON_MALFORMED;
+    refused.Add(is_damaged ? "" : records[static_cast<size_t>(error.record_index())].bytes);
+  }
   StreamOf(config, /*refused=*/true).sampler.Offer(refused);
 }
 
 void Capture::Advance(Clock::time_point now, bool is_last) {
   constexpr Clock::duration kFirstPause = std::chrono::seconds(1);
   constexpr Clock::duration kLongestPause = std::chrono::seconds(15);
+  constexpr Clock::duration kTimeForAnyRecord = std::chrono::hours(24);
   constexpr size_t kWorthAFile = kMiB;
   const Clock::duration passed = now - std::exchange(last_advance_, now);
   std::vector<std::pair<const Key, Stream>*> streams;
@@ -52,7 +56,7 @@ void Capture::Advance(Clock::time_point now, bool is_last) {
   }
   for (auto* entry : streams) {
     Stream& stream = entry->second;
-    Sampler::Sample sample = stream.sampler.Take(passed);
+    Sampler::Sample sample = stream.sampler.Take(is_last ? kTimeForAnyRecord : passed);
     metrics_.capture_losses.Increment(static_cast<double>(sample.too_large));
     stream.unwritten_bytes += sample.memory.bytes();
     if (!sample.records.empty()) stream.unwritten.push_back(std::move(sample));

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include <grpc/grpc_security_constants.h>
+#include "absl/strings/str_cat.h"
 #include "core/error.h"
 #include "exparse/v1/service.pb.h"
 #include "transport/channel.h"
@@ -263,7 +264,8 @@ void Call::SweepLocked(Clock::time_point now, bool short_of_memory) {
       table_.rules().Leave(ticket_);
     if (const absl::Status end = ReasonToEnd(now); !end.ok()) Finish(end);
   } else if (state_ == State::kReading && elapsed > CallRules::kSilenceLimit) {
-    Abort(absl::DeadlineExceededError("the request did not arrive within 25 seconds"));
+    Abort(absl::DeadlineExceededError(absl::StrCat("the request did not arrive within ",
+                                                   CallRules::kSilenceLimit.count(), " seconds")));
   } else if (state_ == State::kWriting &&
              CallRules::IsStalledReader(elapsed, response_bytes_, short_of_memory)) {
     Abort(absl::CancelledError("the client is not reading, and its response's memory is needed"));

@@ -99,9 +99,7 @@ void AddDriftFigures(const DriftView& view, PageText& page) {
   // A cross has no values of its own to draw. Its inputs are features too.
   std::erase_if(order,
                 [&](size_t i) { return view.comparison->plan().features()[i].keys.empty(); });
-  std::ranges::stable_sort(order, std::greater(), [&](size_t i) {
-    return std::tuple(verdicts[i].broken, verdicts[i].drifted, verdicts[i].score);
-  });
+  std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return verdicts[i].rank(); });
   bool fits = page.Append(absl::StrFormat(
       "<section id=drift><h2>Against the baseline</h2><p>Wide grey bars are the baseline's %.0f "
       "records, and narrow ones a sample of %d recent records. %s</p><div class=charts>",

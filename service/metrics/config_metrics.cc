@@ -66,15 +66,12 @@ void ConfigSnapshot::AddVerdicts(const std::shared_ptr<const DriftView>& view) {
   std::map<FeatureIdentity, size_t> places;
   for (size_t i = 0; !is_present && i < judged.features().size(); ++i)
     places[IdentityOf(judged.features()[i])] = i;
-  const auto rank = [](const Verdict& verdict) {
-    return std::tuple(verdict.broken, verdict.drifted, verdict.score);
-  };
   for (size_t i = 0; i < features.size(); ++i) {
     const auto found = places.find(IdentityOf(plan->features()[i]));
     if (!is_present && found == places.end()) continue;
     const size_t place = is_present ? i : found->second;
     const Verdict& verdict = view->report.features[place];
-    if (features[i].verdict != nullptr && rank(verdict) <= rank(*features[i].verdict)) continue;
+    if (features[i].verdict != nullptr && verdict.rank() <= features[i].verdict->rank()) continue;
     features[i].verdict = {view, &verdict};
     features[i].drifted_since = view->drifted_since[place];
   }

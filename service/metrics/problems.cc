@@ -39,7 +39,7 @@ std::vector<std::string> UsualRates::Anomalies(const FeatureInfo& feature,
     if (now - then <= kDefaultDriftThreshold ||
         !DifferBeyondChance(now, shares[i].evidence, then, usual_[i].evidence))
       continue;
-    const char* wholes = feature.section == v1::SECTION_ITEM_FEATURES ? "items" : "records";
+    const char* wholes = UnitName(feature.section);
     anomalies.push_back(absl::StrCat(kStates[i], " in ", WholePercent(now), " of ",
                                      i == 2 ? "values" : wholes, ", usually ", WholePercent(then)));
   }

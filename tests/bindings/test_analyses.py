@@ -1,5 +1,6 @@
 """`infer`, `stats` and `check` in Python, beside the commands of those names."""
 
+import errno
 import io
 import json
 import os
@@ -44,6 +45,9 @@ def test_stats_print_and_save_as_the_command_does(tmp_path):
     assert (tmp_path / "own").read_bytes() == (tmp_path / "shop.stats.pb").read_bytes()
     with pytest.raises(exparse.WriteError, match="is not a baseline"):
         found.save(tmp_path / "train")
+    with pytest.raises(exparse.WriteError) as raised:
+        found.save(tmp_path / "absent/own")
+    assert raised.value.errno == errno.ENOENT
 
 
 def test_the_figures_of_a_key():

@@ -7,8 +7,10 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "core/error.h"
 #include "core/survey/record_walker.h"
 #include "core/table/table_parser.h"
+#include "exparse/v1/record.pb.h"
 #include "tests/support/random_case.h"
 
 namespace exparse::testing {
@@ -113,6 +115,31 @@ TEST(TableTest, ARowDependsOnItsRecordAloneAndTheSchemaOnThePlan) {
   }
   EXPECT_GT(with_other_keys, 100U);
   EXPECT_GT(rows, with_other_keys + 100);
+}
+
+TEST(TableTest, KnowsTheKeysOfColumnsThatItDoesNotRead) {
+  v1::Config config;
+  for (const char* name : {"a", "b"}) {
+    v1::FeatureSpec& spec = *config.add_features();
+    spec.set_name(name);
+    spec.set_dtype("int64");
+  }
+  const auto table = *TablePlan::Compile(
+      config, {.columns = std::vector<std::string>{"a"}, .refuse_other_keys = true});
+  const auto with_key = [](const char* key) {
+    v1::Example example;
+    (*example.mutable_features()->mutable_feature())[key].mutable_int64_list()->add_value(1);
+    return std::vector{example.SerializeAsString()};
+  };
+  const std::vector<std::string> known = with_key("b");
+  const std::vector<std::string> unknown = with_key("c");
+  EXPECT_TRUE(TableParser().Parse(*table, RecordBatch(known)).ok());
+  EXPECT_FALSE(TableParser().Parse(*table, RecordBatch(unknown)).ok());
+
+  RecordBatch with_context(known);
+  with_context.SetContext(known[0]);
+  EXPECT_EQ(ErrorReason(TableParser().Parse(*table, with_context).status()),
+            v1::REASON_INVALID_REQUEST);
 }
 
 }  // namespace

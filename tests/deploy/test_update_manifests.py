@@ -51,7 +51,7 @@ def test_a_file_that_would_not_be_served_stops_the_deployment(checkout, name, ca
 
 def test_a_vocabulary_file_goes_with_its_config(checkout):
     config = 'features { name: "c" dtype: "string" vocabulary_file: "example.txt" }'
-    (checkout / CONFIGS / "cities.pbtxt").write_text(config)
+    (checkout / CONFIGS / "cities.pbtxt").write_text(f'# vocabulary_file: "old.txt"\n{config}')
     with pytest.raises(AssertionError, match=r"vocabulary file example\.txt must be"):
         sh(checkout / "scripts/update-manifests")
     (checkout / CONFIGS / "example.txt").write_text("Oslo")

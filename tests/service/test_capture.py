@@ -58,6 +58,23 @@ def test_refused_and_sampled_records_are_private_files_that_the_tools_read(captu
         assert "secret" not in http_get(server.http + page)[1]
 
 
+def test_a_context_that_is_cut_short_is_kept_without_the_bytes_that_complete_it(
+    capturing, tmp_path
+):
+    server, good = capturing(), example(id=[1])
+    with pytest.raises(exparse.InvalidRecordError):
+        server.client().parse_example([good[5:]], "shop", context=good[:5])
+    server.stop()
+    assert kept(tmp_path, "refused") == [good[:5]]
+
+
+def test_a_record_that_waits_for_its_rate_is_written_at_shutdown(capturing, tmp_path):
+    server, large = capturing("--capture-rate", 1), example(id=[1], image=[bytes(1 << 20)])
+    server.client().parse_example([large], "shop")
+    server.stop()
+    assert kept(tmp_path, "sampled") == [large]
+
+
 def test_the_sample_is_fair_and_within_its_rate(capturing, tmp_path):
     started = time.monotonic()
     server = capturing("--capture-rate", "500")

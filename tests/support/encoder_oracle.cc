@@ -53,8 +53,7 @@ class RandomColumn {
   NamedColumn View(size_t rows) {
     for (const std::string& string : strings_)
       Append(StringRef{string.data(), string.size()}, values_);
-    Column column{dtype_ == v1::DATA_TYPE_STRING ? sizeof(StringRef) : SizeOf(dtype_), values_,
-                  block_};
+    Column column{WidthOf(dtype_), values_, block_};
     if (is_list_)
       column.levels.push_back({rows, list_rows_.size(), list_rows_.data(), list_ends_.data()});
     column.levels.push_back({is_list_ ? steps_ : rows, units_.size(),

@@ -1,6 +1,6 @@
 """The extension. The package's own modules are its only callers.
 
-Every failure is raised as the `exparse.Error` that `exparse.errors.make` gives for it.
+A failed status is raised as the `exparse.Error` that `exparse.errors.from_bytes` gives for it.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -216,7 +216,7 @@ class Summary:
     def render(self) -> tuple[str, str]: ...
     def save(self, path: str) -> None: ...
 
-# Conversions. exparse.results.numpy_kernels has the same functions, and describes them.
+# Conversions. exparse.results.numpy_kernels has and describes all of them but export_arrow.
 
 def string_objects(strings: StringArray, errors: str | None) -> Array: ...
 def decode_objects(objects: Array, errors: str) -> Array: ...

@@ -8,8 +8,8 @@ from typing import Any
 
 from exparse.analysis.passes import Pass
 from exparse.data.files import giving_causes
+from exparse.data.options import MAX_RECORD_BYTES
 from exparse.data.sources import Files, find_files
-from exparse.data.tfrecord import MAX_RECORD_BYTES
 from exparse.extension import native
 from exparse.specs.config import Config
 

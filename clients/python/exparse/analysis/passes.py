@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from exparse.data.files import File
 from exparse.data.options import record_limit, thread_count, whole_number
-from exparse.data.tfrecord import MAX_RECORD_BYTES
 
 _NO_LIMIT = 2**63 - 1
 
@@ -26,7 +25,7 @@ class Pass(NamedTuple):
         sources: list[File],
         sample: int | None,
         threads: int | None,
-        max_record_bytes: int = MAX_RECORD_BYTES,
+        max_record_bytes: int,
     ) -> Pass:
         return Pass(
             sources,

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import exparse
 from exparse.analysis.passes import Pass
 from exparse.data.files import giving_causes
+from exparse.data.options import MAX_RECORD_BYTES
 from exparse.data.sources import Files, find_files
-from exparse.data.tfrecord import MAX_RECORD_BYTES
 from exparse.extension import native
 from exparse.parsing.local import Compiled, own_config
 from exparse.parsing.records import skips

@@ -8,9 +8,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from exparse.data.files import File, giving_causes, read_whole
-from exparse.data.options import record_limit, thread_count, whole_number
+from exparse.data.options import MAX_RECORD_BYTES, record_limit, thread_count, whole_number
 from exparse.data.sources import Files, find_files
-from exparse.data.tfrecord import MAX_RECORD_BYTES
 from exparse.data.urls import in_parallel
 from exparse.extension import native
 

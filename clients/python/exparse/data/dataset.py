@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, Any, Literal
 from exparse.data import state as saved
 from exparse.data.counts import RecordCounts, count_by_reading, set_counts
 from exparse.data.files import giving_causes, refuse_pipes
-from exparse.data.options import record_limit, thread_count, whole_number
+from exparse.data.options import MAX_RECORD_BYTES, record_limit, thread_count, whole_number
 from exparse.data.order import INTERLEAVE, MOST_INTERLEAVE, Order
 from exparse.data.sources import Files, find_files
 from exparse.data.tfds import FromTfds
-from exparse.data.tfrecord import MAX_RECORD_BYTES
 from exparse.extension import native
 from exparse.parsing.local import Compiled, own_config
 from exparse.parsing.records import skips
@@ -52,7 +51,8 @@ class TFRecordDataset(FromTfds):
         many. The order depends on `seed` and the epoch, and never on `threads`. Each pass is the
         next epoch, unless `set_epoch` chooses another.
     interleave
-        How many files a shuffle draws from at once. By default that is 16, or 1 if any is a pipe.
+        How many files a shuffle draws from at once. By default that is 16, or 1 if any is a pipe,
+        or a file object that is neither a plain file nor a ``BytesIO``.
     shard
         ``(index, count)``: reads one of `count` parts, which together have each record once. All
         parts need the same files, `seed` and epoch.

@@ -7,8 +7,10 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from exparse.data.tfrecord import LARGEST_RECORD
-
+#: The default limit on a record, and the highest, which is protobuf's own.
+MAX_RECORD_BYTES = 2**30
+LARGEST_RECORD = 2**31 - 1
+MOST_THREADS = 1024
 _MOST_DEFAULT_THREADS = 8
 
 
@@ -36,7 +38,7 @@ def thread_count(threads: int | None = None) -> int:
     """By default there is one for each CPU, up to 8."""
     if threads is None:
         return min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_THREADS)
-    return whole_number("threads", threads, 1, 1024)
+    return whole_number("threads", threads, 1, MOST_THREADS)
 
 
 def record_limit(max_record_bytes: int) -> int:

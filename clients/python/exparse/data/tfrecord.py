@@ -10,12 +10,9 @@ from typing import Any
 from exparse import extension
 from exparse.data import plain_reader
 from exparse.data.files import giving_causes
+from exparse.data.options import LARGEST_RECORD, MAX_RECORD_BYTES, record_limit
 from exparse.data.sources import Files, find_files
 from exparse.errors import MissingExtensionError
-
-#: The default limit on a record, and the highest, which is protobuf's own.
-MAX_RECORD_BYTES = 2**30
-LARGEST_RECORD = 2**31 - 1
 
 
 def _blocks(
@@ -45,7 +42,7 @@ def read_tfrecord(
 
     >>> records = list(read_tfrecord("train.tfrecord.gz"))
     """
-    limit = min(max_record_bytes, LARGEST_RECORD)
+    limit = record_limit(min(max_record_bytes, LARGEST_RECORD))
     if extension.is_installed():
         return _records(_blocks(path, storage_options, limit))
     if not isinstance(path, str | bytes | os.PathLike):

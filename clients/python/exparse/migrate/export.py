@@ -23,7 +23,8 @@ _OPSET = 18
 # multiplying each branch by 0 or 1, which lets the other's NaN through.
 _TWINS = {"SelectV2": "Where", "Greater": "Greater", "Less": "Less"}
 _INDEX_TYPES = (onnx.TensorProto.INT32, onnx.TensorProto.INT64)
-# A text file cannot hold such a word, or would be taken for another format by it.
+# A text file cannot hold such a word, or would be taken for another format by it. The reader is
+# core/config/vocabulary_file.cc.
 _UNSAFE_WORD = re.compile(rb"^$|[\r\n\0]|^(\xef\xbb\xbf|\xff\xfe|\xfe\xff|\x1f\x8b)")
 _COUNT_FIRST = re.compile(rb"\s*([-+.\d]|inf|nan)\S* ", re.IGNORECASE)
 

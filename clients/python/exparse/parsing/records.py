@@ -10,6 +10,7 @@ from typing import Any, Literal, TypedDict
 import numpy as np
 
 from exparse import extension
+from exparse.data.options import MOST_THREADS, whole_number
 from exparse.encoding.records import EncodedRecords
 from exparse.results.tensors import Array, unwrap
 
@@ -24,7 +25,6 @@ GivenMetadata = Mapping[str, str | bytes] | Iterable[tuple[str, str | bytes]] | 
 
 _HAS_EXTENSION = extension.is_installed()
 _JUST_BYTES = {bytes}
-_MOST_THREADS = 1024
 
 
 class Options(TypedDict, total=False):
@@ -51,8 +51,8 @@ def skips(options: Options) -> bool:
         raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
     if (on_error := options.get("on_error", "raise")) not in ("raise", "skip"):
         raise ValueError(f'on_error must be "raise" or "skip", not {on_error!r}')
-    if not 1 <= (threads := options.get("threads", 1)) <= _MOST_THREADS:
-        raise ValueError(f"threads must be from 1 to {_MOST_THREADS}, not {threads!r}")
+    if "threads" in options:
+        whole_number("threads", options["threads"], 1, MOST_THREADS)
     return on_error == "skip"
 
 

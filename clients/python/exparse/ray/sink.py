@@ -15,6 +15,7 @@ from exparse.encoding.encode import encode_examples, encode_sequence_examples
 from exparse.encoding.records import EncodedRecords
 from exparse.ray.files import path_for_tasks
 
+# What core/config/distinct_names.h puts before a feature list that has a context feature's name.
 _LIST_PREFIX = "feature_lists/"
 # Ray's own types for what a transform gives as arrays of varying shapes, or as arrays of arrays.
 _OBJECT_TYPES = ("ray.data.arrow_variable_shaped_tensor", "ray.data.arrow_pickled_object")

@@ -14,8 +14,7 @@ import ray
 from ray.data.datasource import FileBasedDatasource, ReadTask
 
 from exparse.data.files import File, FileObject, ProcessLock
-from exparse.data.options import record_limit
-from exparse.data.tfrecord import MAX_RECORD_BYTES
+from exparse.data.options import MAX_RECORD_BYTES, record_limit
 from exparse.ray.files import ArrowFile, FileFinder, path_for_tasks
 from exparse.specs.config import Config, Specs
 from exparse.tables.reader import BATCH_SIZE, ArrowReader

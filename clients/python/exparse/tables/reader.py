@@ -7,9 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from exparse.data.files import File, giving_causes
-from exparse.data.options import record_limit, thread_count, whole_number
+from exparse.data.options import MAX_RECORD_BYTES, record_limit, thread_count, whole_number
 from exparse.data.sources import Files, find_files
-from exparse.data.tfrecord import MAX_RECORD_BYTES
 from exparse.extension import native
 from exparse.specs.config import Config, Specs
 from exparse.tables.schema import Sample, choose_columns
