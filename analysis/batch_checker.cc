@@ -14,7 +14,7 @@ absl::Status BatchChecker::CheckPart(const RecordBatch& records, size_t first, s
                                      Visitor visit) {
   // Padding can make a batch far larger than its records are alone. Such a batch is halved.
   constexpr size_t kMaxPartBytes = size_t{32} << 20;
-  const absl::Status status = parser_.Parse(
+  absl::Status status = parser_.Parse(
       *plan_, records.Slice(first, count),
       {.skip_bad_records = true, .max_output_bytes = count > 1 ? kMaxPartBytes : kMaxOutputBytes},
       result_);

@@ -78,7 +78,9 @@ def client(server):
         yield connected
 
 
-@pytest.fixture(params=["in process", "on a server"])
+@pytest.fixture(
+    params=["in process", "on a server"] if extension.is_installed() else ["on a server"]
+)
 def parser(request):
     return exparse if request.param == "in process" else request.getfixturevalue("client")
 

@@ -46,7 +46,7 @@ def test_stats_print_and_save_as_the_command_does(tmp_path):
     with pytest.raises(exparse.WriteError, match="is not a baseline"):
         found.save(tmp_path / "train")
     with pytest.raises(exparse.WriteError) as raised:
-        found.save(tmp_path / "absent/own")
+        found.save("/proc/own")  # No file can be made there.
     assert raised.value.errno == errno.ENOENT
 
 
