@@ -165,7 +165,8 @@ std::unique_ptr<ArrowExport> ExportArrow(const nb::list& listed, nb::handle vali
     if (validity.is_none()) continue;
     if (rows > 8 * bitmap.size())
       throw nb::value_error("a tensor has more rows than its result has records");
-    (column.lists.empty() ? column.validity : column.lists.back().validity) = {bitmap.data(), -1};
+    (column.lists.empty() ? column.validity : column.lists.back().validity) =
+        ArrowColumn::Validity{bitmap.data(), -1};
   }
   return std::make_unique<ArrowExport>(columns, Share(nb::make_tuple(listed, validity)));
 }

@@ -4,6 +4,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
@@ -152,7 +154,8 @@ class ArrowStream {
   // Python handles signals on its main thread alone. No exception can cross the interface, so
   // Ctrl-C is made to come again once the consumer has returned.
   bool IsInterrupted() {
-    if (gettid() != getpid() || !signals_.IsInterrupted()) return false;
+    // The wheel runs on glibc 2.28, which has no gettid().
+    if (syscall(SYS_gettid) != getpid() || !signals_.IsInterrupted()) return false;
     WithGil([] {
       const bool is_keyboard = PyErr_ExceptionMatches(PyExc_KeyboardInterrupt) != 0;
       is_keyboard ? PyErr_Clear() : PyErr_WriteUnraisable(nullptr);
