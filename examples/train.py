@@ -7,11 +7,8 @@ It first splits that file into shards.
 
 from __future__ import annotations
 
-import gzip
-import struct
 import sys
 import tempfile
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -26,19 +23,6 @@ FEATURES = {
     **{name: exparse.FixedLenFeature([], "float32", 0.0) for name in COUNTS},
     **{name: exparse.FixedLenFeature([], "int64", -1) for name in CATEGORIES},
 }
-
-
-def write_shards(source: Path, folder: Path) -> None:
-    """Stands in for the job that would have written your data."""
-    data, frames = source.read_bytes(), []
-    at = 0
-    while at < len(data):
-        size = 16 + struct.unpack_from("<Q", data, at)[0]
-        frames.append(data[at : at + size])
-        at += size
-    for i in range(SHARDS):
-        shard = folder / f"train-{i:05}-of-{SHARDS:05}.gz"
-        shard.write_bytes(gzip.compress(b"".join(frames[i::SHARDS]), 1))
 
 
 def to_inputs(batch: exparse.Features) -> tuple[Any, Any, Any]:
@@ -73,5 +57,6 @@ def train(shards: str) -> None:
 if __name__ == "__main__":
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as folder:
-        write_shards(Path(sys.argv[1]), Path(folder))
-        train(f"{folder}/train@{SHARDS}.gz")
+        shards = f"{folder}/train@{SHARDS}.gz"
+        exparse.write_tfrecord(shards, exparse.read_tfrecord(sys.argv[1]))
+        train(shards)

@@ -39,14 +39,34 @@ def served(out, records):
     return dict(zip([output.name for output in session.get_outputs()], outputs, strict=True))
 
 
-def assert_same_predictions(tf, model, out, records, signature="serving_default"):
+def by_function(tf, model, signature):
     loaded = tf.saved_model.load(str(model))
+    return lambda batch: {
+        name: output.numpy()
+        for name, output in loaded.signatures[signature](tf.constant(batch)).items()
+    }
+
+
+def by_session(tf, model, signature):
+    """As TensorFlow Serving runs it. tf.saved_model.load needs Keras 2 for a Keras 2 optimizer."""
+    session = tf.compat.v1.Session(graph=tf.Graph())
+    with session.graph.as_default():
+        found = tf.compat.v1.saved_model.load(session, ["serve"], str(model)).signature_def[
+            signature
+        ]
+    [records] = found.inputs.values()
+    outputs = {name: output.name for name, output in found.outputs.items()}
+    return lambda batch: session.run(outputs, {records.name: batch})
+
+
+def assert_same_predictions(tf, model, out, records, signature="serving_default", load=by_function):
+    predict = load(tf, model, signature)
     for batch in [records, records[:1], records[1:3]]:
-        theirs, ours = loaded.signatures[signature](tf.constant(batch)), served(out, batch)
+        theirs, ours = predict(batch), served(out, batch)
         assert ours.keys() == theirs.keys()
         for name, expected in theirs.items():
-            if expected.dtype == tf.string:
-                assert ours[name].tolist() == np.vectorize(bytes.decode)(expected.numpy()).tolist()
+            if expected.dtype == object:
+                assert ours[name].tolist() == np.vectorize(bytes.decode)(expected).tolist()
             else:
                 np.testing.assert_allclose(ours[name], expected, rtol=0, atol=1e-5, strict=True)
 
@@ -93,7 +113,9 @@ def test_recurrent_model_of_sequence_examples(tf, tmp_path, migrate):
 def test_public_models(tf, tmp_path, migrate, model, data, signature):
     records = list(exparse.read_tfrecord(next((SHARED / "real" / data).glob("*.gz"))))
     migrate(records[:100], SHARED / "models" / model, signature)
-    assert_same_predictions(tf, SHARED / "models" / model, tmp_path / "out", records, signature)
+    assert_same_predictions(
+        tf, SHARED / "models" / model, tmp_path / "out", records, signature, by_session
+    )
 
 
 def test_what_fails_in_tensorflow_fails_after_the_move(tf, tmp_path, migrate):

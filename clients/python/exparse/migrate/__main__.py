@@ -57,7 +57,9 @@ def main() -> None:
     arguments = _arguments()
     for module in ("tensorflow", "tf2onnx", "onnxruntime"):
         if importlib.util.find_spec(module) is None:
-            sys.exit(f"exparse.migrate: {module} is missing; pip install 'exparse[migrate]'")
+            sys.exit(
+                f"exparse.migrate: {module} is missing; install exparse with its extra [migrate]"
+            )
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     logging.disable(logging.ERROR)  # Both libraries log what this tool reports in its own words.
     sys.setrecursionlimit(20_000)  # The graph is walked recursively, and may be deep.

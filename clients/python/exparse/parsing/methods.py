@@ -38,7 +38,7 @@ class ParseMethods(Generic[FeaturesT, PartsT]):
         name: str | None = None,
         **options: Unpack[Options],
     ) -> FeaturesT:
-        """As ``tf.io.parse_example``. `features` may also be a Config, or a config's name or ID."""
+        """As ``tf.io.parse_example``. `features` may be a Config, or on a server a name or ID."""
         config = resolve("example", features)
         result: FeaturesT = self._parse(config, serialized, options, "example", example_names)
         return result
