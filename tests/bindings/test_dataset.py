@@ -372,7 +372,7 @@ def test_iterator_goes_on_in_both_sides_of_a_fork(folder):
 
 @pytest.mark.parametrize("compress", [bytes, gzip.compress], ids=["plain", "gzip"])
 def test_ten_times_the_data_takes_no_more_memory(tmp_path, compress):
-    (tmp_path / "a").write_bytes(compress(tfrecord([example(id=[1], x=[bytes(1000)])] * 1000)) * 20)
+    (tmp_path / "a").write_bytes(compress(tfrecord([example(id=[1], x=[bytes(1000)])] * 1000)) * 2)
     program = """
 import exparse, sys, time
 files, features = ["a"] * int(sys.argv[1]), {"x": exparse.VarLenFeature(bytes)}
@@ -381,7 +381,8 @@ for number, batch in enumerate(dataset):
     time.sleep(0.3 * (number == 0))  # The threads get as far ahead as they may.
 print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
+    # Both passes have many more files than the 16 that a shuffle keeps open.
     small, large = (
-        int(sh(sys.executable, "-c", program, files, cwd=tmp_path)) for files in (3, 30)
+        int(sh(sys.executable, "-c", program, files, cwd=tmp_path)) for files in (80, 800)
     )
     assert large < small * 1.15
