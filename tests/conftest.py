@@ -5,6 +5,7 @@ import pytest
 
 import exparse
 from exparse import extension
+from exparse.specs import resolve
 from harness import Server, sh
 
 
@@ -19,6 +20,13 @@ def pytest_generate_tests(metafunc):
     ):
         transports = ["grpc", "shared_memory"] if extension.is_installed() else ["grpc"]
         metafunc.parametrize("transport", transports, indirect=True)
+
+
+@pytest.fixture(autouse=True)
+def forget_config_ids():
+    """A client sends an ID that an earlier test learned, and a new server counts that as a miss."""
+    for config in list(resolve._by_content.values()):
+        config.id = None
 
 
 @pytest.fixture
