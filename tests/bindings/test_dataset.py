@@ -286,7 +286,7 @@ def test_abandoned_iterator_stops_its_threads(folder, tmp_path):
 def test_ctrl_c(tmp_path, files):
     os.mkfifo(tmp_path / "silent")
     program = f"""
-import exparse, io, signal
+import exparse, io
 class Endless(io.BytesIO):
     def read(self, size):
         self.pipe = getattr(self, "pipe", None) or open("silent")

@@ -46,7 +46,7 @@ def test_a_batch_of_many_small_files_takes_little_address_space(tmp_path):
 
 def test_ctrl_c_does_not_wait_for_a_stalled_file_while_records_are_counted():
     program = """if True:
-        import io, signal, time, exparse
+        import io, time, exparse
         class Stalled(io.BytesIO):
             def readinto(self, *_):
                 print("stalled", flush=True)

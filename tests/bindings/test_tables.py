@@ -331,7 +331,7 @@ def test_a_url():
 def test_ctrl_c_ends_a_consumer_that_waits_for_a_stalled_file(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     program = f"""
-import os, signal, threading, exparse, pyarrow
+import os, threading, exparse, pyarrow
 table = exparse.read_arrow({str(pipe)!r}, {{"id": exparse.VarLenFeature("int64")}})
 for call in (lambda: pyarrow.table(table), lambda: exparse.infer({str(pipe)!r})):
     try:
